@@ -1,0 +1,56 @@
+import * as z from 'zod';
+import { isCredential } from '../model/credential.ts';
+import { expiryOf, Item, isExpired, keyOf, sizeOf } from '../model/item.ts';
+import { Epoch } from './change.ts';
+
+/** An item as the profile holds it. */
+export const Held = z.object({
+  item: Item,
+  /** The epoch in which a credential was created. Replacing it keeps this. */
+  born: Epoch,
+  /** The credential came from a login, not from a mere visit. */
+  login: z.literal(true).optional(),
+});
+export type Held = z.infer<typeof Held>;
+
+/** A step from one state of a site to the next. */
+export interface Delta {
+  epoch: number;
+  put: Held[];
+  remove: string[];
+}
+
+/** What the profile holds of one site. Credentials are indexed so that a merge costs nothing per other item. */
+export class SiteState {
+  epoch = 0;
+  size = 0;
+  readonly items = new Map<string, Held>();
+  readonly credentials = new Map<string, Held>();
+
+  apply({ epoch, put, remove }: Delta): this {
+    this.epoch = epoch;
+    for (const key of remove) this.delete(key);
+    for (const held of put) {
+      const key = keyOf(held.item);
+      this.delete(key);
+      this.items.set(key, held);
+      this.size += sizeOf(held.item);
+      if (isCredential(held.item)) this.credentials.set(key, held);
+    }
+    return this;
+  }
+
+  liveCredentials(now: number): [string, Held][] {
+    return [...this.credentials].filter(([, held]) => !isExpired(expiryOf(held.item), now));
+  }
+
+  isSignedIn(now: number): boolean {
+    return this.liveCredentials(now).some(([, held]) => held.login);
+  }
+
+  private delete(key: string): void {
+    this.size -= sizeOf(this.items.get(key)?.item);
+    this.items.delete(key);
+    this.credentials.delete(key);
+  }
+}

@@ -1,0 +1,81 @@
+import type { Cookie, Item } from './item.ts';
+
+const anyOf = (...patterns: string[]) => new RegExp(patterns.join('|'), 'i');
+
+const CSRF = 'csrf|xsrf|antiforgery|requestverification';
+const OAUTH_SCRATCH =
+  'nonce|pkce|code.?verifier|(?:^|[._-])state(?:$|[._-][^a-z])|oauth.?state|callback.?url|correlation|' +
+  '(?:redirect|return).?(?:to|ur[il])|auth_verification';
+const ANALYTICS =
+  '^_(?:ga|gid|gat|gcl|gac|fbp|fbc|hj|uet|clck|clsk|pk_|dd_s|_utm|_hs|_stripe_|pin_|tt_|ttp)|' +
+  '^(?:ajs_|amp_|amplitude|mp_|ph_|hubspotutk|optimizely|ai_session|ai_user|sentry|statsig|intercom-(?:id|device))';
+const BOT_CHECK =
+  '^(?:__cf|_cfuvid|cf_clearance|cf_chl|_abck|ak_bmsc|bm_|datadome|_px|incap_ses|visid_incap|nlbi_|reese84|' +
+  'aws-waf-token|_grecaptcha|__ddg)';
+const LOAD_BALANCER =
+  '^(?:awsalb|awselb|gclb|gcilb|arraffinity|applicationgatewayaffinity|bigipserver|serverid$|routeid$|route$|' +
+  'ingresscookie|heroku-session-affinity|nsc_|ts01[0-9a-f]{6})';
+
+const KNOWN_HARMLESS_COOKIE = anyOf(CSRF, OAUTH_SCRATCH, ANALYTICS, BOT_CHECK, LOAD_BALANCER);
+const KNOWN_HARMLESS_ENTRY = anyOf(
+  CSRF,
+  ANALYTICS,
+  BOT_CHECK,
+  'nonce|pkce|code.?verifier|oauth.?state',
+  // Probes of whether storage works, locks between tabs, and messages from one tab to the others.
+  '^__.*test|^lswt-|^__sak$|modernizr|(?:^|[^a-z])(?:lock|mutex|probe|leader)(?:$|[^a-z])|\\.message$',
+);
+
+const SIGN_IN_NAME = anyOf(
+  'sess|token|jwt|auth(?!or(?!iz|is))|log(?:ged)?.?in|sign(?:ed)?.?in|remember|credential|bearer',
+  'sid(?:$|[^a-z])|(?:^|[^a-z])sso',
+);
+const TOKEN_NAME = anyOf(
+  'token(?!iz)|jwt|auth(?!or(?!iz|is))|credential|bearer|api.?key|oidc\\.user',
+  'session(?:.?(?:id|key))?$|(?:^|[^a-z])sid$',
+);
+const JWT = /eyJ[\w-]{6,}\.[\w-]{6,}\.[\w-]*/;
+const TOKEN_FIELD = /(?:(?:access|refresh|id|auth|session|bearer)[_-]?token|"token|"jwt)\\*"\s*:\s*\\*"[^"\\]/i;
+const EMPTY_TOKEN_FIELD = /(?:token|jwt)\\*"\s*:\s*(?:null|\\*"(?:null)?\\*")/i;
+const BLANK = /^(?:|""|null|undefined|deleted|false|\{\}|\[\])$/;
+/** A flag or a time stamp beside a token, such as `token_expires_at`, is not a token. */
+const FLAG_OR_TIME = /^(?:true|\d{10}|\d{13}|"?\d{4}-\d\d-\d\dT[\d:.]+Z"?)$/;
+/** Anything longer is a document or a cache, whatever it quotes. */
+export const MAX_TOKEN_LENGTH = 64 * 1024;
+
+/** Chunks of one cookie (`name.0`, `name.1`) share a family. */
+export function familyOf(name: string): string {
+  return name.replace(/\.\d+$/, '');
+}
+
+function isCredentialCookie({ name, value, httpOnly }: Cookie): boolean {
+  const family = familyOf(name).replace(/^__(?:Host|Secure)-/, '');
+  return !BLANK.test(value) && !KNOWN_HARMLESS_COOKIE.test(family) && (httpOnly || SIGN_IN_NAME.test(family));
+}
+
+function isToken(name: string, value: string): boolean {
+  if (value.length > MAX_TOKEN_LENGTH || BLANK.test(value) || FLAG_OR_TIME.test(value)) return false;
+  if (KNOWN_HARMLESS_ENTRY.test(name)) return false;
+  if (JWT.test(value) || TOKEN_FIELD.test(value)) return true;
+  return TOKEN_NAME.test(name) && !EMPTY_TOKEN_FIELD.test(value);
+}
+
+/** Whether an item looks as if it holds a sign-in (M1). A blanked one holds none. */
+export function isCredential(item: Item | null | undefined): boolean {
+  if (!item) return false;
+  return item.kind === 'cookie' ? isCredentialCookie(item) : isToken(item.name, item.value);
+}
+
+/** False for a cookie that is a credential only because it is HttpOnly. */
+export function isNamedLikeSignIn(item: Item): boolean {
+  return item.kind !== 'cookie' || SIGN_IN_NAME.test(item.name);
+}
+
+const ONLY_AFTER_LOGIN = /(?:access|refresh|id|auth|session)[._-]?token|remember|jwt|(?:^|[._-])auth$|^token$/i;
+
+/** Whether sites give this credential only to someone who has logged in. Visitors get session cookies too. */
+export function provesLogin(item: Item): boolean {
+  if (/anon|guest|visitor|device/i.test(item.name)) return false;
+  if (item.kind === 'cookie') return ONLY_AFTER_LOGIN.test(item.name);
+  return /token/i.test(item.name) || JWT.test(item.value) || TOKEN_FIELD.test(item.value);
+}

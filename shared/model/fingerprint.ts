@@ -1,0 +1,26 @@
+import { sha256 } from '@noble/hashes/sha2.js';
+import { bytesToHex, utf8ToBytes } from '@noble/hashes/utils.js';
+import type { Item } from './item.ts';
+
+const HASH_LENGTH = 32;
+
+/** A short text that stands for a longer one. JSON keeps unpaired surrogates apart, which UTF-8 alone would not. */
+export function fingerprint(text: string): string {
+  if (text.length < HASH_LENGTH) return text;
+  return bytesToHex(sha256(utf8ToBytes(JSON.stringify(text)))).slice(0, HASH_LENGTH);
+}
+
+const prints = new WeakMap<Item, string>();
+
+export function printOf(item: Item): string {
+  if (item.value.length < HASH_LENGTH) return item.value;
+  const print = prints.get(item) ?? fingerprint(item.value);
+  prints.set(item, print);
+  return print;
+}
+
+/** Equal for two holders of a profile exactly when they have the same version of every site. */
+export function profileDigest(versions: Iterable<readonly [site: string, version: string]>): string {
+  const lines = [...versions].filter(([, version]) => version !== '').map(([site, version]) => `${site} ${version}`);
+  return fingerprint(lines.sort().join('\n'));
+}

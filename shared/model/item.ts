@@ -1,0 +1,80 @@
+import * as z from 'zod';
+import { ITEM_OVERHEAD } from './limits.ts';
+import { siteOfHost, siteOfUrl } from './site.ts';
+import { siteOfStorageKey } from './storage-key.ts';
+
+export const Cookie = z.object({
+  kind: z.literal('cookie'),
+  name: z.string(),
+  value: z.string(),
+  /** A leading dot marks a domain cookie; without it the cookie is host-only. */
+  domain: z.string().min(1),
+  path: z.string(),
+  /** Unix seconds. A session cookie has none. */
+  expires: z.number().optional(),
+  httpOnly: z.boolean(),
+  secure: z.boolean(),
+  sameSite: z.enum(['Strict', 'Lax', 'None']).optional(),
+  /** Medium when absent. */
+  priority: z.enum(['Low', 'High']).optional(),
+  partitionKey: z.object({ topLevelSite: z.string(), hasCrossSiteAncestor: z.boolean() }).optional(),
+});
+export type Cookie = z.infer<typeof Cookie>;
+
+/** A local storage entry. */
+export const Entry = z.object({
+  kind: z.literal('entry'),
+  storageKey: z.string(),
+  name: z.string(),
+  value: z.string(),
+});
+export type Entry = z.infer<typeof Entry>;
+
+/** One thing that syncs live. Items are never mutated, so what is derived from one can be cached. */
+export const Item = z.discriminatedUnion('kind', [Cookie, Entry]);
+export type Item = z.infer<typeof Item>;
+
+/** What makes two items the same item in Chrome, whatever their values. */
+export function keyOf(item: Item): string {
+  if (item.kind === 'entry') return `e ${item.storageKey} ${item.name}`;
+  const { domain, path, name, partitionKey } = item;
+  const partition = partitionKey ? [partitionKey.topLevelSite, partitionKey.hasCrossSiteAncestor] : [];
+  return `c ${JSON.stringify([domain, path, name, ...partition])}`;
+}
+
+export function isCookieKey(key: string): boolean {
+  return key.startsWith('c');
+}
+
+/** Undefined for an item that is not a web site's. */
+export function siteOf(item: Item): string | undefined {
+  if (item.kind !== 'cookie') return siteOfStorageKey(item.storageKey);
+  return item.partitionKey ? siteOfUrl(item.partitionKey.topLevelSite) : siteOfHost(item.domain);
+}
+
+export function expiryOf(item: Item): number | undefined {
+  return item.kind === 'cookie' ? item.expires : undefined;
+}
+
+/** `now` is in milliseconds, like every clock here. */
+export function isExpired(expires: number | undefined, now: number): boolean {
+  return expires !== undefined && expires * 1000 <= now;
+}
+
+export function sizeOf(item: Item | null | undefined): number {
+  return item ? keyOf(item).length + item.value.length + ITEM_OVERHEAD : 0;
+}
+
+/** Whether two items of one key agree in value and attributes. */
+export function isIdentical(a: Item | null | undefined, b: Item | null | undefined): boolean {
+  if (!a || !b) return !a && !b;
+  if (a.value !== b.value) return false;
+  if (a.kind !== 'cookie' || b.kind !== 'cookie') return true;
+  return (
+    a.expires === b.expires &&
+    a.httpOnly === b.httpOnly &&
+    a.secure === b.secure &&
+    a.sameSite === b.sameSite &&
+    a.priority === b.priority
+  );
+}

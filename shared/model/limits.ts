@@ -1,0 +1,14 @@
+/** Sizes are in characters. Chrome gives an origin 10 MiB of local storage, so no real item is larger than this. */
+export const MAX_ITEM_SIZE = 11 * 2 ** 20;
+export const MAX_SITE_SIZE = 64 * 2 ** 20;
+export const MAX_PROFILE_SIZE = 512 * 2 ** 20;
+export const MAX_SITES = 20_000;
+
+/** What an item costs beside its text. It also bounds how many items a site can have. */
+export const ITEM_OVERHEAD = 100;
+
+/** A change or a snapshot is cut into parts of this size; one item may exceed it. */
+export const PART_SIZE = 2 * 2 ** 20;
+
+/** JSON spells a control character with six bytes, and the largest item must still fit. */
+export const MAX_MESSAGE_BYTES = 80 * 2 ** 20;

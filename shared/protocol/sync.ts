@@ -1,0 +1,75 @@
+import * as z from 'zod';
+import { Change, Epoch, Receipt } from '../merge/change.ts';
+import { Held } from '../merge/site-state.ts';
+import { MAX_SITES } from '../model/limits.ts';
+import { ErrorCode } from './errors.ts';
+
+/** Raised with every change to a message below. */
+export const PROTOCOL_VERSION = 1;
+
+const Id = z.string().min(1).max(64);
+const Site = z.string().min(1).max(255);
+/** Random for each state of a site, so that it stays unique after a restore. Empty for a site that has no state. */
+const Version = z.string().max(64);
+
+/** What the thread wants its orb to run. */
+export const Assignment = z.object({
+  threadId: Id,
+  /** Rises whenever the thread's profile changes. */
+  generation: z.int(),
+  profile: z.object({ id: Id, name: z.string() }).nullable(),
+  readOnly: z.boolean(),
+  /** Hosts that the operator and the owner have added (X3). */
+  neverSync: z.array(z.string()),
+  /** Earlier profiles to which the orb may still hand in changes (X1). Any other that it holds is wiped at once. */
+  handIn: z.array(Id),
+});
+export type Assignment = z.infer<typeof Assignment>;
+
+export const OrbMessage = z.discriminatedUnion('type', [
+  /** First, and once. The answer is an assignment. */
+  z.object({ type: z.literal('hello'), protocol: z.int() }),
+  /** Whose data is on the orb's disk, now that it has seen this generation; and whether Chrome runs with it. */
+  z.object({ type: z.literal('state'), generation: z.int(), holds: Id.nullable(), ready: z.boolean() }),
+  /** Asks for the sites that differ and then for every update. A digest that is out of date gets `outdated`. */
+  z.object({
+    type: z.literal('subscribe'),
+    profileId: Id,
+    have: z.union([z.string().max(64), z.array(z.tuple([Site, Version])).max(MAX_SITES)]),
+  }),
+  z.object({ type: z.literal('change'), profileId: Id, change: Change }),
+]);
+export type OrbMessage = z.infer<typeof OrbMessage>;
+
+/** A site's whole state. A large one comes in consecutive parts, all but the last with `more`. */
+export const Snapshot = z.object({
+  site: Site,
+  version: Version,
+  epoch: Epoch,
+  items: z.array(Held),
+  more: z.literal(true).optional(),
+});
+export type Snapshot = z.infer<typeof Snapshot>;
+
+export const Update = z.object({
+  site: Site,
+  version: Version,
+  epoch: Epoch,
+  put: z.array(Held),
+  remove: z.array(z.string()),
+});
+export type Update = z.infer<typeof Update>;
+
+export const ServerMessage = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('assignment'), assignment: Assignment }),
+  z.object({ type: z.literal('outdated'), profileId: Id }),
+  z.object({ type: z.literal('sites'), profileId: Id, sites: z.array(Snapshot) }),
+  /** Every site that differed has been sent. */
+  z.object({ type: z.literal('synced'), profileId: Id }),
+  z.object({ type: z.literal('update'), profileId: Id, update: Update }),
+  /** The change is on disk. A subscriber has had its update by now. */
+  z.object({ type: z.literal('ack'), profileId: Id, site: Site, id: Id, receipt: Receipt }),
+  /** Why the server is about to close this socket. */
+  z.object({ type: z.literal('error'), code: ErrorCode, message: z.string() }),
+]);
+export type ServerMessage = z.infer<typeof ServerMessage>;
