@@ -60,15 +60,25 @@ function isToken(name: string, value: string): boolean {
   return TOKEN_NAME.test(name) && !EMPTY_TOKEN_FIELD.test(value);
 }
 
+const classified = new WeakMap<Item, boolean>();
+
 /** Whether an item looks as if it holds a sign-in (M1). A blanked one holds none. */
 export function isCredential(item: Item | null | undefined): boolean {
   if (!item) return false;
-  return item.kind === 'cookie' ? isCredentialCookie(item) : isToken(item.name, item.value);
+  const result =
+    classified.get(item) ?? (item.kind === 'cookie' ? isCredentialCookie(item) : isToken(item.name, item.value));
+  classified.set(item, result);
+  return result;
 }
 
 /** False for a cookie that is a credential only because it is HttpOnly. */
 export function isNamedLikeSignIn(item: Item): boolean {
   return item.kind !== 'cookie' || SIGN_IN_NAME.test(item.name);
+}
+
+/** A one-time message. It is a credential by M1, but it neither continues nor identifies a sign-in. */
+export function isFlash(item: Item): boolean {
+  return item.kind === 'cookie' && /flash|message|notice|toast/i.test(item.name);
 }
 
 const ONLY_AFTER_LOGIN = /(?:access|refresh|id|auth|session)[._-]?token|remember|jwt|(?:^|[._-])auth$|^token$/i;

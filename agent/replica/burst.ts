@@ -1,0 +1,45 @@
+import type { Item } from '../../shared/model/item.ts';
+
+/** One request and its response, reduced to what the merge rules ask. Each redirect hop is its own. */
+export interface Exchange {
+  startedAt: number;
+  answeredAt: number;
+  /** The `name=value` pairs that the request carried. */
+  cookies: ReadonlySet<string>;
+  /** The words of its address, headers and body, among which a token from storage would be. */
+  words: ReadonlySet<string>;
+  logout: boolean;
+  /** The site turned the request down: 400, 401, 403 or a redirect to its login page. */
+  refused: boolean;
+  /** Someone tried to log in. `confirmed` needs no cookie to prove that it worked. */
+  login: 'no' | 'failed' | 'likely' | 'confirmed';
+  /** Its answer could have handed out a token: it is more than a poll. */
+  mayIssueToken: boolean;
+}
+
+/** What Chrome now holds under a key. */
+export interface Write {
+  key: string;
+  item: Item | null;
+  /** Chrome let it go by itself: expiry or eviction. */
+  lapsed?: true;
+}
+
+export type Cause =
+  | { by: 'response'; exchange: Exchange }
+  /** A script, or a response of which we see nothing, while a page of the site is open. */
+  | { by: 'page' }
+  /** Automation, Chrome's settings, or anything while the agent was not watching. */
+  | { by: 'unknown' };
+
+/** What one response or one script task did on one site, in order, the agent's own echoes included. */
+export interface Burst {
+  site: string;
+  writes: Write[];
+  cause: Cause;
+}
+
+/** Splits text the same way for requests and for stored tokens, so that the two can be compared. */
+export function wordsOf(text: string): string[] {
+  return text.split(/[\s"'&=?,;:{}[\]\\/]+/).filter(Boolean);
+}

@@ -1,0 +1,61 @@
+import type { Held } from '../../shared/merge/site-state.ts';
+import { isCredential } from '../../shared/model/credential.ts';
+import { type Item, isIdentical } from '../../shared/model/item.ts';
+
+/** Everything known about one key. */
+export interface Slot {
+  /** The mirror of the server. */
+  server: Held | null;
+  /** The record of Chrome. It keeps what Chrome evicted, refused or shortened, so that nothing is written in a loop. */
+  chrome: Item | null;
+  /** A write by the agent whose event has not come yet. */
+  intent?: { item: Item | null; epoch: number };
+  /** Chrome does not really hold `chrome`. */
+  missing?: true;
+  /** `chrome` stays in this orb until the server's value changes: the orb is read-only, or the item too large. */
+  kept?: true;
+}
+
+/** What a change to this key is based on. */
+export function baseOf(slot: Slot): Item | null {
+  return slot.kept ? (slot.server?.item ?? null) : slot.chrome;
+}
+
+export function holdsCredential(slot: Slot): boolean {
+  return isCredential(slot.chrome) || isCredential(slot.server?.item);
+}
+
+const EMPTY: Readonly<Slot> = { server: null, chrome: null };
+
+/** One site's slots, indexed so that no step has to visit them all. */
+export class Slots {
+  readonly all = new Map<string, Slot>();
+  /** Keys where Chrome differs from the server, or is being written. */
+  readonly unsettled = new Set<string>();
+  readonly credentials = new Set<string>();
+  /** Keys altered since they were last stored. */
+  readonly dirty = new Set<string>();
+
+  get(key: string): Readonly<Slot> {
+    return this.all.get(key) ?? EMPTY;
+  }
+
+  update(key: string, fields: Partial<Slot>): void {
+    const slot = { ...this.get(key), ...fields };
+    const agrees = isIdentical(slot.chrome, slot.server?.item);
+    if (agrees) Object.assign(slot, { chrome: slot.server?.item ?? null, kept: undefined });
+    slot.server || slot.chrome || slot.intent ? this.all.set(key, slot) : this.all.delete(key);
+    slot.intent || !(agrees || slot.kept) ? this.unsettled.add(key) : this.unsettled.delete(key);
+    holdsCredential(slot) ? this.credentials.add(key) : this.credentials.delete(key);
+    this.dirty.add(key);
+  }
+
+  heldCredentials(): Map<string, Item> {
+    const held = new Map<string, Item>();
+    for (const key of this.credentials) {
+      const item = baseOf(this.get(key));
+      if (item && isCredential(item)) held.set(key, item);
+    }
+    return held;
+  }
+}
