@@ -1,0 +1,69 @@
+import type { NeverSync } from '../model/never-sync.ts';
+import {
+  type Intent,
+  MAX_SAVED_SITE_BYTES,
+  type Outcome,
+  type Unit,
+  type UnitChange,
+  type Verdict,
+} from '../protocol/saves.ts';
+import { allowedPart, chunksOf, describeKey, isSound, printOfContent, sizeOfContent, unitKey } from './units.ts';
+
+/** How much a profile may still grow. */
+export interface Room {
+  bytes: number;
+  units: number;
+}
+
+export interface SaveContext {
+  /** The profile's units under the keys in question. */
+  current: ReadonlyMap<string, Unit>;
+  room: Room;
+  neverSync: NeverSync;
+  hasChunk: (id: string) => boolean;
+}
+
+/** The first save of a unit wins (S4, S5). Each accepted intent takes its share of `room`. */
+export function admit({ bases, size }: Intent, current: Unit | undefined, room: Room): Verdict {
+  if (current && !bases.includes(current.version)) return 'lost';
+  const growth = size - sizeOfContent(current?.content ?? null);
+  if (growth > 0 && (size > MAX_SAVED_SITE_BYTES || growth > room.bytes)) return 'too_large';
+  if (!current && room.units <= 0) return 'too_large';
+  room.bytes -= growth;
+  if (!current) room.units -= 1;
+  return 'accepted';
+}
+
+/** Decides what a save does to a profile, and alters nothing. */
+export function mergeSave(changes: readonly UnitChange[], context: SaveContext): { put: Unit[]; outcomes: Outcome[] } {
+  const put = new Map<string, Unit>();
+  const room = { ...context.room };
+  const outcomes = changes.map((change): Outcome => {
+    const { key, bases, version, content } = change;
+    const current = put.get(key) ?? context.current.get(key);
+    const stays = (verdict: Verdict) => ({ verdict, version: current?.version ?? '' });
+    if (!isValid(change, context.neverSync)) return stays('invalid');
+    if (current && (current.version === version || agree(current, change))) return stays('accepted');
+    // Nothing to delete, and the key could name a host of which the profile may keep no trace.
+    if (!current && !content) return stays('accepted');
+    const isComplete = chunksOf(content).every(context.hasChunk);
+    const verdict = admit({ key, bases, size: sizeOfContent(content) }, current, isComplete ? room : { ...room });
+    if (verdict !== 'accepted') return stays(verdict);
+    if (!isComplete) return stays('incomplete');
+    put.set(key, { key, version, content });
+    return { verdict, version };
+  });
+  return { put: [...put.values()], outcomes };
+}
+
+function isValid({ key, content }: Unit, neverSync: NeverSync): boolean {
+  if (!content) return true;
+  if (key !== unitKey(content) || (content.kind === 'data' && !isSound(content))) return false;
+  return printOfContent(allowedPart(content, neverSync)) === printOfContent(content);
+}
+
+/** Two orbs that made the same password, or deleted the same thing, have no conflict. Site data is never the same. */
+function agree(current: Unit, change: Unit): boolean {
+  if (change.content && describeKey(change.key).kind === 'data') return false;
+  return printOfContent(current.content) === printOfContent(change.content);
+}

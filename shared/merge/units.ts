@@ -1,0 +1,121 @@
+import { fingerprint } from '../model/fingerprint.ts';
+import type { NeverSync } from '../model/never-sync.ts';
+import { hostOfUrl, siteOfHost, siteOfUrl } from '../model/site.ts';
+import { siteOfStorageKey } from '../model/storage-key.ts';
+import {
+  BLOCK_BYTES,
+  type Content,
+  DEFAULT_BUCKET,
+  isBucketPath,
+  MAX_SAVED_SITE_FILES,
+  type SavedFile,
+  type SiteData,
+} from '../protocol/saves.ts';
+
+export const dataKey = (site: string) => `data ${site}`;
+export const permissionsKey = (site: string) => `permissions ${site}`;
+
+export function unitKey(content: Content): string {
+  if (content.kind === 'data') return dataKey(content.site);
+  if (content.kind === 'permissions') return permissionsKey(content.site);
+  if (content.kind === 'password') return `password ${siteOfUrl(content.realm)} ${fingerprintOfLogin(content)}`;
+  return `bookmark ${content.guid}`;
+}
+
+const fingerprintOfLogin = ({ realm, username }: { realm: string; username: string }) =>
+  fingerprint(JSON.stringify([realm, username]));
+
+/** A key says what kind of unit it names and, except for a bookmark, on which site. */
+export function describeKey(key: string): { kind: string; site: string | undefined } {
+  const [kind = '', site] = key.split(' ');
+  return { kind, site: kind === 'bookmark' ? undefined : site };
+}
+
+/** Equal for two contents that a person would call the same. Empty for none. */
+export function printOfContent(content: Content | null): string {
+  return content ? fingerprint(JSON.stringify(essenceOf(content))) : '';
+}
+
+function essenceOf(content: Content): unknown {
+  if (content.kind === 'password') return [content.password, content.note];
+  if (content.kind === 'bookmark') return [content.parent, content.title, content.url];
+  if (content.kind === 'permissions')
+    return content.rules.map((r) => JSON.stringify([r.type, r.patterns, r.setting])).sort();
+  const lines = content.buckets.flatMap(({ storageKey, name, expiration, stores }) => [
+    ...(name === DEFAULT_BUCKET ? [] : [`${storageKey} ${name} ${expiration}`]),
+    ...stores.map((store) => `${storageKey} ${name} ${store.name} ${store.print}`),
+  ]);
+  return lines.sort();
+}
+
+export function filesOf(data: SiteData): SavedFile[] {
+  return data.buckets.flatMap(({ stores }) => stores.flatMap(({ files }) => files));
+}
+
+export const totalSize = (files: readonly { size: number }[]) => files.reduce((sum, { size }) => sum + size, 0);
+
+export function sizeOfContent(content: Content | null): number {
+  if (!content) return 0;
+  return content.kind === 'data' ? totalSize(filesOf(content)) : JSON.stringify(content).length;
+}
+
+export function chunksOf(content: Content | null): string[] {
+  return content?.kind === 'data' ? content.chunks.map(({ id }) => id) : [];
+}
+
+export function blockLength(file: SavedFile, index: number): number {
+  return Math.min(BLOCK_BYTES, file.size - index * BLOCK_BYTES);
+}
+
+/** Whether a manifest stays within its site and its folders, and accounts for every byte. Both sides check this. */
+export function isSound(data: SiteData): boolean {
+  const isWhole = (file: SavedFile) =>
+    file.blocks.length === Math.ceil(file.size / BLOCK_BYTES) &&
+    file.blocks.every(([, chunk, at], i) => at + blockLength(file, i) <= (data.chunks[chunk]?.unpackedSize ?? 0));
+  const files = filesOf(data);
+  return (
+    files.length <= MAX_SAVED_SITE_FILES &&
+    data.buckets.every(({ storageKey }) => siteOfStorageKey(storageKey) === data.site) &&
+    files.every((file) => isBucketPath(file.path) && isWhole(file))
+  );
+}
+
+/** The hosts in a pair of Chrome's address patterns. A wildcard alone, or another scheme, gives none. */
+function hostsOfPatterns(patterns: string): string[] {
+  const hosts = patterns
+    .split(',')
+    .map(
+      (pattern) => /^(?:(?:https?|\*):\/\/)?(?:\[\*\.\])?([\w.-]+|\[[\da-f:]+\])(?::(?:\d+|\*))?$/.exec(pattern)?.[1],
+    );
+  return hosts[0] ? hosts.filter((host) => host !== undefined) : [];
+}
+
+/** A permission for a frame belongs to the site around it. */
+export function siteOfPatterns(patterns: string): string | undefined {
+  const host = hostsOfPatterns(patterns).at(-1);
+  return host && siteOfHost(host);
+}
+
+/** What a profile may keep of a unit (X3): all of it, a part, or nothing. */
+export function allowedPart(content: Content | null, neverSync: NeverSync): Content | null {
+  switch (content?.kind) {
+    case undefined:
+      return null;
+    case 'password':
+      return neverSync.excludesUrl(content.realm) || neverSync.excludesUrl(content.url) ? null : content;
+    case 'bookmark':
+      return content.url && hostOfUrl(content.url) && neverSync.excludesUrl(content.url) ? null : content;
+    case 'permissions': {
+      const rules = content.rules.filter(
+        ({ patterns }) =>
+          siteOfPatterns(patterns) === content.site &&
+          !hostsOfPatterns(patterns).some((h) => neverSync.excludesHost(h)),
+      );
+      return rules.length > 0 ? { ...content, rules } : null;
+    }
+    case 'data': {
+      const buckets = content.buckets.filter(({ storageKey }) => !neverSync.excludesStorageKey(storageKey));
+      return buckets.length > 0 ? { ...content, buckets } : null;
+    }
+  }
+}

@@ -1,0 +1,150 @@
+import * as z from 'zod';
+
+/** Raised with every change to a schema below, or to how a chunk is packed. */
+export const SAVE_FORMAT = 1;
+
+export const MAX_SAVED_SITE_BYTES = 4 * 2 ** 30;
+export const MAX_SAVED_PROFILE_BYTES = 16 * 2 ** 30;
+export const MAX_SAVED_SITE_FILES = 100_000;
+export const MAX_UNITS = 200_000;
+export const MAX_MANIFEST_BYTES = 64 * 2 ** 20;
+
+/** Files are compared in blocks. New blocks travel packed in chunks, each compressed and named by its SHA-256. */
+export const BLOCK_BYTES = 64 * 2 ** 10;
+export const CHUNK_BYTES = 2 * 2 ** 20;
+/** Compression can make a chunk a little larger. */
+export const MAX_CHUNK_BYTES = CHUNK_BYTES * 1.25;
+
+const Site = z.string().min(1).max(255);
+const Text = z.string().max(2 ** 16);
+const Count = z.int().min(0);
+const Hash = z.string().max(64);
+/** Chrome's microseconds since 1601, which exceed a double. */
+const ChromeTime = z.string().regex(/^\d{1,18}$/);
+
+export const ChunkId = z.string().regex(/^[0-9a-f]{64}$/);
+
+/** Relative to its bucket. No segment starts with a dot, so it cannot lead out of the folder. */
+const BUCKET_PATH = /^(?:IndexedDB|FileSystem)(?:\/[\w-][\w.-]{0,127}){1,6}$/;
+export const isBucketPath = (path: string) => BUCKET_PATH.test(path);
+
+export const SavedFile = z.object({
+  path: z.string().max(1024),
+  size: Count,
+  /** Each block's hash, the index of its chunk, and where in the unpacked chunk it starts. */
+  blocks: z.array(z.tuple([Hash, Count, Count])),
+});
+export type SavedFile = z.infer<typeof SavedFile>;
+
+/** IndexedDB has two back ends. `files` is an origin-private file system. */
+export const StoreFormat = z.enum(['sqlite', 'leveldb', 'files']);
+export type StoreFormat = z.infer<typeof StoreFormat>;
+
+export const SavedStore = z.object({
+  name: z.string().max(255),
+  format: StoreFormat,
+  /** A hash of the live records, which a mere visit leaves as it is. */
+  print: Hash,
+  files: z.array(SavedFile),
+});
+export type SavedStore = z.infer<typeof SavedStore>;
+
+export const DEFAULT_BUCKET = '_default';
+
+export const Bucket = z.object({
+  storageKey: z.string().max(1024),
+  name: z.string().max(255),
+  expiration: ChromeTime,
+  quota: z.number(),
+  persistent: Count,
+  durability: Count,
+});
+export type Bucket = z.infer<typeof Bucket>;
+
+export const SiteData = z.object({
+  kind: z.literal('data'),
+  site: Site,
+  /** The major version of the Chrome that wrote it. */
+  chrome: Count,
+  chunks: z.array(z.object({ id: ChunkId, unpackedSize: Count.max(CHUNK_BYTES) })),
+  buckets: z.array(Bucket.extend({ stores: z.array(SavedStore) })),
+});
+export type SiteData = z.infer<typeof SiteData>;
+
+export const Permissions = z.object({
+  kind: z.literal('permissions'),
+  site: Site,
+  /** `patterns` is Chrome's pair of address patterns, such as `https://a.test:443,*`. */
+  rules: z.array(z.object({ type: z.string().max(64), patterns: z.string().max(1024), setting: z.json() })).max(2000),
+});
+export type Permissions = z.infer<typeof Permissions>;
+
+export const Password = z.object({
+  kind: z.literal('password'),
+  /** An origin and a slash; for HTTP authentication, then the realm's name. */
+  realm: Text,
+  username: Text,
+  password: Text,
+  note: Text,
+  url: Text,
+  /** Chrome's numbering: 0 is a form, 1 basic authentication. */
+  scheme: Count,
+  form: z.object({ action: Text, usernameField: Text, passwordField: Text }).optional(),
+});
+export type Password = z.infer<typeof Password>;
+
+export const Bookmark = z.object({
+  kind: z.literal('bookmark'),
+  guid: z.guid(),
+  parent: z.guid(),
+  position: Count,
+  title: Text,
+  /** A folder has none. */
+  url: z.optional(z.string().max(2 ** 21)),
+  added: ChromeTime,
+});
+export type Bookmark = z.infer<typeof Bookmark>;
+
+export const Content = z.discriminatedUnion('kind', [SiteData, Permissions, Password, Bookmark]);
+export type Content = z.infer<typeof Content>;
+
+const Key = z.string().max(2 ** 18);
+/** Random. Empty for a unit that the profile never had. */
+const Version = z.string().max(64);
+
+/** What merges as one. A deleted unit has no content and keeps a version, so that an older save loses to it. */
+export const Unit = z.object({ key: Key, version: Version.min(1), content: Content.nullable() });
+export type Unit = z.infer<typeof Unit>;
+
+/** Changes with every save. Empty while the profile has none. */
+export const SaveHead = z.object({ format: z.int(), revision: Version });
+export const SavedUnits = SaveHead.extend({ units: z.array(Unit) });
+export type SavedUnits = z.infer<typeof SavedUnits>;
+
+/** The version that the orb had, and those that it has sent since without getting an answer. */
+const Bases = z.array(Version).max(100);
+
+export const UnitChange = Unit.extend({ bases: Bases });
+export type UnitChange = z.infer<typeof UnitChange>;
+
+export const Intent = z.object({ key: Key, bases: Bases, size: Count });
+export type Intent = z.infer<typeof Intent>;
+export const SaveCheck = z.object({ intents: z.array(Intent).max(MAX_UNITS) });
+
+export const SaveCommit = z.object({
+  format: z.literal(SAVE_FORMAT),
+  changes: z.array(UnitChange).max(MAX_UNITS),
+  /** Units that the check said had lost, for the activity log. */
+  lost: z.array(Key).max(MAX_UNITS),
+});
+export type SaveCommit = z.infer<typeof SaveCommit>;
+
+export const Verdict = z.enum(['accepted', 'lost', 'too_large', 'invalid', 'incomplete']);
+export type Verdict = z.infer<typeof Verdict>;
+
+/** Answers come in the order of the request. */
+export const CheckReply = z.object({ verdicts: z.array(Verdict) });
+export const Outcome = z.object({ verdict: Verdict, version: Version });
+export type Outcome = z.infer<typeof Outcome>;
+export const CommitReply = z.object({ outcomes: z.array(Outcome), previous: Version, revision: Version });
+export type CommitReply = z.infer<typeof CommitReply>;

@@ -1,0 +1,29 @@
+export const password = (secret, origin = 'https://a.test') => ({
+  kind: 'password',
+  realm: `${origin}/`,
+  url: `${origin}/login`,
+  username: 'ada',
+  password: secret,
+  note: '',
+  scheme: 0,
+});
+
+/** A site with one file of one block. */
+export function siteData(site, { size = 10, path = 'FileSystem/t/00/1', chunk = 'a'.repeat(64) } = {}) {
+  const stores = [{ name: 'FileSystem', format: 'files', print: 'p', files: [{ path, size, blocks: [['h', 0, 0]] }] }];
+  const bucket = {
+    storageKey: `https://${site}/`,
+    name: '_default',
+    expiration: '0',
+    quota: 0,
+    persistent: 0,
+    durability: 0,
+  };
+  return {
+    kind: 'data',
+    site,
+    chrome: 1,
+    chunks: [{ id: chunk, unpackedSize: size }],
+    buckets: [{ ...bucket, stores }],
+  };
+}
