@@ -1,0 +1,22 @@
+import type { Item } from '../model/item.ts';
+import type { Password } from '../protocol/saves.ts';
+
+/** A part of a file or a profile that was left out. `what` never holds a value. */
+export interface Skipped {
+  what: string;
+  reason: string;
+}
+
+export interface Imported {
+  format: 'playwright' | 'cookie-json' | 'cookies.txt' | 'password-csv';
+  items: Item[];
+  passwords: Password[];
+  skipped: Skipped[];
+}
+
+/** The file as a whole cannot be imported. The message is one sentence, and quotes nothing of it. */
+export class UnreadableFile extends Error {}
+
+export const MAX_IMPORT_BYTES = 256 * 2 ** 20;
+/** A CSV file is parsed much more slowly than JSON, and this is room for 100,000 passwords. */
+export const MAX_TEXT_IMPORT_BYTES = 32 * 2 ** 20;
