@@ -1,0 +1,71 @@
+import cookie from '@fastify/cookie';
+import helmet from '@fastify/helmet';
+import rateLimit from '@fastify/rate-limit';
+import websocket from '@fastify/websocket';
+import Fastify from 'fastify';
+import { serializerCompiler, validatorCompiler, type ZodTypeProvider } from 'fastify-type-provider-zod';
+import * as z from 'zod';
+import { MAX_MESSAGE_BYTES } from '../shared/model/limits.ts';
+import { ANYONE, guardRoutes } from './http/access.ts';
+import { accountRoutes } from './http/accounts.ts';
+import type { App } from './http/app-type.ts';
+import { answerErrors, callersFault, sendError } from './http/errors.ts';
+import { describeRoutes } from './http/openapi.ts';
+import { orbRoutes } from './http/orb.ts';
+import { profileRoutes } from './http/profiles.ts';
+import { sessionRoutes } from './http/sessions.ts';
+import { hangUp, Sockets } from './http/sockets.ts';
+import { suggestionRoutes } from './http/suggestions.ts';
+import { syncRoute } from './http/sync.ts';
+import { threadRoutes } from './http/threads.ts';
+import type { Services } from './services.ts';
+import { Fleet } from './threads/fleet.ts';
+
+/** For JSON bodies. A route that takes more says so itself. */
+const MAX_BODY_BYTES = 256 * 1024;
+const GOING_AWAY = 1001;
+
+export async function buildApp(services: Services): Promise<App> {
+  const { config, store, report } = services;
+  const app = Fastify({
+    bodyLimit: MAX_BODY_BYTES,
+    requestTimeout: 300_000,
+    trustProxy: config.trustedProxies.length > 0 && config.trustedProxies,
+    routerOptions: { maxParamLength: 1024 },
+    frameworkErrors: (error, _request, reply) => sendError(reply, callersFault(error) ?? report(error)),
+  }).withTypeProvider<ZodTypeProvider>();
+  app.setValidatorCompiler(validatorCompiler).setSerializerCompiler(serializerCompiler);
+  answerErrors(app, services);
+
+  await app.register(helmet, { contentSecurityPolicy: { directives: { upgradeInsecureRequests: null } } });
+  await app.register(cookie);
+  await app.register(rateLimit, { global: false });
+  await app.register(websocket, {
+    options: { maxPayload: MAX_MESSAGE_BYTES },
+    // The library has already sent the close code that says what was wrong with the frame.
+    errorHandler: (_error, socket) => hangUp(socket),
+    async preClose() {
+      const closing = [...app.websocketServer.clients].map((socket) => {
+        hangUp(socket, GOING_AWAY);
+        return new Promise((closed) => socket.once('close', closed));
+      });
+      app.websocketServer.close();
+      await Promise.all(closing);
+    },
+  });
+  guardRoutes(app, services);
+  app.addHook('onRequest', async (_request, reply) => void reply.header('cache-control', 'no-store'));
+  await describeRoutes(app);
+
+  const health = { summary: 'Answer 200 when ready', response: { 200: z.object({ ok: z.literal(true) }) } };
+  app.get('/healthz', { config: ANYONE, schema: health }, () => store.ping().then(() => ({ ok: true as const })));
+  for (const routes of [accountRoutes, sessionRoutes, profileRoutes, threadRoutes, orbRoutes, suggestionRoutes]) {
+    routes(app, services);
+  }
+
+  const sockets = new Sockets(app, services);
+  const fleet = new Fleet(services);
+  app.addHook('onClose', async () => fleet.stop());
+  syncRoute(sockets, fleet);
+  return app;
+}

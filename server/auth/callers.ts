@@ -1,0 +1,45 @@
+import { ServiceError } from '../../shared/protocol/errors.ts';
+import type { TokenRow } from '../store/schema.ts';
+import type { Records } from '../store/store.ts';
+
+interface OfUser {
+  tokenId: string;
+  userId: string;
+}
+
+export type UserCaller = OfUser & { kind: 'user' };
+export type EnrolCaller = OfUser & { kind: 'enrol' };
+export type OrbCaller = OfUser & { kind: 'orb'; threadId: string };
+export type DesktopCaller = OfUser & { kind: 'desktop'; threadId: string; generation: number };
+export type Caller = UserCaller | EnrolCaller | OrbCaller | DesktopCaller | { kind: 'admin'; tokenId: string };
+
+export function unknownToken(): ServiceError {
+  return new ServiceError(
+    'unauthorized',
+    'The server does not know this token; check the token and the server address.',
+  );
+}
+
+/** The token, if it is good now. */
+export function valid(token: TokenRow | undefined): TokenRow {
+  if (!token) throw unknownToken();
+  if (token.revoked)
+    throw new ServiceError('token_revoked', 'This token has been revoked; ask its owner for a new one.');
+  if (token.expiresAt !== null && token.expiresAt <= Date.now()) {
+    throw new ServiceError('unauthorized', 'This token has expired; ask its owner for a new one.');
+  }
+  return token;
+}
+
+/** A browser's session counts only as a cookie, and nothing else counts as one. A sign-in link is neither. */
+export async function identify({ tokens }: Records, secret: string, from: 'header' | 'cookie'): Promise<Caller> {
+  const { id: tokenId, kind, userId, threadId, generation } = valid(await tokens.bySecret(secret));
+  if ((kind === 'session') !== (from === 'cookie')) throw unknownToken();
+  if (kind === 'admin') return { kind, tokenId };
+  if (!userId) throw unknownToken();
+  if (kind === 'user' || kind === 'session') return { kind: 'user', tokenId, userId };
+  if (kind === 'enrol') return { kind, tokenId, userId };
+  if (kind === 'orb' && threadId) return { kind, tokenId, userId, threadId };
+  if (kind === 'desktop' && threadId && generation !== null) return { kind, tokenId, userId, threadId, generation };
+  throw unknownToken();
+}

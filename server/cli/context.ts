@@ -1,0 +1,21 @@
+import { readConfig } from '../config.ts';
+import type { Services } from '../services.ts';
+
+export interface Output {
+  json?: boolean;
+}
+
+export function print({ json }: Output, value: object, text: string): void {
+  console.log(json ? JSON.stringify(value) : text);
+}
+
+/** Loaded late, so that `--help` and wrong usage answer at once. */
+export async function withServices<T>(work: (services: Services) => Promise<T>): Promise<T> {
+  const config = readConfig();
+  const services = await (await import('../services.ts')).openServices(config);
+  try {
+    return await work(services);
+  } finally {
+    await services.store.close();
+  }
+}

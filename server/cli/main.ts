@@ -1,0 +1,32 @@
+#!/usr/bin/env node
+import { Command, CommanderError } from 'commander';
+import { version } from '../../package.json';
+import { knownFault } from '../failures.ts';
+import { adminTokenCommand } from './admin-token.ts';
+import { serveCommand } from './serve.ts';
+import { userCommand } from './user.ts';
+
+const WRONG_USAGE = 2;
+
+function sentenceFor(error: unknown): string {
+  if (!(error instanceof Error)) return String(error);
+  const known = knownFault(error);
+  if (known) return known.message;
+  if (!('path' in error && 'code' in error)) return error.message;
+  return `${error.path} cannot be used (${error.code}); check the path and its permissions.`;
+}
+
+const program = new Command('amp-profile-server')
+  .description('The server that keeps browser profiles in sync.')
+  .version(version)
+  .exitOverride();
+for (const add of [serveCommand, userCommand, adminTokenCommand]) add(program);
+
+process.umask(0o077);
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : WRONG_USAGE);
+  console.error(sentenceFor(error));
+  process.exit(1);
+}

@@ -1,0 +1,29 @@
+import type { Command } from 'commander';
+import { signInUrl } from '../config.ts';
+import { withServices } from './context.ts';
+
+const FIRST_USER = 'owner';
+
+export function serveCommand(program: Command): void {
+  program
+    .command('serve')
+    .description('run the server; the first start makes the master key and a user, and prints a sign-in link')
+    .action(() =>
+      withServices(async (services) => {
+        const { store, tokens, log } = services;
+        const stopAsked = new Promise((stop) => process.once('SIGTERM', stop).once('SIGINT', stop));
+        const server = await (await import('../main.ts')).listen(services);
+        try {
+          const first = (await store.records.users.isEmpty()) && (await store.records.users.insert(FIRST_USER));
+          const link = first && signInUrl(server.origin, (await tokens.signInLink(first.id)).secret);
+          console.log(`Listening on ${server.origin}`);
+          if (link) console.log(`Sign in as "${FIRST_USER}" with this one-time link: ${link}`);
+          log.info({ store: store.engine.kind, node: store.node }, 'started');
+          await stopAsked;
+        } finally {
+          await server.close();
+        }
+        log.info('stopped');
+      }),
+    );
+}

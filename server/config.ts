@@ -1,0 +1,75 @@
+import { homedir } from 'node:os';
+import { join, resolve, sep } from 'node:path';
+import * as z from 'zod';
+import { Host } from '../shared/protocol/profiles.ts';
+
+export const DEFAULT_PORT = 4780;
+
+const list = z.string().transform((text) => text.split(',').flatMap((entry) => entry.trim() || []));
+const count = (fallback: number) => z.coerce.number().int().min(1).default(fallback).describe('a whole number above 0');
+
+/** Each description completes the sentence "set it to …". */
+const Environment = z.object({
+  PORT: z.coerce.number().int().min(0).max(65_535).default(DEFAULT_PORT).describe('a number from 0 to 65535'),
+  HOST: z.string().default('127.0.0.1'),
+  PUBLIC_URL: z
+    .url({ protocol: /^https?$/, abort: true })
+    .refine((url) => new URL(url).pathname === '/')
+    .optional()
+    .describe('an origin with no path, such as https://profiles.example.com'),
+  DATABASE_URL: z
+    .string()
+    .regex(/^postgres(?:ql)?:\/\//)
+    .optional()
+    .describe('a postgres:// address, or leave it out to use SQLite'),
+  AMP_PROFILE_DATA_DIR: z.string().default(join(homedir(), '.local/share/amp-profile-server')),
+  AMP_PROFILE_KEY_FILE: z.string().default(join(homedir(), '.config/amp-profile-server/master.key')),
+  AMP_PROFILE_KEY: z.string().optional(),
+  AMP_PROFILE_NEVER_SYNC: list.pipe(z.array(Host)).default([]).describe('host names with commas between them'),
+  AMP_PROFILE_TRUST_PROXY: list.default([]),
+  AMP_PROFILE_MAX_SOCKETS: count(20_000),
+  AMP_PROFILE_REQUESTS_PER_MINUTE: count(30_000),
+  LOG_LEVEL: z
+    .enum(['debug', 'info', 'warn', 'error', 'silent'])
+    .default('info')
+    .describe('debug, info, warn, error or silent'),
+});
+
+export type Config = ReturnType<typeof readConfig>;
+
+export function readConfig(variables: NodeJS.ProcessEnv = process.env) {
+  const parsed = Environment.safeParse(Object.fromEntries(Object.entries(variables).filter(([, value]) => value)));
+  if (!parsed.success) {
+    const name = parsed.error.issues[0]?.path[0] as keyof typeof Environment.shape;
+    throw new Error(`${name} is not valid; set it to ${Environment.shape[name].description}.`);
+  }
+  const env = parsed.data;
+  const [dataDir, keyFile] = [resolve(env.AMP_PROFILE_DATA_DIR), resolve(env.AMP_PROFILE_KEY_FILE)];
+  if (!env.AMP_PROFILE_KEY && keyFile.startsWith(dataDir + sep)) {
+    throw new Error(
+      'The key file is inside the data folder, so any copy of the data could be read; set AMP_PROFILE_KEY_FILE to a place outside it.',
+    );
+  }
+  return {
+    port: env.PORT,
+    host: env.HOST,
+    publicUrl: env.PUBLIC_URL && new URL(env.PUBLIC_URL).origin,
+    databaseUrl: env.DATABASE_URL,
+    dataDir,
+    keyFile,
+    key: env.AMP_PROFILE_KEY,
+    neverSync: env.AMP_PROFILE_NEVER_SYNC,
+    trustedProxies: env.AMP_PROFILE_TRUST_PROXY,
+    maxSockets: env.AMP_PROFILE_MAX_SOCKETS,
+    requestsPerMinute: env.AMP_PROFILE_REQUESTS_PER_MINUTE,
+    logLevel: env.LOG_LEVEL,
+  };
+}
+
+/** Where people reach the server. */
+export function originOf({ publicUrl, host, port }: Config, actualPort = port): string {
+  const reachable = host === '0.0.0.0' || host === '::' ? '127.0.0.1' : host;
+  return publicUrl ?? new URL(`http://${reachable.includes(':') ? `[${reachable}]` : reachable}:${actualPort}`).origin;
+}
+
+export const signInUrl = (origin: string, secret: string) => `${origin}/sign-in#${secret}`;

@@ -1,0 +1,55 @@
+import { randomBytes } from 'node:crypto';
+import { existsSync, linkSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { KEY_BYTES, SecretKey } from './secret-key.ts';
+
+export function parseMasterKey(text: string, source: string): SecretKey {
+  const trimmed = text.trim();
+  const bytes = Buffer.from(trimmed, /^[0-9a-f]{64}$/i.test(trimmed) ? 'hex' : 'base64');
+  if (bytes.length !== KEY_BYTES) {
+    throw new Error(`${source} is not a master key (32 bytes in base64 or hex); put the right key there.`);
+  }
+  return new SecretKey(bytes);
+}
+
+export async function syncFolder(folder: string): Promise<void> {
+  const handle = await open(folder);
+  await handle.sync().finally(() => handle.close());
+}
+
+export class KeyFile {
+  constructor(readonly path: string) {}
+
+  /** Where a new key waits during a rotation. */
+  get next(): KeyFile {
+    return new KeyFile(`${this.path}.next`);
+  }
+
+  read(): SecretKey | undefined {
+    return existsSync(this.path) ? parseMasterKey(readFileSync(this.path, 'utf8'), this.path) : undefined;
+  }
+
+  /** The file appears whole, and is never replaced: of two processes that start at once, both get the first's key. */
+  async readOrCreate(): Promise<SecretKey> {
+    const existing = this.read();
+    if (existing) return existing;
+    mkdirSync(dirname(this.path), { recursive: true, mode: 0o700 });
+    const draft = `${this.path}.${process.pid}.tmp`;
+    try {
+      writeFileSync(draft, `${randomBytes(KEY_BYTES).toString('base64')}\n`, { mode: 0o600, flush: true });
+      linkSync(draft, this.path);
+    } catch (error) {
+      if (!existsSync(this.path)) throw error;
+    } finally {
+      rmSync(draft, { force: true });
+    }
+    await syncFolder(dirname(this.path));
+    return this.readOrCreate();
+  }
+
+  async promoteNext(): Promise<void> {
+    renameSync(this.next.path, this.path);
+    await syncFolder(dirname(this.path));
+  }
+}

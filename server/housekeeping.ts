@@ -1,0 +1,18 @@
+import type { Services } from './services.ts';
+
+const HOUR_MS = 3_600_000;
+
+/** Finishes what a crash cut short, and removes what has expired. Safe on any number of nodes at once. */
+export async function keepHouse({ store, profiles, sites, report }: Services): Promise<void> {
+  const { records, keyring, presence } = store;
+  // A young key may belong to a profile that another node is making right now.
+  const cutOff = Date.now() - HOUR_MS;
+  const keyed = await keyring.profileIds(cutOff);
+  const wanted = await records.profiles.wantedIds(cutOff);
+  await profiles.erase(keyed.filter((id) => !wanted.has(id)));
+  for (const id of await records.profiles.notPurgedFor(sites.purgeMark)) await sites.purge(id).catch(report);
+  await records.tokens.deleteExpiredLinks(Date.now());
+  await presence.forgetDeadNodes();
+}
+
+export const HOUSEKEEPING_MS = HOUR_MS;

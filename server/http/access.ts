@@ -1,0 +1,126 @@
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import { isLoopback, SESSION_COOKIE } from '../../shared/model/never-sync.ts';
+import { ServiceError } from '../../shared/protocol/errors.ts';
+import { type Caller, identify } from '../auth/callers.ts';
+import { originOf } from '../config.ts';
+import type { Services } from '../services.ts';
+import type { App } from './app-type.ts';
+
+type Kind = Caller['kind'];
+
+declare module 'fastify' {
+  interface FastifyContextConfig {
+    /** Every route says who may call it; see `allow`. */
+    callers?: readonly Kind[] | 'anyone';
+  }
+  interface FastifyRequest {
+    /** On a socket's route a refusal waits here, since a client can read it only once the socket is open. */
+    admitted: Caller | ServiceError | null;
+  }
+}
+
+/** The `config` of a route for these kinds of caller. */
+export const allow = (...callers: Kind[]) => ({ callers });
+export const ANYONE = { callers: 'anyone' } as const;
+
+/** Who called, as one of the kinds that the route allows. */
+export function callerOf<K extends Kind>(request: FastifyRequest, ...kinds: K[]): Extract<Caller, { kind: K }> {
+  const { admitted } = request;
+  if (admitted instanceof ServiceError) throw admitted;
+  if (admitted && kinds.some((kind) => kind === admitted.kind)) return admitted as Extract<Caller, { kind: K }>;
+  throw new ServiceError(
+    'forbidden',
+    `This kind of token cannot do that; use ${kinds[0] === 'user' ? 'a' : 'an'} ${kinds[0]} token.`,
+  );
+}
+
+export const ownerOf = (request: FastifyRequest) => callerOf(request, 'user').userId;
+
+export function originFor({ config }: Services, request: FastifyRequest): string {
+  return originOf(config, request.socket.localPort);
+}
+
+/** Over HTTPS the prefix keeps a neighbouring subdomain from planting one. */
+export function sessionCookieName({ config }: Services): string {
+  return config.publicUrl?.startsWith('https:') ? `__Host-${SESSION_COOKIE}` : SESSION_COOKIE;
+}
+
+/** X7. The host check stops a foreign name that was pointed at this address. */
+export function checkSameOrigin(services: Services, request: FastifyRequest): void {
+  const own = new URL(originFor(services, request));
+  const { host = '', origin, 'sec-fetch-site': from } = request.headers;
+  const asked = URL.canParse(`${own.protocol}//${host}`) ? new URL(`${own.protocol}//${host}`) : undefined;
+  const isAlias = !services.config.publicUrl && asked && isLoopback(asked.hostname) && isLoopback(own.hostname);
+  // A browser names the origin on everything but a plain read.
+  const isPlainRead = ['GET', 'HEAD'].includes(request.method) && !request.headers.upgrade;
+  const isOwnPage = origin
+    ? origin === asked?.origin
+    : isPlainRead && (!from || ['same-origin', 'none'].includes(`${from}`));
+  if (!isOwnPage || !(asked?.host === own.host || isAlias)) {
+    throw new ServiceError(
+      'forbidden',
+      `This request did not come from the service's own pages; open ${own.origin}, or set PUBLIC_URL.`,
+    );
+  }
+}
+
+/** A browser cannot set a header on a WebSocket, so a desktop link's token comes as a subprotocol. */
+function bearerOf({ headers }: FastifyRequest): string | undefined {
+  if (headers.authorization !== undefined) return /^Bearer +(\S+)$/i.exec(headers.authorization)?.[1] ?? '';
+  return /\bapd_[\w-]+/.exec(headers['sec-websocket-protocol'] ?? '')?.[0];
+}
+
+const WRONG_GUESSES_PER_MINUTE = 60;
+
+declare module 'fastify' {
+  interface FastifyInstance {
+    /** Rethrows an error; but as 429, if it is one unknown token too many from this address. */
+    countGuess(request: FastifyRequest, reply: FastifyReply, error: unknown): Promise<never>;
+  }
+}
+
+export function guardRoutes(app: App, services: Services): void {
+  const limiter = (max: number, keyGenerator: (request: FastifyRequest) => string) => {
+    const take = app.createRateLimit({ max, timeWindow: 60_000, keyGenerator });
+    return async (request: FastifyRequest, reply: FastifyReply) => {
+      const limit = await take(request);
+      if (limit.isAllowed || !limit.isExceeded) return;
+      reply.header('retry-after', limit.ttlInSeconds);
+      throw new ServiceError('too_fast', `There were too many requests; try again in ${limit.ttlInSeconds} seconds.`);
+    };
+  };
+  const countWrongGuess = limiter(WRONG_GUESSES_PER_MINUTE, (request) => request.ip);
+  const countRequest = limiter(services.config.requestsPerMinute, ({ admitted }) =>
+    admitted && 'tokenId' in admitted ? admitted.tokenId : '',
+  );
+
+  // A good token is never locked out by its neighbours, and a revoked orb must always hear that it is.
+  app.decorate('countGuess', async (request, reply, error) => {
+    if (error instanceof ServiceError && error.code === 'unauthorized') await countWrongGuess(request, reply);
+    throw error;
+  });
+
+  async function admit(request: FastifyRequest, reply: FastifyReply, kinds: readonly Kind[]): Promise<void> {
+    const bearer = bearerOf(request);
+    const secret = bearer ?? request.cookies[sessionCookieName(services)];
+    if (secret === undefined) {
+      throw new ServiceError('unauthorized', 'This request has no token; send one as "Authorization: Bearer <token>".');
+    }
+    if (bearer === undefined) checkSameOrigin(services, request);
+    request.admitted = await identify(services.store.records, secret, bearer === undefined ? 'cookie' : 'header').catch(
+      (error) => app.countGuess(request, reply, error),
+    );
+    await countRequest(request, reply);
+    callerOf(request, ...kinds);
+  }
+
+  app.decorateRequest('admitted', null);
+  app.addHook('onRequest', async (request, reply) => {
+    const { callers, isSocket } = request.routeOptions.config;
+    if (request.is404 || callers === 'anyone') return;
+    await admit(request, reply, callers ?? []).catch((error) => {
+      if (!(isSocket && request.ws)) throw error;
+      request.admitted = services.report(error);
+    });
+  });
+}

@@ -1,0 +1,28 @@
+import { Assignment } from '../../shared/protocol/sync.ts';
+import { OrbChoice } from '../../shared/protocol/threads.ts';
+import type { Services } from '../services.ts';
+import { allow, callerOf } from './access.ts';
+import { type App, NO_CONTENT } from './app-type.ts';
+
+export function orbRoutes(app: App, { orbs }: Services): void {
+  const config = allow('orb');
+
+  app.get(
+    '/v1/orb',
+    { config, schema: { summary: 'Show what this orb is to run', response: { 200: Assignment } } },
+    async (request) => (await orbs.standing(callerOf(request, 'orb'))).assignment,
+  );
+  app.put(
+    '/v1/orb/profile',
+    { config, schema: { summary: "Choose this orb's profile", body: OrbChoice, response: { 200: Assignment } } },
+    (request) => orbs.choose(callerOf(request, 'orb'), request.body),
+  );
+  app.delete(
+    '/v1/orb',
+    { config, schema: { summary: "Delete this orb's thread, if an enrol token made it", response: NO_CONTENT } },
+    async (request, reply) => {
+      await orbs.leave(callerOf(request, 'orb'));
+      return reply.status(204).send();
+    },
+  );
+}

@@ -1,0 +1,56 @@
+import type { Socket } from 'node:net';
+import type { WebSocket } from 'ws';
+import type { Transport } from '../sync/ports.ts';
+import { hangUp } from './sockets.ts';
+
+const AS_TEXT = { binary: false };
+const NOTHING = { text: '', bytes: Buffer.alloc(0) };
+
+/** A broadcast hands the same text to every socket, and they share one copy of its bytes. */
+let last = NOTHING;
+
+/** Sockets that were written to in this turn. Each gets one system call for all of its messages. */
+const corked = new Set<Socket>();
+
+function flush(): void {
+  for (const stream of corked) stream.uncork();
+  corked.clear();
+  last = NOTHING;
+}
+
+export class SocketTransport implements Transport {
+  constructor(
+    private readonly socket: WebSocket,
+    private readonly stream: Socket,
+  ) {}
+
+  get buffered(): number {
+    return this.socket.bufferedAmount;
+  }
+
+  send(text: string): void {
+    if (corked.size === 0) process.nextTick(flush);
+    if (!corked.has(this.stream)) {
+      corked.add(this.stream);
+      this.stream.cork();
+    }
+    if (text !== last.text) last = { text, bytes: Buffer.from(text) };
+    this.socket.send(last.bytes, AS_TEXT);
+  }
+
+  drained(): Promise<void> {
+    const { stream } = this;
+    if (!stream.writableNeedDrain || stream.destroyed) return Promise.resolve();
+    return new Promise((resolve) => {
+      const done = () => {
+        stream.off('drain', done).off('close', done);
+        resolve();
+      };
+      stream.on('drain', done).on('close', done);
+    });
+  }
+
+  close(): void {
+    hangUp(this.socket);
+  }
+}

@@ -1,0 +1,36 @@
+import { PART_SIZE } from '../../shared/model/limits.ts';
+import { badMessage } from '../sync/messages.ts';
+import type { Fleet } from '../threads/fleet.ts';
+import { callerOf } from './access.ts';
+import { SocketTransport } from './socket-transport.ts';
+import type { Sockets } from './sockets.ts';
+
+/** With this much of its own not dealt with, an orb is not read from (D5). Each message counts for at least 16 KB. */
+const MAX_UNFINISHED_BYTES = 2 * PART_SIZE;
+const MESSAGE_COST = 16 * 1024;
+const HELLO_MS = 10_000;
+
+export function syncRoute(sockets: Sockets, fleet: Fleet): void {
+  sockets.route('/v1/sync', ['orb'], { summary: "The orbs' WebSocket" }, (socket, request) => {
+    const transport = new SocketTransport(socket, request.raw.socket);
+    const { connection, leave } = fleet.join(callerOf(request, 'orb'), transport);
+    const silence = setTimeout(() => connection.fail(badMessage('no hello')), HELLO_MS);
+    let unfinished = 0;
+
+    socket.once('message', () => clearTimeout(silence));
+    socket.on('message', async (data: Buffer) => {
+      const cost = data.length + MESSAGE_COST;
+      unfinished += cost;
+      if (unfinished > MAX_UNFINISHED_BYTES) socket.pause();
+      await connection.receive(data.toString());
+      // Answers that it does not read count against it too.
+      if (transport.buffered > MAX_UNFINISHED_BYTES) await transport.drained();
+      unfinished -= cost;
+      if (socket.isPaused && unfinished <= MAX_UNFINISHED_BYTES) socket.resume();
+    });
+    socket.once('close', () => {
+      clearTimeout(silence);
+      leave();
+    });
+  });
+}

@@ -1,0 +1,80 @@
+import * as z from 'zod';
+import { Line } from '../../shared/protocol/text.ts';
+import {
+  CreatedThread,
+  Link,
+  NewThread,
+  OrbToken,
+  Thread,
+  ThreadList,
+  ThreadPatch,
+} from '../../shared/protocol/threads.ts';
+import type { Services } from '../services.ts';
+import { allow, callerOf, originFor, ownerOf } from './access.ts';
+import { type App, NO_CONTENT, orEmpty, idParams as params } from './app-type.ts';
+
+export function threadRoutes(app: App, services: Services): void {
+  const { threads, tokens } = services;
+  const config = allow('user');
+
+  app.post(
+    '/v1/threads',
+    {
+      config: allow('user', 'enrol'),
+      schema: {
+        summary: 'Create a thread and its orb token',
+        body: orEmpty(NewThread),
+        response: { 201: CreatedThread },
+      },
+    },
+    async (request, reply) =>
+      reply.status(201).send(await threads.create(callerOf(request, 'user', 'enrol'), request.body)),
+  );
+  app.get(
+    '/v1/threads',
+    {
+      config,
+      schema: {
+        summary: 'List threads',
+        querystring: z.object({ externalId: Line.optional() }),
+        response: { 200: ThreadList },
+      },
+    },
+    async (request) => ({ threads: await threads.list(ownerOf(request), request.query.externalId) }),
+  );
+  app.get(
+    '/v1/threads/:id',
+    { config, schema: { summary: 'Show a thread', params, response: { 200: Thread } } },
+    (request) => threads.get(ownerOf(request), request.params.id),
+  );
+  app.patch(
+    '/v1/threads/:id',
+    {
+      config,
+      schema: { summary: 'Change a thread, if the guard agrees', params, body: ThreadPatch, response: { 200: Thread } },
+    },
+    (request) => threads.update(ownerOf(request), request.params.id, request.body),
+  );
+  app.delete(
+    '/v1/threads/:id',
+    { config, schema: { summary: 'Delete a thread and revoke its orb token', params, response: NO_CONTENT } },
+    async (request, reply) => {
+      await threads.delete(ownerOf(request), request.params.id);
+      return reply.status(204).send();
+    },
+  );
+  app.post(
+    '/v1/threads/:id/reset',
+    { config, schema: { summary: 'Declare the orb fresh and replace its token', params, response: { 200: OrbToken } } },
+    (request) => threads.reset(ownerOf(request), request.params.id),
+  );
+  app.post(
+    '/v1/threads/:id/desktop-link',
+    { config, schema: { summary: "Make a short-lived link to a thread's Desktop", params, response: { 200: Link } } },
+    async (request) => {
+      const { secret, expiresAt } = await tokens.desktopLink(ownerOf(request), request.params.id);
+      const url = `${originFor(services, request)}/desktop/${request.params.id}#${secret}`;
+      return { url, expiresAt: new Date(expiresAt).toISOString() };
+    },
+  );
+}

@@ -1,0 +1,44 @@
+import type { AddressInfo } from 'node:net';
+import { buildApp } from './app.ts';
+import { originOf } from './config.ts';
+import { codeOf } from './failures.ts';
+import { HOUSEKEEPING_MS, keepHouse } from './housekeeping.ts';
+import type { Services } from './services.ts';
+
+/** Requests that are still running this long after a stop was asked for are cut off. */
+const SHUTDOWN_MS = 5000;
+/** Room for a whole fleet that reconnects at once. */
+const BACKLOG = 4096;
+
+export interface Listening {
+  origin: string;
+  close(): Promise<void>;
+}
+
+export async function listen(services: Services): Promise<Listening> {
+  const { config, store, report } = services;
+  const { host, port } = config;
+  await store.bus.join(store.engine, store.node);
+  // On a full disk the server must still start and serve what it has.
+  let housekeeping = keepHouse(services).catch(report);
+  await housekeeping;
+  const timer = setInterval(() => {
+    housekeeping = keepHouse(services).catch(report);
+  }, HOUSEKEEPING_MS);
+
+  const app = await buildApp(services);
+  const close = async () => {
+    clearInterval(timer);
+    setTimeout(() => app.server.closeAllConnections(), SHUTDOWN_MS).unref();
+    await Promise.all([app.close(), housekeeping]);
+  };
+  try {
+    await app.listen({ host, port, backlog: BACKLOG });
+  } catch (error) {
+    await close();
+    if (codeOf(error) === 'EADDRINUSE')
+      throw new Error(`Port ${port} is taken; stop what uses it, or set PORT to another.`);
+    throw new Error(`The server cannot listen on ${host} port ${port} (${codeOf(error)}); check HOST and PORT.`);
+  }
+  return { origin: originOf(config, (app.server.address() as AddressInfo).port), close };
+}

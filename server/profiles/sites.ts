@@ -1,0 +1,108 @@
+import { forgetSite, type OwnerChange, signOutSite } from '../../shared/merge/owner-changes.ts';
+import type { Item } from '../../shared/model/item.ts';
+import { NeverSync } from '../../shared/model/never-sync.ts';
+import { hostOfUrl, siteOfHost } from '../../shared/model/site.ts';
+import { ServiceError } from '../../shared/protocol/errors.ts';
+import type { LogEntry, SiteSummary } from '../../shared/protocol/profiles.ts';
+import type { ProfileRecord } from '../store/profiles.ts';
+import type { Store } from '../store/store.ts';
+import type { SiteHead, StoredSite } from '../sync/ports.ts';
+import type { Rooms } from '../sync/rooms.ts';
+import { inParts } from '../sync/snapshots.ts';
+import type { ProfileHooks } from './hooks.ts';
+
+/** People name a site by any of its hosts or addresses. */
+const siteNamed = (text: string) => siteOfHost(hostOfUrl(text) ?? text);
+
+/** A plain write: leaving a host out of the profile is no sign-out. */
+function removing(isUnwanted: (item: Item) => boolean): OwnerChange {
+  return (state) => {
+    const { epoch, before, operations } = forgetSite(state);
+    const unwanted = new Set([...state.items].filter(([, { item }]) => isUnwanted(item)).map(([key]) => key));
+    return { kind: 'write', epoch, before, operations: operations.filter(({ key }) => unwanted.has(key)) };
+  };
+}
+
+/** What an owner sees of a profile's sites, and does to them. */
+export class Sites {
+  /** Stands for the operator's never-sync list. */
+  readonly purgeMark: string;
+
+  constructor(
+    private readonly store: Store,
+    private readonly rooms: Rooms,
+    private readonly hooks: ProfileHooks[],
+  ) {
+    this.purgeMark = store.keyring.service.lookup([...store.neverSync].sort().join());
+  }
+
+  async list(profileId: string): Promise<SiteSummary[]> {
+    const now = Date.now();
+    return (await this.heads(profileId)).map(({ site, signedInUntil, count, updatedAt }) => ({
+      site,
+      signedIn: signedInUntil > now,
+      items: count,
+      updatedAt: new Date(updatedAt).toISOString(),
+    }));
+  }
+
+  async signedIn(profile: ProfileRecord): Promise<string[]> {
+    const now = Date.now();
+    return (await this.heads(profile.id)).filter((head) => head.signedInUntil > now).map(({ site }) => site);
+  }
+
+  /** Every site with its items, a few megabytes at a time. */
+  async *readAll(profileId: string): AsyncGenerator<StoredSite[]> {
+    const head = await this.store.sites.head(profileId, -1);
+    for (const sites of inParts(head?.sites ?? [])) yield await this.store.sites.read(profileId, sites);
+  }
+
+  async signOut(profileId: string, name: string): Promise<void> {
+    const site = siteNamed(name);
+    const head = await this.store.sites.head(profileId, -1);
+    if (!head?.sites.some((known) => known.site === site)) {
+      throw new ServiceError(
+        'not_found',
+        'The profile holds nothing of that site; see `amp-profile sites` for the names.',
+      );
+    }
+    await this.rooms.act(profileId, site, signOutSite);
+  }
+
+  async forget(profileId: string, name: string): Promise<void> {
+    const site = siteNamed(name);
+    await this.rooms.act(profileId, site, forgetSite, 'forgot');
+    for (const hook of this.hooks) await hook.forgot?.(profileId, site);
+  }
+
+  /** Removes what is stored of hosts that are excluded now (X3). */
+  async purge(profileId: string): Promise<void> {
+    const head = await this.store.sites.head(profileId, Number.MAX_SAFE_INTEGER);
+    if (!head) return;
+    const neverSync = new NeverSync(head.neverSync);
+    const isExcluded = (item: Item) => neverSync.excludes(item);
+    for await (const sites of this.readAll(profileId)) {
+      const affected = sites.filter(({ items }) => items.some(({ item }) => isExcluded(item)));
+      await Promise.all(affected.map(({ head }) => this.rooms.act(profileId, head.site, removing(isExcluded))));
+    }
+    for (const hook of this.hooks) await hook.excluded?.(profileId, neverSync);
+    await this.store.records.profiles.markPurged(profileId, this.purgeMark);
+  }
+
+  async log(ownerId: string, profileId: string): Promise<LogEntry[]> {
+    const { activity, threads } = this.store.records;
+    const titles = new Map<string | null, string | null>(
+      (await threads.where({ ownerId })).map(({ id, title }) => [id, title]),
+    );
+    return (await activity.read(profileId)).map((entry) => ({
+      ...entry,
+      at: new Date(entry.at).toISOString(),
+      threadTitle: titles.get(entry.threadId) ?? null,
+    }));
+  }
+
+  private async heads(profileId: string): Promise<SiteHead[]> {
+    const sites = (await this.store.sites.head(profileId, -1))?.sites ?? [];
+    return sites.filter(({ count }) => count > 0).sort((a, b) => (a.site < b.site ? -1 : 1));
+  }
+}

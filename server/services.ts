@@ -1,0 +1,41 @@
+import type { Logger } from 'pino';
+import { Tokens } from './auth/tokens.ts';
+import { Users } from './auth/users.ts';
+import type { Config } from './config.ts';
+import { randomName } from './crypto/ids.ts';
+import { createLog, explain } from './failures.ts';
+import type { ProfileHooks } from './profiles/hooks.ts';
+import { Profiles } from './profiles/profiles.ts';
+import { Sites } from './profiles/sites.ts';
+import { Suggestions } from './profiles/suggestions.ts';
+import { openStore } from './store/open.ts';
+import { Rooms } from './sync/rooms.ts';
+import { Orbs } from './threads/orbs.ts';
+import { Threads } from './threads/threads.ts';
+
+export type Services = Awaited<ReturnType<typeof openServices>>;
+
+/** The service's rules on an open store, for the server and the operator's commands alike. */
+export async function openServices(config: Config, log: Logger = createLog(config)) {
+  const report = (error: unknown) => explain(log, error);
+  const store = await openStore(config, report);
+  const rooms = new Rooms({ store: store.sites, now: Date.now, newId: randomName });
+  const hooks: ProfileHooks[] = [];
+  const sites = new Sites(store, rooms, hooks);
+  const profiles = new Profiles(store, sites, hooks);
+  return {
+    config,
+    log,
+    /** Logs a failure if it is the server's own, and gives what a caller may be told of it. */
+    report,
+    store,
+    rooms,
+    sites,
+    profiles,
+    suggestions: new Suggestions(store, profiles),
+    threads: new Threads(store),
+    orbs: new Orbs(store),
+    users: new Users(store, profiles),
+    tokens: new Tokens(store),
+  };
+}

@@ -1,0 +1,123 @@
+import { type ColumnDefinitionBuilder, type CreateTableBuilder, sql } from 'kysely';
+import type { Engine } from './engine.ts';
+import type { Queries } from './schema.ts';
+
+type Type = 'text' | 'bigint' | 'boolean' | 'bytes';
+/** `?` marks a column that may be null. `profiles`, `users` and `threads` hold that table's ID and go with its row. */
+type Column = `${Type | 'profiles' | 'users' | 'threads'}${'' | '?'}`;
+
+export interface SchemaEditor {
+  table(name: string, primaryKey: string[], columns: Record<string, Column>): Promise<void>;
+  index(table: string, columns: string[], options?: { unique: true }): Promise<void>;
+}
+
+/** The stored format's version is how many of these have run. Add one for each change; never edit a released one. */
+export const MIGRATIONS: ((schema: SchemaEditor) => Promise<void>)[] = [
+  async ({ table, index }) => {
+    await table('users', ['id'], {
+      id: 'text',
+      name: 'text',
+      lowerName: 'text',
+      profilesEnabled: 'boolean',
+      lastProfileId: 'text?',
+      createdAt: 'bigint',
+    });
+    await index('users', ['lowerName'], { unique: true });
+    await table('tokens', ['id'], {
+      id: 'text',
+      hash: 'text',
+      kind: 'text',
+      userId: 'text?',
+      threadId: 'text?',
+      generation: 'bigint?',
+      profileId: 'text?',
+      readOnly: 'boolean',
+      exposed: 'boolean',
+      label: 'text?',
+      revoked: 'boolean',
+      createdAt: 'bigint',
+      expiresAt: 'bigint?',
+    });
+    await index('tokens', ['hash'], { unique: true });
+    await index('tokens', ['userId', 'kind']);
+    await table('profiles', ['id'], {
+      id: 'text',
+      ownerId: 'users?',
+      name: 'text',
+      lowerName: 'text',
+      allowAgent: 'boolean',
+      allowMultiplayer: 'boolean',
+      sealedNeverSync: 'bytes?',
+      purgedFor: 'text',
+      seq: 'bigint',
+      createdAt: 'bigint',
+    });
+    await index('profiles', ['ownerId', 'lowerName'], { unique: true });
+    await table('threads', ['id'], {
+      id: 'text',
+      ownerId: 'users',
+      title: 'text?',
+      externalId: 'text?',
+      enrolTokenId: 'text?',
+      orbTokenId: 'text',
+      profileId: 'text?',
+      assignedId: 'text?',
+      appliedId: 'text?',
+      generation: 'bigint',
+      readOnly: 'boolean',
+      orbReadOnly: 'boolean',
+      multiplayer: 'boolean',
+      exposure: 'text',
+      archived: 'boolean',
+      mayHold: 'text',
+      revision: 'bigint',
+      createdAt: 'bigint',
+    });
+    await index('threads', ['ownerId', 'externalId']);
+    await index('threads', ['enrolTokenId', 'exposure']);
+    await table('suggestions', ['id'], {
+      id: 'text',
+      threadId: 'threads',
+      ownerId: 'users',
+      name: 'text',
+      state: 'text',
+      createdAt: 'bigint',
+    });
+    await index('suggestions', ['threadId']);
+    await index('suggestions', ['ownerId', 'state']);
+    await table('presence', ['threadId', 'node'], { threadId: 'text', node: 'text', readyGeneration: 'bigint?' });
+
+    const sealed = { profileId: 'profiles', sealed: 'bytes' } as const;
+    await table('sites', ['profileId', 'siteHash'], { siteHash: 'text', seq: 'bigint', ...sealed });
+    await table('items', ['profileId', 'siteHash', 'keyHash'], { siteHash: 'text', keyHash: 'text', ...sealed });
+    await table('receipts', ['profileId', 'threadId', 'siteHash'], { threadId: 'text', siteHash: 'text', ...sealed });
+    await table('activity', ['profileId', 'id'], { id: 'text', ...sealed });
+  },
+];
+
+export function schemaEditor(db: Queries, kind: Engine['kind']): SchemaEditor {
+  // Byte order on both, so that sorting agrees and PostgreSQL's indexes do not depend on a locale.
+  const text = kind === 'sqlite' ? sql`text` : sql`text collate "C"`;
+  const types = { text, bigint: sql`bigint`, boolean: sql`boolean`, bytes: kind === 'sqlite' ? sql`blob` : sql`bytea` };
+  return {
+    async table(name, primaryKey, columns) {
+      let table: CreateTableBuilder<string, string> = db.schema.createTable(name);
+      for (const [column, spelling] of Object.entries(columns)) {
+        const type = spelling.replace('?', '');
+        const refine = (definition: ColumnDefinitionBuilder) => {
+          const linked = type in types ? definition : definition.references(`${type}.id`).onDelete('cascade');
+          return type === spelling ? linked.notNull() : linked;
+        };
+        table = table.addColumn(column, types[type as Type] ?? text, refine);
+      }
+      await table.addPrimaryKeyConstraint(`${name}_key`, primaryKey).execute();
+    },
+    async index(table, columns, options) {
+      const index = db.schema
+        .createIndex([table, ...columns].join('_'))
+        .on(table)
+        .columns(columns);
+      await (options?.unique ? index.unique() : index).execute();
+    },
+  };
+}

@@ -1,0 +1,99 @@
+import type { Kysely } from 'kysely';
+import type { TokenKind } from '../../shared/protocol/token-kinds.ts';
+
+// Times are Unix milliseconds. `sealed` columns are encrypted under the profile's key, and `…Hash` ones keyed by it.
+
+export interface UserRow {
+  id: string;
+  name: string;
+  lowerName: string;
+  profilesEnabled: boolean;
+  lastProfileId: string | null;
+  createdAt: number;
+}
+
+/** A revoked orb token keeps its row for good: only a token known to be revoked makes an orb wipe itself (X4). */
+export interface TokenRow {
+  id: string;
+  hash: string;
+  kind: TokenKind;
+  userId: string | null;
+  threadId: string | null;
+  /** The one generation of its thread for which a desktop link works. */
+  generation: number | null;
+  /** The one profile that an enrol token reaches. */
+  profileId: string | null;
+  readOnly: boolean;
+  /** A thread that this enrol token made was shared and then deleted, so it can never be reset (G5). */
+  exposed: boolean;
+  label: string | null;
+  revoked: boolean;
+  createdAt: number;
+  expiresAt: number | null;
+}
+
+export interface ProfileRow {
+  id: string;
+  /** Null while a fork is being filled. */
+  ownerId: string | null;
+  name: string;
+  lowerName: string;
+  allowAgent: boolean;
+  allowMultiplayer: boolean;
+  sealedNeverSync: Buffer | null;
+  /** The operator's never-sync list for which stored data was last purged; empty when the owner's list has grown. */
+  purgedFor: string;
+  seq: number;
+  createdAt: number;
+}
+
+export interface ThreadRow {
+  id: string;
+  ownerId: string;
+  title: string | null;
+  externalId: string | null;
+  enrolTokenId: string | null;
+  orbTokenId: string;
+  profileId: string | null;
+  assignedId: string | null;
+  appliedId: string | null;
+  generation: number;
+  readOnly: boolean;
+  orbReadOnly: boolean;
+  multiplayer: boolean;
+  exposure: 'none' | 'shared' | 'inherited';
+  archived: boolean;
+  /** JSON. */
+  mayHold: string;
+  revision: number;
+  createdAt: number;
+}
+
+export interface SuggestionRow {
+  id: string;
+  threadId: string;
+  ownerId: string;
+  name: string;
+  state: 'pending' | 'approved' | 'declined';
+  createdAt: number;
+}
+
+export interface Tables {
+  users: UserRow;
+  tokens: TokenRow;
+  profiles: ProfileRow;
+  threads: ThreadRow;
+  suggestions: SuggestionRow;
+  presence: { threadId: string; node: string; readyGeneration: number | null };
+  sites: { profileId: string; siteHash: string; seq: number; sealed: Buffer };
+  items: { profileId: string; siteHash: string; keyHash: string; sealed: Buffer };
+  receipts: { profileId: string; threadId: string; siteHash: string; sealed: Buffer };
+  activity: { profileId: string; id: string; sealed: Buffer };
+}
+
+export interface KeyTables {
+  keys: { id: string; wrapped: Buffer; createdAt: number };
+}
+
+/** The database, or a transaction on it. */
+export type Queries = Kysely<Tables>;

@@ -1,0 +1,85 @@
+import { sql } from 'kysely';
+import { ServiceError } from '../../shared/protocol/errors.ts';
+import { randomName } from '../crypto/ids.ts';
+import type { Activity } from '../sync/ports.ts';
+import { activityRow, appendActivity, readActivity } from './activity.ts';
+import { Bus } from './bus.ts';
+import type { Engine } from './engine.ts';
+import type { Keyring } from './keyring.ts';
+import { Presence } from './presence.ts';
+import { ProfileTable } from './profiles.ts';
+import type { Queries, UserRow } from './schema.ts';
+import { SqlSiteStore } from './sites.ts';
+import { SuggestionTable } from './suggestions.ts';
+import { ThreadTable } from './threads.ts';
+import { TokenTable } from './tokens.ts';
+import { UserTable } from './users.ts';
+
+function tablesOn(db: Queries, keyring: Keyring) {
+  return {
+    users: new UserTable(db),
+    tokens: new TokenTable(db),
+    profiles: new ProfileTable(db, keyring),
+    threads: new ThreadTable(db),
+    suggestions: new SuggestionTable(db),
+    activity: {
+      read: async (profileId: string) => readActivity(db, await keyring.of(profileId), profileId),
+      append: async (profileId: string, entry: Activity) =>
+        appendActivity(db, [activityRow(await keyring.of(profileId), profileId, entry)]),
+    },
+  };
+}
+
+export type Records = ReturnType<typeof tablesOn>;
+export type OwnerRecords = Records & { user: UserRow };
+
+export class Store {
+  readonly node = randomName();
+  readonly bus: Bus;
+  readonly sites: SqlSiteStore;
+  readonly presence: Presence;
+  /** Outside any transaction. */
+  readonly records: Records;
+
+  constructor(
+    readonly engine: Engine,
+    readonly keyring: Keyring,
+    /** The operator's hosts (X3). */
+    readonly neverSync: readonly string[],
+    onError: (error: unknown) => void,
+  ) {
+    this.bus = new Bus(keyring.service, onError);
+    this.sites = new SqlSiteStore(engine, keyring, this.bus, neverSync);
+    this.presence = new Presence(engine, this.bus, this.node);
+    this.records = tablesOn(engine.db, keyring);
+    this.bus.on('erased', ({ profileId }) => keyring.dropFromMemory(profileId));
+  }
+
+  /**
+   * Everything that changes one user's profiles, threads or tokens runs here, one at a time across all nodes, so a
+   * check cannot be overtaken before its write (G4). This node's sockets have followed by the time it resolves.
+   */
+  async asOwner<T>(userId: string, work: (records: OwnerRecords) => Promise<T>): Promise<T> {
+    const [result, threadIds] = await this.engine.db.transaction().execute(async (db) => {
+      const user = await this.engine
+        .locking(db.selectFrom('users').selectAll().where('id', '=', userId))
+        .executeTakeFirst();
+      if (!user)
+        throw new ServiceError('unauthorized', 'This user has been removed; ask the operator for a new account.');
+      const records = { ...tablesOn(db, this.keyring), user };
+      return [await work(records), records.threads.written] as const;
+    });
+    await this.bus.publish('owner', { userId, threadIds: [...threadIds] });
+    return result;
+  }
+
+  async ping(): Promise<void> {
+    await sql`select 1`.execute(this.engine.db);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.sites.idle(), this.presence.idle()]);
+    await this.bus.close();
+    await this.engine.close();
+  }
+}

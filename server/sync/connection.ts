@@ -1,0 +1,157 @@
+import type { Change, Receipt } from '../../shared/merge/change.ts';
+import { ServiceError } from '../../shared/protocol/errors.ts';
+import { type OrbMessage, PROTOCOL_VERSION, type ServerMessage } from '../../shared/protocol/sync.ts';
+import { badMessage, parseOrbMessage } from './messages.ts';
+import type { OrbThread, Standing, Transport } from './ports.ts';
+import { ProfileGone } from './profile-cache.ts';
+import type { Rooms } from './rooms.ts';
+import { encode } from './snapshots.ts';
+import { Subscription } from './subscription.ts';
+
+/** Turns a failure into what the orb is told. */
+export type Explain = (error: unknown) => ServiceError;
+
+const onlyServiceErrors: Explain = (error) => {
+  if (error instanceof ServiceError) return error;
+  throw error;
+};
+
+/** One orb's socket: what it may ask for, and in which order. */
+export class OrbConnection {
+  standing?: Standing;
+  private readonly id: string;
+  private greeted = false;
+  private ended = false;
+  private subscription?: Subscription;
+  /** Every profile that this socket was ever allowed. A late message for one of them is a race, not a fault. */
+  private readonly known = new Set<string>();
+  private lastTurn: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly rooms: Rooms,
+    private readonly thread: OrbThread,
+    private readonly transport: Transport,
+    private readonly explain = onlyServiceErrors,
+  ) {
+    this.id = rooms.around.newId().slice(-8);
+  }
+
+  /** Messages take effect in order, but a change does not hold up the next. Resolves when this one is dealt with. */
+  receive(text: string): Promise<void> {
+    return new Promise((finished) => {
+      this.lastTurn = this.lastTurn
+        .then(async () => {
+          if (this.ended) return finished();
+          const message = parseOrbMessage(text);
+          if (this.greeted === (message.type === 'hello')) throw badMessage('a message out of turn');
+          if (message.type === 'change') return this.change(message.profileId, message.change, finished);
+          await this.handle(message);
+          finished();
+        })
+        .catch((error) => {
+          finished();
+          this.fail(error);
+        });
+    });
+  }
+
+  /** The thread may have changed. */
+  async refresh(): Promise<void> {
+    if (this.ended) return;
+    await this.thread.standing().then(
+      (standing) => this.adopt(standing),
+      (error) => this.fail(error),
+    );
+  }
+
+  /** The socket has closed. */
+  closed(): void {
+    this.ended = true;
+    this.subscription?.end();
+  }
+
+  fail(error: unknown): void {
+    // The assignment that follows a deletion tells the orb.
+    if (this.ended || error instanceof ProfileGone) return;
+    const { code, message } = this.explain(error);
+    this.send({ type: 'error', code, message });
+    this.closed();
+    this.transport.close();
+  }
+
+  send(message: ServerMessage): void {
+    if (!this.ended) this.transport.send(encode(message));
+  }
+
+  private async handle(message: Exclude<OrbMessage, { type: 'change' }>): Promise<void> {
+    if (message.type === 'hello') {
+      if (message.protocol !== PROTOCOL_VERSION) {
+        const versions = `The orb speaks protocol ${message.protocol} and the server ${PROTOCOL_VERSION}`;
+        throw new ServiceError('protocol_mismatch', `${versions}; upgrade the older of the two.`);
+      }
+      this.greeted = true;
+      this.adopt(await this.thread.standing());
+    } else if (message.type === 'state') {
+      await this.thread.report(message);
+    } else {
+      await this.hold(message.profileId);
+      if (this.ended || !this.isAssigned(message.profileId)) return;
+      this.subscription?.end();
+      this.subscription = new Subscription(message.profileId, this.transport, (error) => this.fail(error));
+      await this.rooms.of(message.profileId).subscribe(this.subscription, message.have);
+    }
+  }
+
+  private isAssigned(profileId: string): boolean {
+    return this.standing?.assignment.profile?.id === profileId;
+  }
+
+  private async hold(profileId: string): Promise<void> {
+    if (this.isAssigned(profileId) && !this.standing?.holding) this.adopt(await this.thread.hold(profileId));
+  }
+
+  private adopt(standing: Standing): void {
+    const previous = this.standing;
+    if (!this.greeted || (previous && standing.revision < previous.revision)) return;
+    this.standing = standing;
+    const { assignment } = standing;
+    for (const id of assignment.handIn) this.known.add(id);
+    if (assignment.profile) this.known.add(assignment.profile.id);
+    if (this.subscription && !this.isAssigned(this.subscription.profileId)) this.subscription.end();
+    // The thread went away and back between two looks, and a clone vouched for an empty disk meanwhile (G2).
+    if (this.subscription?.isActive && !standing.holding) {
+      this.fail(
+        new ServiceError('unavailable', "The thread's profile changed; the orb catches up when it connects again."),
+      );
+    }
+    if (JSON.stringify(assignment) !== JSON.stringify(previous?.assignment)) {
+      this.send({ type: 'assignment', assignment });
+    }
+  }
+
+  private async change(profileId: string, change: Change, finished: () => void): Promise<void> {
+    if ((this.standing?.handInEnds ?? Number.POSITIVE_INFINITY) <= this.rooms.around.now()) await this.refresh();
+    await this.hold(profileId);
+    const assignment = this.standing?.assignment;
+    if (!assignment || !this.known.has(profileId)) {
+      throw new ServiceError('forbidden', "That profile is not this thread's; choose it for the thread first.");
+    }
+    const isAssigned = this.isAssigned(profileId);
+    if (this.ended || !(isAssigned || assignment.handIn.includes(profileId))) return finished();
+
+    const { site, id } = change;
+    const done = (receipt: Receipt) => {
+      this.send({ type: 'ack', profileId, site, id, receipt });
+      finished();
+    };
+    if (isAssigned && assignment.readOnly) {
+      return done({ epoch: change.epoch, refused: change.operations.map(({ key }) => key), tooLarge: [] });
+    }
+    const failed = (error: unknown) => {
+      finished();
+      this.fail(error);
+    };
+    const proposal = { site, threadId: assignment.threadId, connection: this.id, change };
+    this.rooms.of(profileId).submit({ proposal, done, failed });
+  }
+}

@@ -1,0 +1,123 @@
+import type { Change, Receipt } from '../../shared/merge/change.ts';
+import { merge, type Plan } from '../../shared/merge/merge.ts';
+import type { Delta, Held, SiteState } from '../../shared/merge/site-state.ts';
+import { expiryOf, keyOf } from '../../shared/model/item.ts';
+import { MAX_PROFILE_SIZE, MAX_SITES } from '../../shared/model/limits.ts';
+import type { ActivityKind } from '../../shared/protocol/profiles.ts';
+import type { Update } from '../../shared/protocol/sync.ts';
+import type { Activity, Commit, SiteHead, Surroundings } from './ports.ts';
+import type { OpenSite, ProfileCache } from './profile-cache.ts';
+import { withReceipt } from './receipts.ts';
+
+/** An orb's change, or the owner's, which is made on the site's current state and may have its own name in the log. */
+export type Proposal =
+  | { site: string; threadId: string; connection: string; change: Change }
+  | {
+      site: string;
+      threadId?: undefined;
+      make(state: SiteState): Omit<Change, 'id' | 'site'>;
+      loggedAs?: ActivityKind;
+    };
+
+export interface Outcome {
+  receipt: Receipt;
+  update?: Update;
+}
+
+const FOREVER = Number.MAX_SAFE_INTEGER;
+
+/** Merges changes into one commit. It alters the open sites as it goes, so they must be dropped if that fails. */
+export class Draft {
+  private readonly sites = new Map<string, { head: SiteHead; items: Map<string, Held | null> }>();
+  private readonly receipts = new Map<string, Commit['receipts'][number]>();
+  private readonly activity: Activity[] = [];
+  private notable = false;
+  private growth = 0;
+  private newSites = 0;
+
+  constructor(
+    private readonly cache: ProfileCache,
+    private readonly around: Surroundings,
+  ) {}
+
+  add(proposal: Proposal, { state, receipts }: OpenSite): Outcome {
+    const { site } = proposal;
+    if (proposal.threadId === undefined) {
+      return this.merge({ id: 'owner', site, ...proposal.make(state) }, state, null, proposal.loggedAs);
+    }
+    const { threadId, connection, change } = proposal;
+    const earlier = receipts.get(threadId) ?? [];
+    const known = earlier.find(([id]) => id === change.id);
+    if (known) return { receipt: known[2] };
+
+    const outcome = this.merge(change, state, threadId);
+    const kept = withReceipt(earlier, [change.id, connection, outcome.receipt]);
+    receipts.set(threadId, kept);
+    this.receipts.set(`${threadId} ${site}`, { site, threadId, kept });
+    return outcome;
+  }
+
+  finish(): Commit {
+    const sites = [...this.sites.values()].map(({ head, items }) => {
+      const written: Commit['sites'][number] = { head, put: [], remove: [] };
+      for (const [key, held] of items) held ? written.put.push(held) : written.remove.push(key);
+      return written;
+    });
+    const { profileId, seq } = this.cache;
+    const notable = this.notable || this.activity.length > 0;
+    return { profileId, seq, sites, receipts: [...this.receipts.values()], activity: this.activity, notable };
+  }
+
+  private headOf(site: string): SiteHead | undefined {
+    return this.sites.get(site)?.head ?? this.cache.heads.get(site);
+  }
+
+  private merge(change: Change, state: SiteState, threadId: string | null, loggedAs?: ActivityKind): Outcome {
+    const { site } = change;
+    const { neverSync, heads, size } = this.cache;
+    if (!this.headOf(site)) {
+      const untouched = { epoch: change.epoch, refused: [], tooLarge: [] };
+      if (neverSync.excludesHost(site)) return { receipt: untouched };
+      if (heads.size + this.newSites >= MAX_SITES) {
+        return { receipt: { ...untouched, tooLarge: change.operations.map(({ key }) => key) } };
+      }
+    }
+    const now = this.around.now();
+    const operations = change.operations.filter(({ item }) => !item || !neverSync.excludes(item));
+    const wasSignedIn = state.isSignedIn(now);
+    const plan = merge(state, { ...change, operations }, now, MAX_PROFILE_SIZE - size - this.growth);
+    const update = plan.delta ? this.apply(site, state, plan.delta, now) : undefined;
+    const kind = loggedAs ?? activityOf(change, plan, wasSignedIn, state.isSignedIn(now));
+    if (kind) this.activity.push({ at: now, kind, site, threadId });
+    return { receipt: plan.receipt, update };
+  }
+
+  private apply(site: string, state: SiteState, delta: Delta, now: number): Update {
+    const old = this.headOf(site);
+    const { epoch, size, items } = state.apply(delta);
+    const version = this.around.newId();
+    const head = { site, version, epoch, size, count: items.size, signedInUntil: signedInUntil(state), updatedAt: now };
+    this.growth += size - (old?.size ?? 0);
+    if (!old) this.newSites++;
+    this.notable ||= !old?.count !== !head.count || (old?.signedInUntil ?? 0) > now !== head.signedInUntil > now;
+
+    const written = this.sites.get(site)?.items ?? new Map<string, Held | null>();
+    for (const key of delta.remove) written.set(key, null);
+    for (const held of delta.put) written.set(keyOf(held.item), held);
+    this.sites.set(site, { head, items: written });
+    return { site, version, ...delta };
+  }
+}
+
+function activityOf(change: Change, plan: Plan, wasSignedIn: boolean, isSignedIn: boolean): ActivityKind | undefined {
+  if (plan.receipt.refused.length > 0) return 'lost-conflict';
+  // A site that drops a visitor's cookie signs out by the merge's rules, but not in a person's words.
+  if (plan.signedOut) return change.action === 'logout' || (wasSignedIn && !isSignedIn) ? 'signed-out' : undefined;
+  return plan.delta && isSignedIn && (change.action === 'login' || !wasSignedIn) ? 'signed-in' : undefined;
+}
+
+/** Only a credential's expiry can end a sign-in without a change. */
+function signedInUntil(state: SiteState): number {
+  const ends = [...state.credentials.values()].map(({ item }) => Math.min((expiryOf(item) ?? FOREVER) * 1000, FOREVER));
+  return ends.sort((a, b) => b - a).find((end) => state.isSignedIn(end - 1)) ?? 0;
+}

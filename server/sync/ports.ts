@@ -1,0 +1,101 @@
+import type { Receipt } from '../../shared/merge/change.ts';
+import type { Held } from '../../shared/merge/site-state.ts';
+import type { ActivityKind } from '../../shared/protocol/profiles.ts';
+import type { Assignment, OrbMessage } from '../../shared/protocol/sync.ts';
+
+// All that server/sync needs from outside. It has no timers or I/O of its own, so that a simulation can run it.
+
+/** What is known of a site without reading its items. */
+export interface SiteHead {
+  site: string;
+  version: string;
+  epoch: number;
+  size: number;
+  count: number;
+  /** The site counts as signed in before this time. */
+  signedInUntil: number;
+  updatedAt: number;
+}
+
+export interface ProfileHead {
+  /** How many commits the profile has had. */
+  seq: number;
+  /** The operator's and the owner's hosts. Changing them counts as a commit. */
+  neverSync: string[];
+  sites: SiteHead[];
+}
+
+export interface StoredSite {
+  head: SiteHead;
+  items: Held[];
+}
+
+/** `connection` tells clones of one orb apart. */
+export type KeptReceipt = [changeId: string, connection: string, receipt: Receipt];
+
+export interface Activity {
+  at: number;
+  kind: ActivityKind;
+  site: string | null;
+  threadId: string | null;
+}
+
+export interface Commit {
+  profileId: string;
+  /** The `seq` that it was merged on. The profile's becomes one more. */
+  seq: number;
+  /** Each site once, and each key once within it. */
+  sites: { head: SiteHead; put: Held[]; remove: string[] }[];
+  /** Each replaces the list of its site and thread. */
+  receipts: { site: string; threadId: string; kept: KeptReceipt[] }[];
+  activity: Activity[];
+  /** The owner's pages would show something else now. */
+  notable: boolean;
+}
+
+export interface SiteStore {
+  /** With the sites that were written after commit `since`. Undefined once the profile is deleted. */
+  head(profileId: string, since: number): Promise<ProfileHead | undefined>;
+  /** Those of the sites that exist, each as of one moment. */
+  read(profileId: string, sites: string[]): Promise<StoredSite[]>;
+  receipts(profileId: string, site: string, threadId: string): Promise<KeptReceipt[]>;
+  /** Resolves once all of it is on disk; or with false and nothing written, if the profile is not at `seq`. */
+  commit(commit: Commit): Promise<boolean>;
+}
+
+export interface Surroundings {
+  store: SiteStore;
+  now(): number;
+  /** Short, random and never repeated. */
+  newId(): string;
+}
+
+export interface Transport {
+  send(text: string): void;
+  /** Bytes that the peer has not taken yet. */
+  readonly buffered: number;
+  /** Resolves when the peer has taken what was sent, or is gone. */
+  drained(): Promise<void>;
+  close(): void;
+}
+
+/** Where an orb stands with its thread. */
+export interface Standing {
+  /** Rises with every change to the thread, so that a late answer cannot replace a newer one. */
+  revision: number;
+  assignment: Assignment;
+  /** It is on record that the orb may hold the assigned profile (G2). */
+  holding: boolean;
+  /** When the first of `assignment.handIn` runs out. */
+  handInEnds?: number;
+}
+
+export type OrbState = Omit<Extract<OrbMessage, { type: 'state' }>, 'type'>;
+
+/** One orb's thread. Every call rejects with a ServiceError once its token is revoked. */
+export interface OrbThread {
+  standing(): Promise<Standing>;
+  /** Puts on record that the orb may hold this profile, if it is still the assigned one. */
+  hold(profileId: string): Promise<Standing>;
+  report(state: OrbState): Promise<void>;
+}

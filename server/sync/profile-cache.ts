@@ -1,0 +1,77 @@
+import { SiteState } from '../../shared/merge/site-state.ts';
+import { profileDigest } from '../../shared/model/fingerprint.ts';
+import { NeverSync } from '../../shared/model/never-sync.ts';
+import { ServiceError } from '../../shared/protocol/errors.ts';
+import type { KeptReceipt, SiteHead, SiteStore } from './ports.ts';
+
+export interface OpenSite {
+  state: SiteState;
+  /** By thread. */
+  receipts: Map<string, KeptReceipt[]>;
+}
+
+export class ProfileGone extends ServiceError {
+  constructor() {
+    super('not_found', 'That profile has been deleted; choose another.');
+  }
+}
+
+/** What this node knows of a profile as of commit `seq`: every site's head, and the items of sites in use. */
+export class ProfileCache {
+  seq = -1;
+  size = 0;
+  neverSync = new NeverSync();
+  readonly heads = new Map<string, SiteHead>();
+  readonly open = new Map<string, OpenSite>();
+  private knownDigest?: string;
+
+  constructor(
+    readonly profileId: string,
+    private readonly store: SiteStore,
+  ) {}
+
+  get digest(): string {
+    this.knownDigest ??= profileDigest([...this.heads.values()].map(({ site, version }) => [site, version]));
+    return this.knownDigest;
+  }
+
+  get openSize(): number {
+    return [...this.open.values()].reduce((sum, { state, receipts }) => sum + state.size + 1000 * receipts.size, 0);
+  }
+
+  /** Takes in what other nodes have committed. `announce` comes first, so that it is repeated if it fails. */
+  async catchUp(announce: (changed: SiteHead[]) => Promise<void>): Promise<void> {
+    const head = await this.store.head(this.profileId, this.seq);
+    if (!head) throw new ProfileGone();
+    if (head.seq === this.seq) return;
+    await announce(head.sites);
+    this.neverSync = new NeverSync(head.neverSync);
+    for (const { site } of head.sites) this.open.delete(site);
+    for (const { receipts } of this.open.values()) receipts.clear();
+    this.advance(head.seq, head.sites);
+  }
+
+  advance(seq: number, heads: SiteHead[]): void {
+    this.seq = seq;
+    for (const head of heads) {
+      this.size += head.size - (this.heads.get(head.site)?.size ?? 0);
+      this.heads.set(head.site, head);
+      this.knownDigest = undefined;
+    }
+  }
+
+  /** It may read something newer than `seq`; a commit that rests on that fails and is merged again. */
+  async load(site: string, threadId: string | undefined): Promise<OpenSite> {
+    let open = this.open.get(site);
+    if (!open) {
+      const [stored] = this.heads.has(site) ? await this.store.read(this.profileId, [site]) : [];
+      const state = new SiteState().apply({ epoch: stored?.head.epoch ?? 0, put: stored?.items ?? [], remove: [] });
+      open = { state, receipts: new Map() };
+      this.open.set(site, open);
+    }
+    if (threadId && !open.receipts.has(threadId)) {
+      open.receipts.set(threadId, await this.store.receipts(this.profileId, site, threadId));
+    }
+    return open;
+  }
+}

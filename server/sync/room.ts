@@ -1,0 +1,167 @@
+import type { Receipt } from '../../shared/merge/change.ts';
+import { Draft, type Outcome, type Proposal } from './draft.ts';
+import type { SiteHead, StoredSite, Surroundings } from './ports.ts';
+import { ProfileCache, ProfileGone } from './profile-cache.ts';
+import { encode, inParts, sitesMessages } from './snapshots.ts';
+import type { Subscription } from './subscription.ts';
+
+export interface Submission {
+  proposal: Proposal;
+  /** Called right after its update has gone out, and before the next one. */
+  done(receipt: Receipt): void;
+  failed(error: unknown): void;
+}
+
+const NO_STATE = { version: '', epoch: 0, size: 0, count: 0, signedInUntil: 0, updatedAt: 0 };
+
+/** A profile on this node. Its work runs one step at a time, so nobody sees a change before it is on disk. */
+export class Room {
+  readonly cache: ProfileCache;
+  private readonly subscribers = new Set<Subscription>();
+  private waiting: Submission[] = [];
+  private lastStep: Promise<unknown> = Promise.resolve();
+  private users = 0;
+
+  constructor(
+    private readonly profileId: string,
+    private readonly around: Surroundings,
+    private readonly onIdle: () => void,
+  ) {
+    this.cache = new ProfileCache(profileId, around.store);
+  }
+
+  /** Whatever arrives while a commit is under way shares the next one. */
+  submit(submission: Submission): void {
+    if (this.waiting.push(submission) === 1) void this.step(() => this.commitWaiting());
+  }
+
+  /** Resolves once the orb has been told `synced` or `outdated`. */
+  async subscribe(subscription: Subscription, have: string | [string, string][]): Promise<void> {
+    await this.using(async () => {
+      await this.step(() => this.catchUp());
+      if (typeof have === 'string') {
+        return this.step(async () => {
+          if (have === this.cache.digest) this.admit(subscription);
+          else subscription.send([encode({ type: 'outdated', profileId: this.profileId })]);
+        });
+      }
+      // All but the last part go at the orb's pace while the room carries on. Then comes what still differs.
+      const versions = new Map(have);
+      for (const sites of [...inParts(this.differing(versions))].slice(0, -1)) {
+        await this.sendSites(subscription, sites, versions);
+        await subscription.drained();
+      }
+      await this.step(async () => {
+        for (const sites of inParts(this.differing(versions))) await this.sendSites(subscription, sites, versions);
+        this.admit(subscription);
+      });
+    });
+  }
+
+  /** Another node may have committed. */
+  refresh(): Promise<void> {
+    return this.step(() => this.catchUp()).catch((error) => {
+      for (const subscription of this.subscribers) {
+        error instanceof ProfileGone ? subscription.end() : subscription.fail(error);
+      }
+    });
+  }
+
+  dropOpenSites(): Promise<void> {
+    return this.step(async () => this.cache.open.clear());
+  }
+
+  private step<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.lastStep.then(work);
+    this.lastStep = result.catch(() => {});
+    return this.using(() => result);
+  }
+
+  private using<T>(work: () => Promise<T>): Promise<T> {
+    this.users++;
+    return work().finally(() => {
+      this.users--;
+      this.closeIfIdle();
+    });
+  }
+
+  private closeIfIdle(): void {
+    if (this.users === 0 && this.subscribers.size === 0) this.onIdle();
+  }
+
+  private admit(subscription: Subscription): void {
+    if (!subscription.isActive) return;
+    this.subscribers.add(subscription);
+    subscription.whenEnded(() => this.subscribers.delete(subscription) && this.closeIfIdle());
+    subscription.send([encode({ type: 'synced', profileId: this.profileId })]);
+  }
+
+  private *differing(versions: Map<string, string>): Generator<SiteHead> {
+    const { heads } = this.cache;
+    for (const head of heads.values()) if (versions.get(head.site) !== head.version) yield head;
+    for (const [site, version] of versions) if (version !== '' && !heads.has(site)) yield { site, ...NO_STATE };
+  }
+
+  private async sendSites(subscription: Subscription, sites: string[], versions: Map<string, string>): Promise<void> {
+    if (!subscription.isActive) return;
+    const stored = new Map<string, StoredSite>(sites.map((site) => [site, { head: { site, ...NO_STATE }, items: [] }]));
+    for (const found of await this.around.store.read(this.profileId, sites)) stored.set(found.head.site, found);
+    for (const [site, { head }] of stored) versions.set(site, head.version);
+    subscription.sendRequested(sitesMessages(this.profileId, [...stored.values()]));
+  }
+
+  private catchUp(): Promise<void> {
+    return this.cache.catchUp(async (changed) => {
+      if (this.subscribers.size === 0) return;
+      for (const sites of inParts(changed)) {
+        this.broadcast([...sitesMessages(this.profileId, await this.around.store.read(this.profileId, sites))]);
+      }
+    });
+  }
+
+  private broadcast(messages: string[]): void {
+    for (const subscription of this.subscribers) subscription.send(messages);
+  }
+
+  private async commitWaiting(): Promise<void> {
+    const batch = this.waiting;
+    this.waiting = [];
+    try {
+      if (this.cache.seq < 0) await this.catchUp();
+      while (!(await this.tryCommit(batch))) await this.catchUp();
+    } catch (error) {
+      for (const submission of batch) submission.failed(error);
+    }
+  }
+
+  /** False when another node came first. */
+  private async tryCommit(batch: Submission[]): Promise<boolean> {
+    const draft = new Draft(this.cache, this.around);
+    const answers: (() => void)[] = [];
+    let committed = false;
+    try {
+      for (const { proposal, done, failed } of batch) {
+        // A site that cannot be read fails its own changes only.
+        const open = await this.cache.load(proposal.site, proposal.threadId).catch((error: unknown) => ({ error }));
+        if ('error' in open) answers.push(() => failed(open.error));
+        else answers.push(this.answer(draft.add(proposal, open), done));
+      }
+      const commit = draft.finish();
+      committed = await this.around.store.commit(commit);
+      if (!committed) return false;
+      const heads = commit.sites.map(({ head }) => head);
+      this.cache.advance(commit.seq + 1, heads);
+    } finally {
+      if (!committed) for (const { proposal } of batch) this.cache.open.delete(proposal.site);
+    }
+    for (const answer of answers) answer();
+    return true;
+  }
+
+  private answer({ update, receipt }: Outcome, done: Submission['done']): () => void {
+    return () => {
+      if (update) this.broadcast([encode({ type: 'update', profileId: this.profileId, update })]);
+      done(receipt);
+    };
+  }
+}

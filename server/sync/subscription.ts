@@ -1,0 +1,56 @@
+import { ServiceError } from '../../shared/protocol/errors.ts';
+import type { Transport } from './ports.ts';
+
+/** How far an orb may fall behind before it is dropped (D5). It catches up when it connects again. */
+export const MAX_BACKLOG_BYTES = 16 * 2 ** 20;
+
+/** One orb's feed of one profile. Once it has ended, nothing more of the profile gets through (X1). */
+export class Subscription {
+  private ended = false;
+  private onEnd?: () => void;
+  /** A snapshot that is still on its way is no sign of a slow reader. */
+  private allowance = 0;
+
+  constructor(
+    readonly profileId: string,
+    private readonly transport: Transport,
+    private readonly drop: (error: unknown) => void,
+  ) {}
+
+  get isActive(): boolean {
+    return !this.ended;
+  }
+
+  send(messages: readonly string[]): void {
+    if (this.ended) return;
+    const { buffered } = this.transport;
+    this.allowance = Math.min(this.allowance, buffered);
+    if (buffered > MAX_BACKLOG_BYTES + this.allowance) {
+      this.drop(new ServiceError('unavailable', 'This orb reads too slowly; it catches up when it connects again.'));
+    } else for (const text of messages) this.transport.send(text);
+  }
+
+  /** For the first catch-up, which paces itself with `drained`. */
+  sendRequested(messages: Iterable<string>): void {
+    if (this.ended) return;
+    for (const text of messages) this.transport.send(text);
+    this.allowance = this.transport.buffered;
+  }
+
+  drained(): Promise<void> {
+    return this.transport.drained();
+  }
+
+  whenEnded(action: () => void): void {
+    this.onEnd = action;
+  }
+
+  end(): void {
+    this.ended = true;
+    this.onEnd?.();
+  }
+
+  fail(error: unknown): void {
+    if (!this.ended) this.drop(error);
+  }
+}

@@ -1,0 +1,122 @@
+import { ServiceError } from '../../shared/protocol/errors.ts';
+
+// The multiplayer guard: every step that a thread's profile can take, as pure functions. It keeps one promise: a
+// thread that a guest may have reached is never given, and is never opened on, a profile without Allow in Multiplayer.
+
+export const HAND_IN_MS = 10 * 60_000;
+
+export interface Holding {
+  profileId: string;
+  /** The orb may still hand in changes (X1), and until when, once it has learnt of that. */
+  handIn?: { until?: number };
+}
+
+export interface ThreadState {
+  /** What was chosen. */
+  profileId: string | null;
+  /** What the orb is told to run: nothing while the thread is archived or the user has Profiles off. */
+  assignedId: string | null;
+  generation: number;
+  /** Set by the owner or an enrol token. */
+  readOnly: boolean;
+  /** Set by the orb, which may lift it again. */
+  orbReadOnly: boolean;
+  multiplayer: boolean;
+  /** `shared`: it was multiplayer. `inherited`: it was made with an enrol token that a guest may have (G5). */
+  exposure: 'none' | 'shared' | 'inherited';
+  archived: boolean;
+  /** What may be on the orb's disk (G2). */
+  mayHold: Holding[];
+}
+
+export type Wish = Partial<Pick<ThreadState, 'profileId' | 'readOnly' | 'orbReadOnly' | 'multiplayer' | 'archived'>>;
+
+export interface Facts {
+  profilesEnabled: boolean;
+  /** False for a profile that no longer exists. */
+  allowsMultiplayer(profileId: string): boolean;
+}
+
+const REFUSALS = {
+  profile_in_use:
+    'This thread uses a profile without Allow in Multiplayer; choose No Profile first, or allow that profile.',
+  profile_clearing:
+    'The orb has not yet confirmed that its last profile is gone; wait until it is online and has cleared it, or reset the thread.',
+  profile_not_multiplayer:
+    'A multiplayer thread takes only profiles with Allow in Multiplayer; turn that on, or choose another profile.',
+  orb_was_shared:
+    'A guest may still have access to this orb or its enrol token; reset the shared thread, or choose a profile with Allow in Multiplayer.',
+} as const;
+
+const refusal = (code: keyof typeof REFUSALS) => new ServiceError(code, REFUSALS[code]);
+
+export const profilesOff = () =>
+  new ServiceError('forbidden', 'Profiles are switched off; turn them on in Settings › Experimental Features.');
+
+export const isReadOnly = (thread: ThreadState) => thread.readOnly || thread.orbReadOnly;
+export const isClearing = (thread: ThreadState) => thread.mayHold.some((held) => held.profileId !== thread.assignedId);
+export const mayHold = (thread: ThreadState, profileId: string | null) =>
+  thread.mayHold.some((held) => held.profileId === profileId);
+
+/** Grants all of a wish, or throws (G1, G2, G5). */
+export function grant<T extends ThreadState>(thread: T, wish: Wish, facts: Facts): T {
+  const next = { ...thread, ...wish };
+  const isPrivate = (profileId: string | null) => profileId !== null && !facts.allowsMultiplayer(profileId);
+  const isNewChoice = next.profileId !== thread.profileId;
+  if (isNewChoice && next.profileId && !facts.profilesEnabled) throw profilesOff();
+  if (isPrivate(next.profileId)) {
+    if (next.multiplayer) throw refusal(isNewChoice ? 'profile_not_multiplayer' : 'profile_in_use');
+    if (next.exposure !== 'none') throw refusal('orb_was_shared');
+  }
+  if (wish.multiplayer) {
+    if (next.mayHold.some(({ profileId }) => isPrivate(profileId))) throw refusal('profile_clearing');
+    next.exposure = 'shared';
+  }
+  return assign(next, next.archived || !facts.profilesEnabled ? null : next.profileId, !isReadOnly(thread));
+}
+
+function assign<T extends ThreadState>(thread: T, assignedId: string | null, mayHandIn: boolean): T {
+  if (assignedId === thread.assignedId) return thread;
+  const holdings = thread.mayHold.map((held): Holding => {
+    const { profileId } = held;
+    if (profileId === thread.assignedId && mayHandIn) return { profileId, handIn: {} };
+    return profileId === assignedId ? { profileId } : held;
+  });
+  return { ...thread, assignedId, generation: thread.generation + 1, mayHold: holdings };
+}
+
+/** Takes a profile away with nothing handed in: it was deleted (X4) or is no longer allowed here (G3). */
+export function withdraw<T extends ThreadState>(thread: T, profileId: string): T {
+  const holdings = thread.mayHold.map((held) => (held.profileId === profileId ? { profileId } : held));
+  const next = { ...thread, mayHold: holdings };
+  return thread.profileId === profileId ? assign({ ...next, profileId: null }, null, false) : next;
+}
+
+/** Before any of a profile's data goes to the orb, and whenever the orb says that it has some. */
+export function hold<T extends ThreadState>(thread: T, profileId: string): T {
+  return mayHold(thread, profileId) ? thread : { ...thread, mayHold: [...thread.mayHold, { profileId }] };
+}
+
+/** Only an orb that has seen the current generation can vouch for its disk. The assigned profile may arrive any time. */
+export function confirm<T extends ThreadState>(thread: T, generation: number, holds: string | null): T {
+  if (generation !== thread.generation) return thread;
+  return {
+    ...thread,
+    mayHold: thread.mayHold.filter(({ profileId }) => [holds, thread.assignedId].includes(profileId)),
+  };
+}
+
+/** The orb is about to be told: its time to hand in starts now, and ends if it has run out. */
+export function tell<T extends ThreadState>(thread: T, now: number): T {
+  const holdings = thread.mayHold.map(({ profileId, handIn }): Holding => {
+    const until = handIn && (handIn.until ?? now + HAND_IN_MS);
+    return until && until > now ? { profileId, handIn: { until } } : { profileId };
+  });
+  return { ...thread, mayHold: holdings };
+}
+
+/** The owner declares the orb fresh (G5). A thread that is still multiplayer is exposed again at once. */
+export function reset<T extends ThreadState>(thread: T): T {
+  const exposure = thread.multiplayer ? 'shared' : 'none';
+  return { ...thread, exposure, mayHold: [], orbReadOnly: false, generation: thread.generation + 1 };
+}

@@ -1,0 +1,134 @@
+import { CreatedToken, CreatedUser, Me, type NewToken, Settings, type Token, TokenList } from '../protocol/accounts.ts';
+import {
+  ActivityLog,
+  type LogEntry,
+  type NewProfile,
+  Profile,
+  ProfileList,
+  type ProfilePatch,
+  SiteList,
+  type SiteSummary,
+} from '../protocol/profiles.ts';
+import { Suggestion, type SuggestionAnswer, SuggestionList } from '../protocol/suggestions.ts';
+import { Assignment } from '../protocol/sync.ts';
+import {
+  CreatedThread,
+  Link,
+  type NewThread,
+  type OrbChoice,
+  OrbToken,
+  Thread,
+  ThreadList,
+  type ThreadPatch,
+} from '../protocol/threads.ts';
+import { path, Requester } from './requester.ts';
+
+/** The HTTP API. Wherever a profile is named, its ID works too. Every failure is a ServiceError. */
+export class Client extends Requester {
+  me(): Promise<Me> {
+    return this.json(Me, 'GET', '/v1/me');
+  }
+  updateSettings(patch: Partial<Settings>): Promise<Settings> {
+    return this.json(Settings, 'PATCH', '/v1/settings', patch);
+  }
+
+  async listProfiles(): Promise<Profile[]> {
+    return (await this.json(ProfileList, 'GET', '/v1/profiles')).profiles;
+  }
+  createProfile(profile: NewProfile): Promise<Profile> {
+    return this.json(Profile, 'POST', '/v1/profiles', profile);
+  }
+  getProfile(profile: string): Promise<Profile> {
+    return this.json(Profile, 'GET', path`/v1/profiles/${profile}`);
+  }
+  updateProfile(profile: string, patch: ProfilePatch): Promise<Profile> {
+    return this.json(Profile, 'PATCH', path`/v1/profiles/${profile}`, patch);
+  }
+  async deleteProfile(profile: string): Promise<void> {
+    await this.send(path`/v1/profiles/${profile}`, { method: 'DELETE' });
+  }
+  forkProfile(profile: string, copy: NewProfile): Promise<Profile> {
+    return this.json(Profile, 'POST', path`/v1/profiles/${profile}/fork`, copy);
+  }
+  async listSites(profile: string): Promise<SiteSummary[]> {
+    return (await this.json(SiteList, 'GET', path`/v1/profiles/${profile}/sites`)).sites;
+  }
+  async signOutSite(profile: string, site: string): Promise<void> {
+    await this.send(path`/v1/profiles/${profile}/sites/${site}/sign-out`, { method: 'POST' });
+  }
+  async forgetSite(profile: string, site: string): Promise<void> {
+    await this.send(path`/v1/profiles/${profile}/sites/${site}`, { method: 'DELETE' });
+  }
+  async activityLog(profile: string): Promise<LogEntry[]> {
+    return (await this.json(ActivityLog, 'GET', path`/v1/profiles/${profile}/log`)).entries;
+  }
+
+  async listThreads(filter: { externalId?: string } = {}): Promise<Thread[]> {
+    const query = filter.externalId === undefined ? '' : `?externalId=${encodeURIComponent(filter.externalId)}`;
+    return (await this.json(ThreadList, 'GET', `/v1/threads${query}`)).threads;
+  }
+  createThread(thread: NewThread = {}): Promise<CreatedThread> {
+    return this.json(CreatedThread, 'POST', '/v1/threads', thread);
+  }
+  getThread(id: string): Promise<Thread> {
+    return this.json(Thread, 'GET', path`/v1/threads/${id}`);
+  }
+  updateThread(id: string, patch: ThreadPatch): Promise<Thread> {
+    return this.json(Thread, 'PATCH', path`/v1/threads/${id}`, patch);
+  }
+  async deleteThread(id: string): Promise<void> {
+    await this.send(path`/v1/threads/${id}`, { method: 'DELETE' });
+  }
+  resetThread(id: string): Promise<{ orbToken: string }> {
+    return this.json(OrbToken, 'POST', path`/v1/threads/${id}/reset`);
+  }
+  desktopLink(id: string): Promise<Link> {
+    return this.json(Link, 'POST', path`/v1/threads/${id}/desktop-link`);
+  }
+
+  async listTokens(): Promise<Token[]> {
+    return (await this.json(TokenList, 'GET', '/v1/tokens')).tokens;
+  }
+  createToken(token: NewToken = {}): Promise<CreatedToken> {
+    return this.json(CreatedToken, 'POST', '/v1/tokens', token);
+  }
+  async revokeToken(id: string): Promise<void> {
+    await this.send(path`/v1/tokens/${id}`, { method: 'DELETE' });
+  }
+
+  async listSuggestions(): Promise<Suggestion[]> {
+    return (await this.json(SuggestionList, 'GET', '/v1/suggestions')).suggestions;
+  }
+  answerSuggestion(id: string, answer: SuggestionAnswer): Promise<Suggestion> {
+    return this.json(Suggestion, 'POST', path`/v1/suggestions/${id}/answer`, answer);
+  }
+  /** A one-time link that signs this user in to the web app. */
+  signInLink(): Promise<Link> {
+    return this.json(Link, 'POST', '/v1/sign-in-links');
+  }
+
+  /** With the admin token. */
+  createUser(name: string): Promise<CreatedUser> {
+    return this.json(CreatedUser, 'POST', '/v1/users', { name });
+  }
+
+  // The rest take an orb token.
+
+  assignment(): Promise<Assignment> {
+    return this.json(Assignment, 'GET', '/v1/orb');
+  }
+  chooseProfile(choice: OrbChoice): Promise<Assignment> {
+    return this.json(Assignment, 'PUT', '/v1/orb/profile', choice);
+  }
+  /** Deletes the orb's own thread, if an enrol token made it. */
+  async leave(): Promise<void> {
+    await this.send('/v1/orb', { method: 'DELETE' });
+  }
+  suggestProfile(name: string): Promise<Suggestion> {
+    return this.json(Suggestion, 'POST', '/v1/orb/suggestions', { name });
+  }
+  /** Returns when the owner has answered, or after some seconds with the suggestion still pending. */
+  awaitSuggestion(id: string): Promise<Suggestion> {
+    return this.json(Suggestion, 'GET', path`/v1/orb/suggestions/${id}?wait=true`);
+  }
+}

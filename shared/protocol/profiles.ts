@@ -1,0 +1,54 @@
+import * as z from 'zod';
+import { ProfileName } from '../model/names.ts';
+
+const HOST_RULE = 'A never-sync entry is a host name without scheme, port or path, such as bank.example.';
+export const Host = z
+  .string()
+  .trim()
+  .toLowerCase()
+  .max(253, HOST_RULE)
+  .regex(/^[a-z0-9_-]+(?:\.[a-z0-9_-]+)*$/, HOST_RULE);
+
+const Toggles = z.object({ allowAgent: z.boolean(), allowMultiplayer: z.boolean() });
+
+export const NewProfile = z.strictObject({ name: ProfileName, ...Toggles.partial().shape });
+export type NewProfile = z.infer<typeof NewProfile>;
+
+export const ProfilePatch = NewProfile.extend({ neverSync: z.array(Host).max(500) }).partial();
+export type ProfilePatch = z.infer<typeof ProfilePatch>;
+
+export const Profile = z.object({
+  id: z.string(),
+  name: z.string(),
+  ...Toggles.shape,
+  neverSync: z.array(z.string()),
+  signedInSites: z.array(z.string()),
+  createdAt: z.iso.datetime(),
+});
+export type Profile = z.infer<typeof Profile>;
+export const ProfileList = z.object({ profiles: z.array(Profile) });
+
+export const SiteSummary = z.object({
+  site: z.string(),
+  signedIn: z.boolean(),
+  /** How many cookies and storage entries it has. */
+  items: z.int(),
+  updatedAt: z.iso.datetime(),
+});
+export type SiteSummary = z.infer<typeof SiteSummary>;
+export const SiteList = z.object({ sites: z.array(SiteSummary) });
+
+export const ActivityKind = z.enum(['used', 'signed-in', 'signed-out', 'lost-conflict', 'forgot', 'imported']);
+export type ActivityKind = z.infer<typeof ActivityKind>;
+
+export const LogEntry = z.object({
+  at: z.iso.datetime(),
+  kind: ActivityKind,
+  site: z.string().nullable(),
+  /** Null for what the owner did. */
+  threadId: z.string().nullable(),
+  threadTitle: z.string().nullable(),
+});
+export type LogEntry = z.infer<typeof LogEntry>;
+/** Newest first. */
+export const ActivityLog = z.object({ entries: z.array(LogEntry) });

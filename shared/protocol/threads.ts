@@ -1,0 +1,47 @@
+import * as z from 'zod';
+import { Line, NameOrId } from './text.ts';
+
+export const NewThread = z
+  .strictObject({ profile: NameOrId.nullable(), readOnly: z.boolean(), title: Line, externalId: Line })
+  .partial();
+export type NewThread = z.infer<typeof NewThread>;
+
+export const ThreadPatch = NewThread.omit({ externalId: true })
+  .extend({ multiplayer: z.boolean(), archived: z.boolean() })
+  .partial();
+export type ThreadPatch = z.infer<typeof ThreadPatch>;
+
+/** An orb's own choice (P5). */
+export const OrbChoice = z.strictObject({ profile: NameOrId.nullable(), readOnly: z.boolean().optional() });
+export type OrbChoice = z.infer<typeof OrbChoice>;
+
+export const Thread = z.object({
+  id: z.string(),
+  title: z.string().nullable(),
+  externalId: z.string().nullable(),
+  /** The name of the chosen profile. */
+  profile: z.string().nullable(),
+  profileId: z.string().nullable(),
+  readOnly: z.boolean(),
+  multiplayer: z.boolean(),
+  /** It takes only profiles with Allow in Multiplayer until it is reset (G5). */
+  wasShared: z.boolean(),
+  archived: z.boolean(),
+  online: z.boolean(),
+  /** Its orb's Chrome runs with what was chosen. */
+  ready: z.boolean(),
+  /** The name of the profile that its orb last reported. */
+  appliedProfile: z.string().nullable(),
+  /** Its orb may still hold an earlier profile (G2). */
+  clearing: z.boolean(),
+  createdAt: z.iso.datetime(),
+});
+export type Thread = z.infer<typeof Thread>;
+export const ThreadList = z.object({ threads: z.array(Thread) });
+
+export const OrbToken = z.object({ orbToken: z.string() });
+export const CreatedThread = Thread.extend(OrbToken.shape);
+export type CreatedThread = z.infer<typeof CreatedThread>;
+
+export const Link = z.object({ url: z.string(), expiresAt: z.iso.datetime() });
+export type Link = z.infer<typeof Link>;
