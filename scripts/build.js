@@ -9,6 +9,15 @@ const forNode = { ...common, platform: 'node', target: 'node20', format: 'esm', 
 
 await rm(new URL('../dist', import.meta.url), { recursive: true, force: true });
 await Promise.all([
+  // Libraries are bundled into this command, which starts several times faster for it.
+  build({
+    ...forNode,
+    entryPoints: { 'amp-profile': 'agent/cli/main.ts' },
+    chunkNames: 'agent-[name]-[hash]',
+    external: ['better-sqlite3', 'classic-level'],
+    minifyWhitespace: true,
+    banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
+  }),
   build({
     ...forNode,
     entryPoints: { 'amp-profile-server': 'server/cli/main.ts' },

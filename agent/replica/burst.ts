@@ -9,6 +9,8 @@ export interface Exchange {
   /** The words of its address, headers and body, among which a token from storage would be. */
   words: ReadonlySet<string>;
   logout: boolean;
+  /** It is a logout, or a hop to which one redirected. */
+  afterLogout: boolean;
   /** The site turned the request down: 400, 401, 403 or a redirect to its login page. */
   refused: boolean;
   /** Someone tried to log in. `confirmed` needs no cookie to prove that it worked. */

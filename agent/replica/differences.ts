@@ -20,9 +20,5 @@ export function differences(slots: Slots, found: readonly Item[], covers: Survey
     writes.push(isExpired(expiryOf(chrome), now) ? { key, item: null, lapsed: true } : { key, item: null });
   }
   // The agent's own writes came first: the site's were made on top of them.
-  const isEcho = ({ key, item }: Write) => {
-    const { intent } = slots.get(key);
-    return !!intent && intent.item?.value === item?.value;
-  };
-  return [...writes.filter(isEcho), ...writes.filter((write) => !isEcho(write))];
+  return [...writes.filter((write) => slots.isEcho(write)), ...writes.filter((write) => !slots.isEcho(write))];
 }

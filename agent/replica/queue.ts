@@ -44,7 +44,7 @@ function coalesce(first: Change, second: Change): Change | undefined {
     old || next.item ? operations.set(next.key, { ...next, old }) : operations.delete(next.key);
   }
   const base = isSignIn(first) ? first : second;
-  return { ...base, action: first.action ?? second.action, operations: [...operations.values()] };
+  return { ...base, id: second.id, action: first.action ?? second.action, operations: [...operations.values()] };
 }
 
 /** One site's unacknowledged changes, oldest first. */
@@ -79,13 +79,14 @@ export class Queue {
       else rest.push(operation);
       size += sizeOf(operation.item) + operation.key.length;
     }
-    if (rest.length > 0) {
-      const change: Change = { ...head.change, id: newId(), kind: 'write', action: undefined, operations: rest };
-      this.entries.splice(1, 0, { change });
-      head.change = { ...head.change, operations: [...part] };
+    if (rest.length === 0) {
+      head.sent = true;
+      return head.change;
     }
-    head.sent = true;
-    return head.change;
+    const change = { ...head.change, operations: [...part] };
+    head.change = { ...head.change, id: newId(), kind: 'write', action: undefined, operations: rest };
+    this.entries.unshift({ change, sent: true });
+    return change;
   }
 
   /** Takes the oldest change out, and returns how far the epochs of everything after it have moved. */

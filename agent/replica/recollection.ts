@@ -42,6 +42,11 @@ export class Recollection {
 
   constructor(public retired: Retired[] = []) {}
 
+  /** What must outlast the agent. A request in flight does not. */
+  get signedOut(): Retired[] {
+    return this.retired.filter(({ why }) => why !== 'replaced');
+  }
+
   retire(item: Item, why: Retired['why'], at: number): void {
     if (isFlash(item)) return;
     this.reinstate(item);

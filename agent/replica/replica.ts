@@ -1,9 +1,11 @@
 import { isCredential } from '../../shared/model/credential.ts';
 import { profileDigest } from '../../shared/model/fingerprint.ts';
 import { type Item, siteOf } from '../../shared/model/item.ts';
+import type { NeverSync } from '../../shared/model/never-sync.ts';
 import type { OrbMessage, ServerMessage, Snapshot } from '../../shared/protocol/sync.ts';
 import type { Burst, Exchange, Write } from './burst.ts';
 import { differences, type Survey } from './differences.ts';
+import { LOGOUT_MS } from './recollection.ts';
 import { type Order, type SiteHeader, SiteReplica, type Surroundings } from './site-replica.ts';
 import { holdsCredential, type Slot } from './slots.ts';
 
@@ -26,6 +28,7 @@ export class Replica {
   private readonly toWrite = new Set<SiteReplica>();
   private readonly toSend = new Set<SiteReplica>();
   private readonly inFlight = new Set<SiteReplica>();
+  private visited: SiteReplica[] = [];
   private requests: OrbMessage[] = [];
   private unfinished?: Snapshot;
   private link: 'down' | 'subscribing' | 'synced' | 'handing-in' = 'down';
@@ -43,6 +46,10 @@ export class Replica {
       this.toWrite.add(replica);
       this.toSend.add(replica);
     }
+  }
+
+  get neverSync(): NeverSync {
+    return this.around.neverSync;
   }
 
   get isSynced(): boolean {
@@ -106,7 +113,21 @@ export class Replica {
   }
 
   note(site: string, exchange: Exchange): void {
+    for (const { past } of this.visited)
+      if (past.recent(exchange.answeredAt, LOGOUT_MS).length === 0) past.exchanges = [];
+    this.visited = [...new Set([...this.visited.filter(({ past }) => past.exchanges.length > 0), this.site(site)])];
     this.site(site).past.note(exchange);
+  }
+
+  /** Whether this is the echo of a write by the agent. */
+  expects(site: string, write: Write): boolean {
+    return this.site(site).slots.isEcho(write);
+  }
+
+  /** Returns a test of whether the server has acknowledged all that is pending now. A busy site is never all done. */
+  watchPending(): () => boolean {
+    const last = [...this.toSend].map(({ queue }) => ({ queue, entry: queue.entries.at(-1) }));
+    return () => last.every(({ queue, entry }) => !entry || !queue.entries.includes(entry));
   }
 
   /** What Chrome is believed to hold under a key. */
@@ -173,6 +194,8 @@ export class Replica {
 
   takeOrders(): Map<string, Order[]> {
     const orders = new Map<string, Order[]>();
+    // Changes that are handed in are acknowledged with no update, so the mirror is behind Chrome.
+    if (this.link === 'handing-in') return orders;
     for (const site of this.toWrite) {
       const due = site.takeOrders();
       this.altered.add(site);

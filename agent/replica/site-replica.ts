@@ -70,7 +70,7 @@ export class SiteReplica {
 
   get header(): SiteHeader {
     const { version, serverEpoch, chromeEpoch, queue, past } = this;
-    return { version, serverEpoch, chromeEpoch, queue: queue.entries, lost: queue.lost, retired: past.retired };
+    return { version, serverEpoch, chromeEpoch, queue: queue.entries, lost: queue.lost, retired: past.signedOut };
   }
 
   receive({ version, epoch, put, remove }: Omit<Update, 'site'>): void {
@@ -202,7 +202,7 @@ export class SiteReplica {
     const { chrome, intent, missing } = this.slots.get(key);
     if (lapsed) {
       if (chrome) this.slots.update(key, { missing: true });
-    } else if (intent && intent.item?.value === item?.value) {
+    } else if (intent && this.slots.isEcho({ key, item })) {
       this.absorb(key, intent.item, intent.epoch);
       this.echoedAt = this.around.now();
     } else if (!isIdentical(chrome, item)) {

@@ -1,6 +1,7 @@
 import type { Held } from '../../shared/merge/site-state.ts';
 import { isCredential } from '../../shared/model/credential.ts';
 import { type Item, isIdentical } from '../../shared/model/item.ts';
+import type { Write } from './burst.ts';
 
 /** Everything known about one key. */
 export interface Slot {
@@ -48,6 +49,11 @@ export class Slots {
     slot.intent || !(agrees || slot.kept) ? this.unsettled.add(key) : this.unsettled.delete(key);
     holdsCredential(slot) ? this.credentials.add(key) : this.credentials.delete(key);
     this.dirty.add(key);
+  }
+
+  isEcho({ key, item }: Write): boolean {
+    const { intent } = this.get(key);
+    return !!intent && intent.item?.value === item?.value;
   }
 
   heldCredentials(): Map<string, Item> {

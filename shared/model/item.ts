@@ -46,6 +46,15 @@ export function isCookieKey(key: string): boolean {
   return key.startsWith('c');
 }
 
+export function isEntryKey(key: string): boolean {
+  return key.startsWith('e');
+}
+
+/** The storage key within the key of an item that is not a cookie. */
+export function storageKeyIn(key: string): string {
+  return key.slice(2, key.indexOf(' ', 2));
+}
+
 /** Undefined for an item that is not a web site's. */
 export function siteOf(item: Item): string | undefined {
   if (item.kind !== 'cookie') return siteOfStorageKey(item.storageKey);

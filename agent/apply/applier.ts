@@ -1,0 +1,127 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { CDPSession } from 'puppeteer-core';
+import type { Cookie, Entry } from '../../shared/model/item.ts';
+import type { Capture } from '../capture/capture.ts';
+import type { StorageArea } from '../capture/storage-area.ts';
+import type { Chrome } from '../chrome/chrome.ts';
+import { expired, lookUpCookies, writeCookies } from '../chrome/cookie-jar.ts';
+import { log } from '../log.ts';
+import type { Replica } from '../replica/replica.ts';
+import type { Order } from '../replica/site-replica.ts';
+
+/** A write ends with its event. After this long without one, Chrome has refused it or held it already. */
+const ECHO_MS = 250;
+const RETRY_MS = 1000;
+
+type OrderOf<T> = Order & { item: T };
+type Outcome = 'held' | 'refused' | 'failed';
+
+/** False if the origin is out of space. */
+async function writeEntry(
+  session: CDPSession,
+  { storageId }: StorageArea,
+  { item, remove }: OrderOf<Entry>,
+): Promise<boolean> {
+  // No time-out: a stuck page would carry the write out later, when it could pass for the site's own.
+  const reply = remove
+    ? session.send('DOMStorage.removeDOMStorageItem', { storageId, key: item.name }, { timeout: 0 })
+    : session.send('DOMStorage.setDOMStorageItem', { storageId, key: item.name, value: item.value }, { timeout: 0 });
+  return reply.then(
+    () => true,
+    (error) => (/quota/i.test(String(error)) ? false : Promise.reject(error)),
+  );
+}
+
+/** Carries the replica's orders out in a running Chrome. */
+export class Applier {
+  private isStopped = false;
+
+  constructor(
+    private readonly chrome: Chrome,
+    private readonly capture: Capture,
+    private readonly replica: Replica,
+    private readonly onSettled: () => void,
+  ) {}
+
+  /** Cookies go first: a page that hears of a new token may use the session at once. */
+  async write(site: string, orders: Order[]): Promise<void> {
+    const cookies = orders.filter((order): order is OrderOf<Cookie> => order.item.kind === 'cookie');
+    const written = writeCookies(
+      this.chrome.cdp,
+      cookies.map(({ item, remove }) => (remove ? expired(item) : item)),
+    );
+    if (cookies.length > 0) {
+      this.guard(
+        site,
+        cookies,
+        written.then(() => this.confirmCookies(site, cookies)),
+      );
+      await written.catch(() => {});
+    }
+
+    const byArea = new Map<string, OrderOf<Entry>[]>();
+    for (const order of orders.filter((order): order is OrderOf<Entry> => order.item.kind === 'entry')) {
+      byArea.get(order.item.storageKey)?.push(order) ?? byArea.set(order.item.storageKey, [order]);
+    }
+    for (const [storageKey, entries] of byArea) this.guard(site, entries, this.writeEntries(site, storageKey, entries));
+  }
+
+  stop(): void {
+    this.isStopped = true;
+  }
+
+  private async confirmCookies(site: string, orders: OrderOf<Cookie>[]): Promise<void> {
+    const silent = await this.withoutEcho(site, orders);
+    if (silent.length === 0) return;
+    const held = await lookUpCookies(
+      this.chrome.cdp,
+      this.capture.watcher.session,
+      silent.map(({ item }) => item),
+    );
+    await this.capture.watcher.catchUp();
+    await this.capture.collector.drained(site);
+    for (const order of silent)
+      this.settle(site, [order], held.get(order.key)?.value === order.item.value ? 'held' : 'refused');
+  }
+
+  private async writeEntries(site: string, storageKey: string, orders: OrderOf<Entry>[]): Promise<void> {
+    const area = this.capture.storage.area(storageKey);
+    if (!area) return this.settle(site, orders, 'refused');
+    const removalsFirst = orders.toSorted((a, b) => Number(b.remove) - Number(a.remove));
+    await area.reach(async (session, isStandIn) => {
+      const stored = await Promise.all(removalsFirst.map((order) => writeEntry(session, area, order)));
+      for (const [at, order] of removalsFirst.entries()) {
+        if (!stored[at]) this.settle(site, [order], 'refused');
+        // Nobody listens to the stand-in, so its reply serves as the echo.
+        else if (isStandIn && this.replica.awaits(site, order))
+          area.believe(order.item.name, order.remove ? null : order.item.value);
+      }
+    });
+    const silent = await this.withoutEcho(site, orders);
+    if (silent.length === 0) return;
+    await area.read();
+    await this.capture.collector.drained(site);
+    // An entry that is still awaited was taken away again at once, which the next write will show.
+    for (const order of silent) this.settle(site, [order], order.remove ? 'held' : 'failed');
+  }
+
+  private async withoutEcho<T extends Order>(site: string, orders: T[]): Promise<T[]> {
+    await sleep(ECHO_MS, undefined, { ref: false });
+    return orders.filter((order) => this.replica.awaits(site, order));
+  }
+
+  private guard(site: string, orders: Order[], work: Promise<void>): void {
+    work.catch(async (error) => {
+      if (this.isStopped) return;
+      log('Could not write into Chrome, and will try again.', error);
+      await sleep(RETRY_MS, undefined, { ref: false });
+      this.settle(site, orders, 'failed');
+    });
+  }
+
+  private settle(site: string, orders: Order[], outcome: Outcome): void {
+    if (this.isStopped) return;
+    this.replica.settle(site, orders, outcome);
+    this.onSettled();
+  }
+}

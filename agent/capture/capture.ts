@@ -1,0 +1,113 @@
+import { type Item, isCookieKey, keyOf } from '../../shared/model/item.ts';
+import type { Chrome } from '../chrome/chrome.ts';
+import { fromExtension, lookUpCookies, readCookies } from '../chrome/cookie-jar.ts';
+import { Pages } from '../chrome/pages.ts';
+import { StandIn } from '../chrome/stand-in.ts';
+import { Watcher } from '../chrome/watcher.ts';
+import type { Report } from '../chrome/watcher-script.ts';
+import type { Survey } from '../replica/differences.ts';
+import type { Replica } from '../replica/replica.ts';
+import { within } from '../waiting.ts';
+import { Collector } from './collector.ts';
+import { CookieCapture } from './cookies.ts';
+import { LocalStorageCapture } from './local-storage.ts';
+
+/** A page that is stuck must not hold a sign-out back for longer than this. */
+const READ_TIMEOUT_MS = 1000;
+
+/** Everything that listens to one Chrome. The replica hears nothing before `goLive`. */
+export class Capture {
+  readonly collector: Collector;
+  readonly storage: LocalStorageCapture;
+  private readonly cookies: CookieCapture;
+  private readonly pages: Pages;
+  private readonly standIn: StandIn;
+  private opened?: Watcher;
+  private phase: { is: 'surveying'; reports: Report[] } | { is: 'live' } | { is: 'closing' } = {
+    is: 'surveying',
+    reports: [],
+  };
+
+  constructor(
+    private readonly chrome: Chrome,
+    replica: Replica,
+    onObserved: () => void,
+  ) {
+    const standIn = new StandIn(chrome.cdp);
+    const pages = new Pages(chrome.cdp, (frameId) => standIn.owns(frameId));
+    this.standIn = standIn;
+    this.pages = pages;
+    this.collector = new Collector(
+      replica,
+      {
+        finishTask: (site, removed) => this.finishTask(site, removed),
+        lookUp: (cookies) => lookUpCookies(chrome.cdp, this.watcher.session, cookies),
+        hasPage: (site) => pages.ofSite(site).length > 0,
+      },
+      onObserved,
+    );
+    this.cookies = new CookieCapture(replica, this.collector, onObserved);
+    this.storage = new LocalStorageCapture(chrome.userDataDir, { replica, collector: this.collector, pages, standIn });
+  }
+
+  get watcher(): Watcher {
+    if (!this.opened) throw new Error('The watcher is not open yet.');
+    return this.opened;
+  }
+
+  async openWatcher(extensionId: string): Promise<void> {
+    this.opened = await Watcher.open(this.chrome.cdp, extensionId, (report) => {
+      if (this.phase.is === 'surveying') this.phase.reports.push(report);
+      else if (this.phase.is === 'live') this.cookies.hear(report);
+    });
+  }
+
+  /** The cookie jar, apart from the cookies that have changed since the watcher opened: their events say more. */
+  async surveyCookies(): Promise<Survey> {
+    const jar = await readCookies(this.chrome.cdp);
+    await this.watcher.catchUp();
+    const reports = this.phase.is === 'surveying' ? this.phase.reports : [];
+    const heard = reports.flatMap((report) => (report.type === 'cookie' && fromExtension(report.change.cookie)) || []);
+    const changed = new Set(heard.map(keyOf));
+    return {
+      items: jar.filter((cookie) => !changed.has(keyOf(cookie))),
+      covers: (key) => isCookieKey(key) && !changed.has(key),
+    };
+  }
+
+  async goLive(): Promise<void> {
+    const reports = this.phase.is === 'surveying' ? this.phase.reports : [];
+    this.phase = { is: 'live' };
+    for (const report of reports) this.cookies.hear(report);
+    this.storage.goLive();
+    await this.pages.start((page) => this.storage.listenTo(page));
+  }
+
+  /** Returns once the replica has every write that Chrome has reported or flushed. */
+  async settle(): Promise<void> {
+    await Promise.all([this.watcher.catchUp(), within(READ_TIMEOUT_MS, this.storage.settleDoubts())]);
+    await this.collector.drained();
+  }
+
+  beginClosing(): void {
+    this.phase = { is: 'closing' };
+    this.storage.beginClosing();
+    this.standIn.close();
+  }
+
+  /** Call when Chrome has ended. */
+  async close(): Promise<void> {
+    this.storage.close();
+    await this.collector.drained();
+  }
+
+  private async finishTask(site: string, removed: Item[]): Promise<void> {
+    // Storage events trail their task, so only a read shows for certain that a removed token has no successor.
+    const reads = removed.map((item) => item.kind === 'entry' && this.storage.area(item.storageKey)?.read());
+    await Promise.all([
+      within(READ_TIMEOUT_MS, Promise.all(reads)),
+      ...this.pages.ofSite(site).map((page) => page.answers()),
+    ]);
+    await this.watcher.catchUp();
+  }
+}

@@ -1,0 +1,139 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isCredential } from '../../shared/model/credential.ts';
+import { type Cookie, type Item, isCookieKey } from '../../shared/model/item.ts';
+import { log } from '../log.ts';
+import type { Burst, Cause, Write } from '../replica/burst.ts';
+import type { Replica } from '../replica/replica.ts';
+import type { Response } from './responses.ts';
+
+export interface Sighting extends Write {
+  /** The response that set this cookie. */
+  response?: Response;
+}
+
+/** What the collector needs of Chrome. */
+export interface Probes {
+  /** Returns once all that the site's running script task writes has been seen. `removed` are credentials that it took away. */
+  finishTask(site: string, removed: Item[]): Promise<void>;
+  lookUp(cookies: Cookie[]): Promise<Map<string, Cookie>>;
+  hasPage(site: string): boolean;
+}
+
+interface SiteEvents {
+  waiting: Sighting[];
+  latest: Map<string, Item | null>;
+  drained: Promise<void>;
+}
+
+/** Cuts one site's events into bursts. A response takes the cookies between its first and its last; entries come after. */
+function burstsOf(sightings: Sighting[], otherwise: Cause): Omit<Burst, 'site'>[] {
+  const isCookie = ({ key }: Sighting) => isCookieKey(key);
+  const ordered = [...sightings.filter(isCookie), ...sightings.filter((sighting) => !isCookie(sighting))];
+  const lastOf = new Map(ordered.map(({ response }, at) => [response, at]));
+  const bursts: Omit<Burst, 'site'>[] = [];
+  let spanEnd = -1;
+  for (const [at, sighting] of ordered.entries()) {
+    const { response } = sighting;
+    const cause: Cause = response ? { by: 'response', exchange: response.exchange } : otherwise;
+    const current = bursts.at(-1);
+    if (current && (at <= spanEnd || current.cause === cause)) {
+      current.writes.push(sighting);
+      if (response?.exchange.logout) current.cause = cause;
+    } else {
+      bursts.push({ cause, writes: [sighting] });
+    }
+    if (response) spanEnd = Math.max(spanEnd, lastOf.get(response) ?? at);
+  }
+  return bursts;
+}
+
+/** Gathers each site's cookie and storage events, in order, until a whole response or script task is in. */
+export class Collector {
+  private readonly sites = new Map<string, SiteEvents>();
+
+  constructor(
+    private readonly replica: Replica,
+    private readonly probes: Probes,
+    private readonly onObserved: () => void,
+  ) {}
+
+  add(site: string, sighting: Sighting): void {
+    const known = this.sites.get(site);
+    const state: SiteEvents = known ?? { waiting: [], latest: new Map(), drained: Promise.resolve() };
+    state.waiting.push(sighting);
+    state.latest.set(sighting.key, sighting.item);
+    if (known) return;
+    this.sites.set(site, state);
+    state.drained = Promise.resolve().then(() => this.drain(site, state.waiting));
+  }
+
+  /** The last that was heard of a key, whether or not the replica has it yet. */
+  current(site: string, key: string): Item | null {
+    const latest = this.sites.get(site)?.latest;
+    return latest?.has(key) ? (latest.get(key) ?? null) : this.replica.recorded(site, key);
+  }
+
+  /** The keys of a site of which something was heard that the replica may not have yet. */
+  recentKeys(site: string): Iterable<string> {
+    return this.sites.get(site)?.latest.keys() ?? [];
+  }
+
+  /** Returns once the replica has everything that was added before the call. */
+  async drained(site?: string): Promise<void> {
+    // A round that is under way leaves what came late to the next one.
+    for (let round = 0; round < 2; round++) {
+      const states = site ? [this.sites.get(site)] : [...this.sites.values()];
+      await Promise.all(states.map((state) => state?.drained));
+    }
+  }
+
+  private async drain(site: string, waiting: Sighting[]): Promise<void> {
+    // Chrome may be gone, and what was seen before that still counts.
+    await this.complete(site, waiting).catch(() => {});
+    const open = waiting.findIndex(({ response }) => response && !response.isStored);
+    const sightings = waiting.splice(0, open < 0 ? waiting.length : open);
+    await this.addPriorities(site, sightings).catch(() => {});
+    try {
+      const otherwise: Cause = { by: this.probes.hasPage(site) ? 'page' : 'unknown' };
+      for (const burst of burstsOf(sightings, otherwise)) this.replica.observe({ site, ...burst });
+      this.onObserved();
+    } catch (error) {
+      log('Could not record a change.', error);
+    }
+    this.sites.delete(site);
+    for (const sighting of waiting) this.add(site, sighting);
+  }
+
+  private isUnexplained(site: string, sighting: Sighting): boolean {
+    return !sighting.response && !sighting.lapsed && !this.replica.expects(site, sighting);
+  }
+
+  private async complete(site: string, waiting: Sighting[]): Promise<void> {
+    const delay = this.replica.delayOf(site);
+    if (delay > 0) await sleep(delay);
+    const heldBefore = ({ key }: Sighting) => this.replica.recorded(site, key);
+    const byScript = waiting.filter(
+      (sighting) =>
+        this.isUnexplained(site, sighting) && (isCredential(sighting.item) || isCredential(heldBefore(sighting))),
+    );
+    if (byScript.length > 0) {
+      await this.probes.finishTask(
+        site,
+        byScript.flatMap((sighting) => (isCredential(sighting.item) ? [] : (heldBefore(sighting) ?? []))),
+      );
+    }
+    await Promise.all(waiting.map(({ response }) => response?.stored));
+  }
+
+  private async addPriorities(site: string, sightings: Sighting[]): Promise<void> {
+    const lacking = sightings.filter(
+      (sighting) => sighting.item?.kind === 'cookie' && this.isUnexplained(site, sighting),
+    );
+    if (lacking.length === 0) return;
+    const found = await this.probes.lookUp(lacking.map(({ item }) => item as Cookie));
+    for (const sighting of lacking) {
+      const priority = found.get(sighting.key)?.priority;
+      if (priority) sighting.item = { ...(sighting.item as Cookie), priority };
+    }
+  }
+}

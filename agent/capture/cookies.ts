@@ -1,0 +1,53 @@
+import { keyOf, siteOf } from '../../shared/model/item.ts';
+import { siteOfUrl } from '../../shared/model/site.ts';
+import { fromExtension } from '../chrome/cookie-jar.ts';
+import type { CookieReport, Report, ResponseReport } from '../chrome/watcher-script.ts';
+import type { Replica } from '../replica/replica.ts';
+import type { Collector } from './collector.ts';
+import { Responses } from './responses.ts';
+
+/** Turns the watcher's reports into sightings of cookies, and into evidence. */
+export class CookieCapture {
+  private readonly responses = new Responses();
+
+  constructor(
+    private readonly replica: Replica,
+    private readonly collector: Collector,
+    private readonly onObserved: () => void,
+  ) {}
+
+  hear(report: Report): void {
+    if (report.type === 'cookie') this.hearCookie(report);
+    else if (report.type === 'response') this.hearResponse(report);
+    else this.responses.markStored(report);
+  }
+
+  private hearCookie({ change: { cookie: reported, cause, removed } }: CookieReport): void {
+    const cookie = fromExtension(reported);
+    const site = cookie && siteOf(cookie);
+    // An overwrite is followed by the new value's own event.
+    if (!site || (removed && cause === 'overwrite')) return;
+    const key = keyOf(cookie);
+    if (removed && cause !== 'explicit' && cause !== 'expired_overwrite') {
+      this.collector.add(site, { key, item: null, lapsed: true });
+      return;
+    }
+    const { response, priority } = this.responses.claim(cookie, removed) ?? {};
+    this.collector.add(site, { key, item: removed ? null : { ...cookie, priority }, response });
+  }
+
+  private hearResponse(report: ResponseReport): void {
+    const { exchange, stored } = this.responses.add(report);
+    const site = siteOfUrl(report.url);
+    // A page's tokens are often presented to an API on another site.
+    for (const concerned of new Set([site, siteOfUrl(report.initiator ?? '')]))
+      if (concerned) this.replica.note(concerned, exchange);
+    if (!site || exchange.login !== 'confirmed') return;
+    // A login need not change any cookie: some sites promote the session that the visitor already has.
+    stored.then(async () => {
+      await this.collector.drained(site);
+      this.replica.observe({ site, writes: [], cause: { by: 'response', exchange } });
+      this.onObserved();
+    });
+  }
+}

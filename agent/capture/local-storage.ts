@@ -1,0 +1,101 @@
+import type { Protocol } from 'puppeteer-core';
+import { type Entry, isEntryKey, storageKeyIn } from '../../shared/model/item.ts';
+import { parseStorageKey, siteOfStorageKey } from '../../shared/model/storage-key.ts';
+import type { Page } from '../chrome/pages.ts';
+import { readLocalStorage } from '../disk/local-storage.ts';
+import { LocalStorageTail } from '../disk/local-storage-tail.ts';
+import type { Survey } from '../replica/differences.ts';
+import { type AreaContext, StorageArea } from './storage-area.ts';
+
+/** Local storage by two ways: pages' events for speed, and Chrome's folder for the writes that they miss (L3). */
+export class LocalStorageCapture {
+  private readonly areas = new Map<string, StorageArea>();
+  private readonly tail: LocalStorageTail;
+  /** What is heard during the first survey waits, and is then a doubt like any other. */
+  private phase: { is: 'surveying'; heard: (() => void)[] } | { is: 'live' } | { is: 'closing' } = {
+    is: 'surveying',
+    heard: [],
+  };
+
+  constructor(
+    private readonly userDataDir: string,
+    private readonly context: AreaContext,
+  ) {
+    this.tail = new LocalStorageTail(userDataDir, (storageKey, name, value) => {
+      const area = this.area(storageKey);
+      if (this.phase.is === 'surveying') this.phase.heard.push(() => area?.hearFlushed(name, value));
+      else if (this.phase.is === 'live') area?.hearFlushed(name, value);
+      // What Chrome flushes as it closes is newer than any event, and there is no page left to ask.
+      else area?.believe(name, value);
+    });
+  }
+
+  listenTo(page: Page): void {
+    const area = ({ storageKey, isLocalStorage }: Protocol.DOMStorage.StorageId) =>
+      isLocalStorage && storageKey && this.phase.is === 'live' ? this.area(storageKey) : undefined;
+    const { session } = page;
+    session.on('DOMStorage.domStorageItemAdded', (event) =>
+      area(event.storageId)?.hear(page, event.key, event.newValue, null),
+    );
+    session.on('DOMStorage.domStorageItemUpdated', (event) =>
+      area(event.storageId)?.hear(page, event.key, event.newValue, event.oldValue),
+    );
+    session.on('DOMStorage.domStorageItemRemoved', (event) => area(event.storageId)?.hear(page, event.key, null));
+    session.on('DOMStorage.domStorageItemsCleared', (event) => area(event.storageId)?.hearCleared(page));
+  }
+
+  goLive(): void {
+    const heard = this.phase.is === 'surveying' ? this.phase.heard : [];
+    this.phase = { is: 'live' };
+    for (const hear of heard) hear();
+  }
+
+  /** Undefined for storage that does not sync. */
+  area(storageKey: string): StorageArea | undefined {
+    if (this.context.replica.neverSync.excludesStorageKey(storageKey)) return undefined;
+    const known = this.areas.get(storageKey);
+    if (known) return known;
+    const area = new StorageArea(
+      storageKey,
+      siteOfStorageKey(storageKey) ?? '',
+      parseStorageKey(storageKey)?.origin ?? '',
+      this.context,
+    );
+    this.areas.set(storageKey, area);
+    return area;
+  }
+
+  /** What Chrome holds now, wherever its folder departs from the record. The folder alone may be a second behind. */
+  async survey(): Promise<Survey> {
+    const flushed = await readLocalStorage(this.userDataDir);
+    const departures = [...this.context.replica.compare({ items: flushed, covers: isEntryKey }).values()].flat();
+    const doubted = new Set(departures.map(({ key }) => storageKeyIn(key)));
+    const items: Entry[] = [];
+    for (const storageKey of doubted) {
+      const entries = await this.area(storageKey)?.entries();
+      if (!entries) doubted.delete(storageKey);
+      for (const entry of entries ?? []) items.push(entry);
+    }
+    return { items, covers: (key) => isEntryKey(key) && doubted.has(storageKeyIn(key)) };
+  }
+
+  async settleDoubts(): Promise<void> {
+    this.tail.catchUp();
+    await Promise.all([...this.areas.values()].map((area) => area.settleDoubts()));
+  }
+
+  /** Chrome is about to end, or has. */
+  beginClosing(): void {
+    if (this.phase.is !== 'live') return;
+    this.tail.catchUp();
+    for (const area of this.areas.values()) area.stop();
+    this.phase = { is: 'closing' };
+  }
+
+  /** Call when Chrome has ended, to take in its last flush. */
+  close(): void {
+    this.tail.catchUp();
+    this.tail.close();
+    for (const area of this.areas.values()) area.stop();
+  }
+}

@@ -1,0 +1,40 @@
+import type { CDPSession, Connection } from 'puppeteer-core';
+// The package's main module would load the whole of Puppeteer, of which we need only the connection.
+import { Connection as CdpConnection } from 'puppeteer-core/internal/cdp/Connection.js';
+import { NodeWebSocketTransport } from 'puppeteer-core/internal/node/NodeWebSocketTransport.js';
+
+const COMMAND_TIMEOUT_MS = 30_000;
+
+export async function connect(endpoint: string): Promise<Connection> {
+  const transport = await NodeWebSocketTransport.create(endpoint);
+  return new CdpConnection(endpoint, transport, 0, COMMAND_TIMEOUT_MS) as unknown as Connection;
+}
+
+export async function attach(cdp: Connection, targetId: string): Promise<CDPSession> {
+  const { sessionId } = await cdp.send('Target.attachToTarget', { targetId, flatten: true });
+  const session = cdp.session(sessionId);
+  if (!session) throw new Error('The target closed while it was being attached.');
+  return session;
+}
+
+/** A page with no tab, which automation does not list and which ends with our connection. */
+export async function openHidden(cdp: Connection, url: string): Promise<{ targetId: string; session: CDPSession }> {
+  const { targetId } = await cdp.send('Target.createTarget', { url, hidden: true, background: true });
+  return { targetId, session: await attach(cdp, targetId) };
+}
+
+/** Runs a function in a page. It is sent as text, so it can use nothing from its own module. */
+export async function run<Args extends unknown[], Result>(
+  session: CDPSession,
+  code: (...args: Args) => Result,
+  ...args: Args
+): Promise<Awaited<Result>> {
+  const expression = `(${code})(...${JSON.stringify(args)})`;
+  const { result, exceptionDetails } = await session.send('Runtime.evaluate', {
+    expression,
+    awaitPromise: true,
+    returnByValue: true,
+  });
+  if (exceptionDetails) throw new Error(exceptionDetails.exception?.description ?? exceptionDetails.text);
+  return result.value;
+}

@@ -1,0 +1,108 @@
+import { rm } from 'node:fs/promises';
+import type { Connection } from 'puppeteer-core';
+import * as z from 'zod';
+import { readJsonFile, writeJsonFile } from '../disk/json-file.ts';
+import { seedStartupPreferences } from '../disk/startup-preferences.ts';
+import { within } from '../waiting.ts';
+import { connect } from './cdp.ts';
+import type { ChromeSettings } from './flags.ts';
+import { endChrome, removeLocks, runsOn, signalChrome, spawnChrome } from './process.ts';
+
+const CLOSE_GRACE_MS = 10_000;
+const ADOPT_TIMEOUT_MS = 10_000;
+
+/** What an agent leaves for its successor. There is an endpoint only once the restore was confirmed. */
+const Handover = z.object({ pid: z.int().min(2), endpoint: z.string().optional() });
+const handoverPath = (userDataDir: string) => `${userDataDir}.json`;
+
+export function leftRunning(userDataDir: string): z.infer<typeof Handover> | undefined {
+  const left = readJsonFile(handoverPath(userDataDir), Handover);
+  return left && runsOn(left.pid, userDataDir) ? left : undefined;
+}
+
+/** One Chrome process, and our connection to it. */
+export class Chrome {
+  isConnected = true;
+  readonly disconnected: Promise<void>;
+
+  private constructor(
+    readonly pid: number,
+    readonly cdp: Connection,
+    readonly userDataDir: string,
+  ) {
+    this.disconnected = new Promise((resolve) => {
+      // Puppeteer announces this under a symbol that it does not export.
+      cdp.on('*', (event: unknown) => {
+        if (typeof event !== 'symbol' || event.description !== 'CDPSession.Disconnected') return;
+        this.isConnected = false;
+        resolve();
+      });
+    });
+  }
+
+  /** Starts Chrome with no window, so that no page can load before `openWindow`. */
+  static async start(userDataDir: string, settings: ChromeSettings): Promise<Chrome> {
+    await seedStartupPreferences(userDataDir);
+    const { pid, endpoint } = await spawnChrome(userDataDir, settings);
+    try {
+      writeJsonFile(handoverPath(userDataDir), { pid });
+      return new Chrome(pid, await connect(await endpoint), userDataDir);
+    } catch (error) {
+      endpoint.catch(() => {});
+      await endChrome(pid, 0);
+      throw error;
+    }
+  }
+
+  /** The Chrome that an earlier agent left on this folder. One that cannot be trusted or reached is ended. */
+  static async adopt(userDataDir: string, { cdpPort }: ChromeSettings): Promise<Chrome | undefined> {
+    const left = leftRunning(userDataDir);
+    if (!left) return undefined;
+    signalChrome(left.pid, 'SIGCONT');
+    const isUsable = left.endpoint && new URL(left.endpoint).port === String(cdpPort);
+    const cdp = isUsable && (await within(ADOPT_TIMEOUT_MS, connect(left.endpoint ?? '')).catch(() => undefined));
+    if (cdp) return new Chrome(left.pid, cdp, userDataDir);
+    await endChrome(left.pid, 0);
+    return undefined;
+  }
+
+  /** Opens a blank tab, which also brings the thread's tabs back. Those do not load before `showTabs`. */
+  async openWindow(): Promise<string> {
+    return (await this.cdp.send('Target.createTarget', { url: 'about:blank' })).targetId;
+  }
+
+  async showTabs(blankTab: string): Promise<void> {
+    const { targetInfos } = await this.cdp.send('Target.getTargets', { filter: [{ type: 'page' }] });
+    if (targetInfos.length > 1) await this.cdp.send('Target.closeTarget', { targetId: blankTab });
+  }
+
+  answers(): Promise<boolean> {
+    return this.cdp.send('Browser.getVersion').then(
+      () => true,
+      () => false,
+    );
+  }
+
+  /** From now on, what this Chrome lacks was removed in it. */
+  confirmRestored(): void {
+    writeJsonFile(handoverPath(this.userDataDir), { pid: this.pid, endpoint: this.cdp.url() });
+  }
+
+  /** Lets Chrome flush its stores and end. Also cleans up after one that has ended by itself. */
+  async close(): Promise<void> {
+    await this.end(CLOSE_GRACE_MS);
+  }
+
+  async kill(): Promise<void> {
+    await this.end(0);
+  }
+
+  private async end(graceMs: number): Promise<void> {
+    // A Chrome that is closing empties itself, which a later agent must not take for the user's doing.
+    await rm(handoverPath(this.userDataDir), { force: true });
+    if (graceMs > 0) this.cdp.send('Browser.close').catch(() => {});
+    await endChrome(this.pid, graceMs);
+    this.cdp.dispose();
+    await removeLocks(this.userDataDir);
+  }
+}

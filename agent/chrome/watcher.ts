@@ -1,0 +1,69 @@
+import { mkdir, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { CDPSession, Connection } from 'puppeteer-core';
+import { Failure } from '../failure.ts';
+import { within } from '../waiting.ts';
+import { openHidden, run } from './cdp.ts';
+import { STAND_IN_PATH } from './stand-in.ts';
+import { type Report, watch } from './watcher-script.ts';
+
+const LOAD_TIMEOUT_MS = 30_000;
+
+const MANIFEST = {
+  manifest_version: 3,
+  name: 'amp-profile',
+  version: '1',
+  permissions: ['cookies', 'webRequest'],
+  host_permissions: ['http://*/*', 'https://*/*'],
+  incognito: 'not_allowed',
+};
+
+/** CDP has no cookie event, so an extension with one empty page lends us Chrome's own. Returns its ID. */
+export async function loadExtension(cdp: Connection, folder: string): Promise<string> {
+  await mkdir(folder, { recursive: true });
+  await writeFile(join(folder, 'manifest.json'), JSON.stringify(MANIFEST));
+  await writeFile(join(folder, 'watcher.html'), '<!doctype html>');
+  try {
+    return (await cdp.send('Extensions.loadUnpacked', { path: folder })).id;
+  } catch {
+    throw new Failure(
+      'Chrome refused the extension through which cookies are watched; use a current Chrome or Chromium, with no flag or policy that forbids extensions.',
+    );
+  }
+}
+
+/** The extension's hidden page, which reports cookie changes and responses in the order in which they happen. */
+export class Watcher {
+  /** Resolves when the page has crashed or been closed. */
+  readonly lost: Promise<void>;
+
+  private constructor(readonly session: CDPSession) {
+    this.lost = new Promise((resolve) => {
+      session.on('Inspector.targetCrashed', () => resolve());
+      session.on('Inspector.detached', () => resolve());
+    });
+  }
+
+  static async open(cdp: Connection, extensionId: string, onReport: (report: Report) => void): Promise<Watcher> {
+    const origin = `chrome-extension://${extensionId}`;
+    const { session } = await openHidden(cdp, `${origin}/watcher.html`);
+    const watcher = new Watcher(session);
+    const loaded = new Promise((resolve) => {
+      session.on('Runtime.executionContextCreated', ({ context }) => context.origin === origin && resolve(true));
+    });
+    session.on('Runtime.bindingCalled', ({ payload }) => onReport(JSON.parse(payload)));
+    await Promise.all([session.send('Runtime.enable'), session.send('Runtime.addBinding', { name: 'report' })]);
+    if (!(await within(LOAD_TIMEOUT_MS, loaded))) {
+      throw new Failure(
+        'Chrome did not load the extension through which cookies are watched; remove any flag or policy that forbids extensions.',
+      );
+    }
+    await run(session, watch, STAND_IN_PATH);
+    return watcher;
+  }
+
+  /** Afterwards, every cookie change and response from before the call has been reported. */
+  async catchUp(): Promise<void> {
+    await this.session.send('Runtime.evaluate', { expression: 'roundTrip()', awaitPromise: true });
+  }
+}

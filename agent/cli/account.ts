@@ -1,0 +1,39 @@
+import { mkdirSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { dirname, join } from 'node:path';
+import * as z from 'zod';
+import { readJsonFile, writeJsonFile } from '../disk/json-file.ts';
+import { Failure } from '../failure.ts';
+import { homeFrom } from '../orb/home.ts';
+import { clientOf, storedIdentity } from '../orb/identity.ts';
+import { serviceFrom } from '../orb/service.ts';
+
+const Login = z.object({ url: z.string(), token: z.string() });
+export type Login = z.infer<typeof Login>;
+
+/** Outside the orb's home, which a user token never enters (X6). */
+const loginPath = () => join(process.env.XDG_CONFIG_HOME || join(homedir(), '.config'), 'amp-profile', 'login.json');
+
+export function storeLogin(login: Login): void {
+  mkdirSync(dirname(loginPath()), { recursive: true, mode: 0o700 });
+  writeJsonFile(loginPath(), login);
+}
+
+/** The environment's token, else the stored login, which goes only to the server that it was made for. */
+export function currentLogin(): Login {
+  const stored = readJsonFile(loginPath(), Login);
+  const { url = stored?.url, token = url === stored?.url ? stored?.token : undefined } = serviceFrom(process.env);
+  if (url && token) return { url, token };
+  throw new Failure(
+    'You are not logged in; run "amp-profile login <url>", or set AMP_PROFILE_URL and AMP_PROFILE_TOKEN.',
+  );
+}
+
+export function userClient() {
+  return clientOf(currentLogin());
+}
+
+/** Speaks as this orb where there is one, else as the user. */
+export function orbOrUserClient() {
+  return clientOf(storedIdentity(homeFrom(process.env), process.env) ?? currentLogin());
+}

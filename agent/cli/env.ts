@@ -1,0 +1,23 @@
+import type { Command } from 'commander';
+import { askAgent } from '../control/client.ts';
+import { cdpUrlOf, homeFrom } from '../orb/home.ts';
+import { print, shellQuote } from './output.ts';
+
+/** The variables by which automation tools find a running Chrome. */
+export function toolVariables(cdpUrl: string): Record<string, string> {
+  return { CDP_URL: cdpUrl, AGENT_BROWSER_CDP: cdpUrl, PLAYWRIGHT_MCP_CDP_ENDPOINT: cdpUrl };
+}
+
+export function env(program: Command): void {
+  program
+    .command('env')
+    .description("print the export lines that point tools at this orb's Chrome")
+    .action(async (_options: unknown, command: Command) => {
+      const status = await askAgent(homeFrom(process.env), { command: 'status' });
+      const cdpUrl =
+        status?.cdpUrl ?? cdpUrlOf((await import('../orb/settings.ts')).chromeSettingsFrom(process.env).cdpPort);
+      const variables = toolVariables(cdpUrl);
+      const lines = Object.entries(variables).map(([name, value]) => `export ${name}=${shellQuote(value)}`);
+      print(command, variables, lines.join('\n'));
+    });
+}

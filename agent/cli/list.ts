@@ -1,0 +1,25 @@
+import type { Command } from 'commander';
+import { count, print, table } from './output.ts';
+
+const SITES_SHOWN = 5;
+
+function describeSites(sites: readonly string[]): string {
+  if (sites.length === 0) return 'not signed in anywhere';
+  return `signed in to ${count(sites.length, 'site')}: ${sites.slice(0, SITES_SHOWN).join(', ')}${sites.length > SITES_SHOWN ? ', …' : ''}`;
+}
+
+export function list(program: Command): void {
+  program
+    .command('list')
+    .description('list the profiles that can be chosen here, and where they are signed in')
+    .action(async (_options: unknown, command: Command) => {
+      const profiles = await (await import('./account.ts')).orbOrUserClient().listProfiles();
+      const none =
+        'There is no profile to choose; its owner can make one with "amp-profile create <name> --allow-agent".';
+      print(
+        command,
+        { profiles },
+        table(profiles.map(({ name, signedInSites }) => [name, describeSites(signedInSites)])) || none,
+      );
+    });
+}

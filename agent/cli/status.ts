@@ -1,0 +1,27 @@
+import type { Command } from 'commander';
+import { askAgent } from '../control/client.ts';
+import { homeFrom } from '../orb/home.ts';
+import type { Status } from '../orb/status.ts';
+import { count, print, table } from './output.ts';
+
+export function describeStatus(status: Status): string {
+  const rows = [
+    ['Profile', `${status.profile ?? 'none'}${status.readOnly ? ' (read-only)' : ''}`],
+    ['Chrome', status.ready ? `ready at ${status.cdpUrl}` : 'not ready'],
+    ['Server', status.connected ? 'connected' : 'not connected'],
+    ['Pending', count(status.pending, 'change')],
+  ];
+  return [table(rows), ...status.problems].join('\n');
+}
+
+export function status(program: Command): void {
+  program
+    .command('status')
+    .description("show this orb's profile, Chrome and connection")
+    .action(async (_options: unknown, command: Command) => {
+      const home = homeFrom(process.env);
+      const current =
+        (await askAgent(home, { command: 'status' })) ?? (await import('../orb/stored-status.ts')).storedStatus(home);
+      print(command, current, describeStatus(current));
+    });
+}

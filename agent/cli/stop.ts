@@ -1,0 +1,20 @@
+import type { Command } from 'commander';
+import { askAgent } from '../control/client.ts';
+import { homeFrom } from '../orb/home.ts';
+import { count, print } from './output.ts';
+
+export function stop(program: Command): void {
+  program
+    .command('stop')
+    .description('save, then stop the agent and its Chrome')
+    .action(async (_options: unknown, command: Command) => {
+      const home = homeFrom(process.env);
+      const status =
+        (await askAgent(home, { command: 'stop' })) ?? (await (await import('../orb/orphan.ts')).stopOrphan(home));
+      const waiting =
+        status.pending > 0
+          ? ` ${count(status.pending, 'change')} will be sent when the agent next reaches the server.`
+          : '';
+      print(command, status, `Stopped.${waiting}`);
+    });
+}

@@ -1,0 +1,26 @@
+import type { Command } from 'commander';
+import { askOrStartAgent } from '../control/detach.ts';
+import { homeFrom } from '../orb/home.ts';
+import { print } from './output.ts';
+
+export const DISCARD_HELP = 'give up what the profile in use has not saved';
+
+export async function switchTo(
+  profile: string | null,
+  options: { readOnly?: boolean; discard?: boolean },
+  command: Command,
+): Promise<void> {
+  const status = await askOrStartAgent(homeFrom(process.env), { command: 'choose', profile, ...options });
+  const using = status.profile ? `${status.profile}${status.readOnly ? ', read-only' : ''}` : 'no profile';
+  print(command, status, `Using ${using}. Chrome is at ${status.cdpUrl}`);
+}
+
+export function use(program: Command): void {
+  program
+    .command('use')
+    .description("start this orb's Chrome with a profile")
+    .argument('<name>', "a profile's name or ID")
+    .option('--read-only', 'receive everything and send nothing')
+    .option('--discard', DISCARD_HELP)
+    .action(switchTo);
+}

@@ -1,0 +1,20 @@
+import * as z from 'zod';
+import type { Status } from '../orb/status.ts';
+
+/** One line of JSON from a command to the agent. */
+export const Request = z.discriminatedUnion('command', [
+  z.object({ command: z.literal('status') }),
+  /** Answers once Chrome runs with the chosen profile. */
+  z.object({ command: z.literal('ready') }),
+  z.object({
+    command: z.literal('choose'),
+    profile: z.string().nullable(),
+    readOnly: z.boolean().optional(),
+    discard: z.boolean().optional(),
+  }),
+  z.object({ command: z.literal('stop') }),
+]);
+export type Request = z.infer<typeof Request>;
+
+/** Any number of progress lines, then one of the others. */
+export type Reply = { progress: string } | { status: Status } | { error: { code: string; message: string } };

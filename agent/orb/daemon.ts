@@ -1,0 +1,93 @@
+import { chmodSync, mkdirSync } from 'node:fs';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import Database from 'better-sqlite3';
+import type { Greeting } from '../control/detach.ts';
+import { type Handler, serveControl } from '../control/server.ts';
+import { describeError, Failure } from '../failure.ts';
+import { log } from '../log.ts';
+import { Turns, within } from '../waiting.ts';
+import { choose } from './choose.ts';
+import { assertLinux, type Home } from './home.ts';
+import { establishIdentity } from './identity.ts';
+import { Orb } from './orb.ts';
+import { settingsFrom } from './settings.ts';
+
+const SETTLE_MS = 500;
+
+/** Node has no file locks of its own. SQLite's end with the process, however it ends. */
+function lock(home: Home): Database.Database {
+  mkdirSync(home.root, { recursive: true });
+  chmodSync(home.root, 0o700);
+  const held = new Database(home.lock, { timeout: 0 });
+  try {
+    return held.exec('PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE');
+  } catch {
+    throw new Failure(
+      `An agent already runs in ${home.root}; stop it with "amp-profile stop", or set another AMP_PROFILE_HOME.`,
+      'already_running',
+    );
+  }
+}
+
+const greet = (greeting: Greeting) => process.connected && process.send?.(greeting);
+
+async function serve(awaitsCommand: boolean): Promise<void> {
+  assertLinux();
+  process.umask(0o077);
+  const settings = settingsFrom(process.env);
+  const held = lock(settings.home);
+  const orb = new Orb(settings, await establishIdentity(settings.home, process.env));
+  const adopted = orb.adopt();
+
+  let requestStop = () => {};
+  const stopRequested = new Promise<void>((resolve) => {
+    requestStop = resolve;
+  });
+  const stopped = stopRequested.then(() => orb.stop());
+  for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.on(signal, requestStop);
+
+  const choices = new Turns();
+  const handle: Handler = async (request) => {
+    if (request.command === 'stop') {
+      requestStop();
+      await stopped;
+      return { ...orb.status, running: false, connected: false };
+    }
+    // So that `pending` counts a write that was made a moment ago.
+    if (request.command === 'status' && orb.browser) await within(SETTLE_MS, orb.browser.settle());
+    if (request.command === 'ready') await orb.converge();
+    if (request.command === 'choose') await choices.take(() => adopted.then(() => choose(orb, request)));
+    return orb.status;
+  };
+  const control = await serveControl(settings.home.root, handle);
+  greet({ listening: true });
+
+  try {
+    const commandEnded = new Promise((resolve) =>
+      awaitsCommand && process.connected ? process.once('disconnect', resolve) : resolve(undefined),
+    );
+    // An agent that cannot bring up its first Chrome ends and says why. Later failures are retried.
+    await Promise.race([stopRequested, Promise.all([adopted, commandEnded]).then(() => orb.converge())]);
+    await stopRequested;
+  } finally {
+    requestStop();
+    await stopped;
+    control.close();
+    held.close();
+    // Lets the last replies out.
+    await nextTurn();
+  }
+}
+
+/** Runs the agent until it is told to stop. */
+export async function runDaemon({ awaitsCommand }: { awaitsCommand: boolean }): Promise<void> {
+  // Node would print the error whole, and its message can quote a site or a value. The next agent adopts Chrome.
+  process.on('uncaughtException', (error) => {
+    log(`The agent failed at ${error.stack?.match(/^ +at (.*)$/m)?.[1]}.`, error);
+    process.exit(1);
+  });
+  await serve(awaitsCommand).catch((error) => {
+    greet({ error: describeError(error) });
+    throw error;
+  });
+}

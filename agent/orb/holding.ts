@@ -1,0 +1,138 @@
+import { randomBytes } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { NeverSync } from '../../shared/model/never-sync.ts';
+import type { Assignment, OrbMessage } from '../../shared/protocol/sync.ts';
+import { type HeldProfile, ReplicaStore } from '../link/replica-store.ts';
+import { log } from '../log.ts';
+import { type ProfileMessage, Replica, type StoredSite } from '../replica/replica.ts';
+import type { Order, Surroundings } from '../replica/site-replica.ts';
+
+export interface HoldingContext {
+  /** Loopback hosts are this orb's own (X3). */
+  insideOrb: boolean;
+  send(message: OrbMessage): void;
+  onProgress(): void;
+}
+
+/** Clones of a paused machine draw the same random numbers, but not at the same nanosecond. */
+const newId = () => randomBytes(9).toString('base64url') + process.hrtime.bigint().toString(36);
+
+/** A profile that this orb holds or is fetching: its replica, driven against the disk, the link and Chrome. */
+export class Holding {
+  readonly replica: Replica;
+  /** Set while a Chrome takes orders. */
+  writer?: (site: string, orders: Order[]) => void;
+  private readonly around: Surroundings;
+  private store?: ReplicaStore;
+  /** What a full disk has kept from being stored. */
+  private readonly unstored = new Map<string, StoredSite>();
+  private subscribedIn?: number;
+  private paced?: NodeJS.Timeout;
+
+  constructor(
+    public profile: HeldProfile,
+    neverSync: readonly string[],
+    private readonly context: HoldingContext,
+    store?: ReplicaStore,
+  ) {
+    this.around = { readOnly: profile.readOnly, neverSync: this.exclusions(neverSync), now: Date.now, newId };
+    this.replica = new Replica(profile.id, this.around, store?.load());
+    this.store = store;
+  }
+
+  static load(path: string, neverSync: readonly string[], context: HoldingContext): Holding | undefined {
+    const store = existsSync(path) ? new ReplicaStore(path) : undefined;
+    if (store?.profile) return new Holding(store.profile, neverSync, context, store);
+    store?.close();
+    return undefined;
+  }
+
+  get problems(): string[] {
+    const { oversizedSites } = this.replica;
+    return [
+      ...(this.unstored.size > 0
+        ? ['The queue cannot be stored, so a restart would lose it; free some disk space.']
+        : []),
+      ...(oversizedSites.length > 0
+        ? [`Items of ${oversizedSites.join(', ')} are past a size limit and stay in this orb; remove some data there.`]
+        : []),
+    ];
+  }
+
+  /** Begins to keep on disk what was fetched into memory. */
+  storeAt(path: string): void {
+    this.store = new ReplicaStore(path);
+    this.store.save(this.replica.takeAlterations());
+    this.store.profile = this.profile;
+  }
+
+  /** Call with each assignment that the server sends. */
+  follow({ profile, readOnly, neverSync, generation, handIn }: Assignment): void {
+    if (profile?.id === this.profile.id) {
+      const was = this.profile;
+      this.profile = { ...profile, readOnly };
+      Object.assign(this.around, { readOnly, neverSync: this.exclusions(neverSync) });
+      if (was.readOnly && !readOnly) this.replica.releaseKept();
+      if (this.store && (was.readOnly !== readOnly || was.name !== profile.name)) this.store.profile = this.profile;
+      if (this.subscribedIn !== generation) this.replica.subscribe();
+      this.subscribedIn = generation;
+    } else {
+      this.subscribedIn = undefined;
+      handIn.includes(this.profile.id) ? this.replica.handIn() : this.replica.disconnect();
+    }
+    this.step();
+  }
+
+  disconnect(): void {
+    this.subscribedIn = undefined;
+    this.replica.disconnect();
+  }
+
+  receive(message: ProfileMessage): void {
+    this.replica.receive(message);
+    this.step();
+  }
+
+  /** Call after anything has reached the replica. */
+  readonly step = (): void => {
+    const orders = this.writer ? this.replica.takeOrders() : [];
+    const { messages, retryIn } = this.replica.takeMessages();
+    this.persist();
+    for (const message of messages) this.context.send(message);
+    for (const [site, due] of orders) this.writer?.(site, due);
+    clearTimeout(this.paced);
+    if (retryIn !== undefined) this.paced = setTimeout(this.step, retryIn).unref();
+    this.context.onProgress();
+  };
+
+  close(): void {
+    this.disconnect();
+    clearTimeout(this.paced);
+    this.store?.close();
+    this.store = undefined;
+  }
+
+  private exclusions(hosts: readonly string[]): NeverSync {
+    return new NeverSync(hosts, { loopback: this.context.insideOrb });
+  }
+
+  /** Sync goes on from memory when the disk fails, and the disk catches up when it can. */
+  private persist(): void {
+    if (!this.store) return;
+    const wasFull = this.unstored.size > 0;
+    for (const altered of this.replica.takeAlterations()) {
+      const earlier = this.unstored.get(altered.site)?.slots;
+      this.unstored.set(
+        altered.site,
+        earlier ? { ...altered, slots: [...new Map([...earlier, ...altered.slots])] } : altered,
+      );
+    }
+    if (this.unstored.size === 0) return;
+    try {
+      this.store.save([...this.unstored.values()]);
+      this.unstored.clear();
+    } catch (error) {
+      if (!wasFull) log('Could not store the queue.', error);
+    }
+  }
+}

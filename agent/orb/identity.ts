@@ -1,0 +1,57 @@
+import * as z from 'zod';
+import { Client } from '../../shared/client/client.ts';
+import { fingerprint } from '../../shared/model/fingerprint.ts';
+import { Assignment } from '../../shared/protocol/sync.ts';
+import { kindOfToken } from '../../shared/protocol/token-kinds.ts';
+import { readJsonFile, writeJsonFile } from '../disk/json-file.ts';
+import { Failure } from '../failure.ts';
+import type { Home } from './home.ts';
+import { allowsPlainHttp, serviceFrom } from './service.ts';
+
+/** Who this orb is to its server, and what it last heard from it. */
+export const Identity = z.object({
+  url: z.string(),
+  token: z.string(),
+  /** Stands for the enrol token that was traded for `token`. */
+  enrolledWith: z.string().optional(),
+  revoked: z.boolean().optional(),
+  assignment: Assignment,
+  /** The profile of this generation was given up while the server was away. */
+  leftGeneration: z.int().optional(),
+});
+export type Identity = z.infer<typeof Identity>;
+
+export function clientOf({ url, token }: { url: string; token: string }): Client {
+  return new Client({ url, token, allowPlainHttp: allowsPlainHttp(process.env) });
+}
+
+/** The identity that this home already has, if the environment names no other. */
+export function storedIdentity(home: Home, env: NodeJS.ProcessEnv): Identity | undefined {
+  const stored = readJsonFile(home.identity, Identity);
+  const { url = stored?.url, token } = serviceFrom(env);
+  const isSame = !token || token === stored?.token || (!stored?.revoked && fingerprint(token) === stored?.enrolledWith);
+  return stored && url && isSame ? { ...stored, url } : undefined;
+}
+
+/** A new token is tried on the server before it replaces the old one, so that a wrong one loses nothing. */
+export async function establishIdentity(home: Home, env: NodeJS.ProcessEnv): Promise<Identity> {
+  const stored = storedIdentity(home, env);
+  if (stored) return stored;
+
+  const { url = readJsonFile(home.identity, Identity)?.url, token: given } = serviceFrom(env);
+  if (!url) throw new Failure("AMP_PROFILE_URL is not set; set it to your amp-profile server's address.");
+  if (!given)
+    throw new Failure("AMP_PROFILE_TOKEN is not set; set it to this thread's orb token, or to an enrol token.");
+  const kind = kindOfToken(given);
+  if (kind === 'user' || kind === 'admin') {
+    throw new Failure(
+      'A user token must never enter an orb; make an enrol token with "amp-profile token create" and set AMP_PROFILE_TOKEN to that.',
+    );
+  }
+
+  const token = kind === 'enrol' ? (await clientOf({ url, token: given }).createThread({})).orbToken : given;
+  const enrolledWith = kind === 'enrol' ? fingerprint(given) : undefined;
+  const identity = { url, token, enrolledWith, assignment: await clientOf({ url, token }).assignment() };
+  writeJsonFile(home.identity, identity);
+  return identity;
+}

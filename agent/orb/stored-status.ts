@@ -1,0 +1,22 @@
+import { existsSync } from 'node:fs';
+import { ReplicaStore } from '../link/replica-store.ts';
+import { cdpUrlOf, type Home } from './home.ts';
+import { chromeSettingsFrom } from './settings.ts';
+import type { Status } from './status.ts';
+
+/** The status of an orb whose agent is not running. */
+export function storedStatus(home: Home): Status {
+  const store = existsSync(home.replica) ? new ReplicaStore(home.replica) : undefined;
+  const { profile, pending = 0 } = store ?? {};
+  store?.close();
+  return {
+    running: false,
+    ready: false,
+    connected: false,
+    profile: profile?.name ?? null,
+    readOnly: profile?.readOnly ?? false,
+    cdpUrl: cdpUrlOf(chromeSettingsFrom(process.env).cdpPort),
+    pending,
+    problems: ['The agent is not running; start it with "amp-profile agent --detach".'],
+  };
+}

@@ -1,0 +1,126 @@
+import { Replica } from '../../agent/replica/replica.ts';
+import { NeverSync } from '../../shared/model/never-sync.ts';
+import { PROTOCOL_VERSION } from '../../shared/protocol/sync.ts';
+import { FakeChrome, SITE } from './fake-chrome.ts';
+
+const copy = (value) => JSON.parse(JSON.stringify(value));
+
+/** The real replica between a fake Chrome, a fake disk and a line whose every delivery the test decides. */
+export class SimOrb {
+  chrome = new FakeChrome();
+  disk = new Map();
+  replica;
+  /** Null while there is no connection. */
+  line = null;
+  isCut = false;
+
+  constructor(world, name, { readOnly = false } = {}) {
+    Object.assign(this, { world, name, readOnly, thread: name });
+    this.startAgent();
+  }
+
+  /** With no `adopt`, a new Chrome process replaces the old one. */
+  startAgent({ adopt = false } = {}) {
+    const { world } = this;
+    const around = {
+      readOnly: this.readOnly,
+      neverSync: new NeverSync(),
+      now: () => world.now,
+      newId: () => `${this.name}-${world.nextNumber()}`,
+    };
+    const stored = [...this.disk].map(([site, { header, slots }]) => ({ site, header, slots: [...slots] }));
+    this.replica = new Replica(world.server.profileId, around, copy(stored));
+    if (adopt) {
+      this.chrome.events = [];
+      this.replica.adopt(this.replica.compare({ items: [...this.chrome.items.values()], covers: () => true }));
+    } else {
+      this.chrome = new FakeChrome(this.replica.restart());
+    }
+    this.step();
+  }
+
+  killAgent() {
+    this.drop();
+    this.replica = undefined;
+    this.chrome.orders = [];
+  }
+
+  restartChrome() {
+    this.chrome = new FakeChrome(this.replica.restart());
+    this.step();
+  }
+
+  /** A copy of the whole machine, as a snapshot makes it. */
+  snapshot() {
+    return { disk: structuredClone(this.disk), items: [...this.chrome.items.values()], thread: this.thread };
+  }
+
+  resume({ disk, items, thread }) {
+    this.killAgent();
+    Object.assign(this, { disk: structuredClone(disk), chrome: new FakeChrome(items), thread });
+    this.startAgent({ adopt: true });
+  }
+
+  connect() {
+    const line = { up: [{ type: 'hello', protocol: PROTOCOL_VERSION }], down: [] };
+    line.socket = this.world.server.accept(this, (text) => line.down.push(JSON.parse(text)));
+    this.line = line;
+  }
+
+  /** Whatever is on its way, acknowledgements included, is lost. */
+  drop() {
+    this.line?.socket.close();
+    this.line = null;
+    this.replica?.disconnect();
+  }
+
+  deliverUp() {
+    const message = this.line.up.shift();
+    this.world.onMessage(this, message);
+    this.line.socket.receive(JSON.stringify(message));
+  }
+
+  deliverDown() {
+    const message = this.line.down.shift();
+    if (message.type === 'error') throw new Error(`The server closed ${this.name}'s socket: ${message.message}`);
+    message.type === 'assignment' ? this.replica.subscribe() : this.replica.receive(message);
+    this.step();
+  }
+
+  hear() {
+    const { writes, cause, order, exchange, onHeard } = this.chrome.events.shift();
+    if (exchange ?? cause.exchange) this.replica.note(SITE, exchange ?? cause.exchange);
+    onHeard?.();
+    this.replica.observe({ site: SITE, writes, cause });
+    if (order) this.replica.settle(SITE, [order], 'held');
+    this.step();
+  }
+
+  step() {
+    const orders = [...this.replica.takeOrders().values()].flat();
+    const { messages, retryIn } = this.replica.takeMessages();
+    for (const { site, header, slots } of copy(this.replica.takeAlterations())) {
+      const stored = { header, slots: this.disk.get(site)?.slots ?? new Map() };
+      for (const [key, slot] of slots) slot ? stored.slots.set(key, slot) : stored.slots.delete(key);
+      this.disk.set(site, stored);
+    }
+    this.isPaced = retryIn !== undefined;
+    this.line?.up.push(...copy(messages));
+    this.chrome.orders.push(
+      ...orders.toSorted((a, b) => Number(b.item.kind === 'cookie') - Number(a.item.kind === 'cookie')),
+    );
+  }
+
+  /** Everything that could happen next without a fault or a site's doing. */
+  get moves() {
+    if (!this.replica) return [];
+    return [
+      this.chrome.events.length > 0 && (() => this.hear()),
+      this.chrome.orders.length > 0 && (() => this.chrome.obey()),
+      this.line?.up.length > 0 && (() => this.deliverUp()),
+      this.line?.down.length > 0 && (() => this.deliverDown()),
+      !this.line && !this.isCut && (() => this.connect()),
+      this.isPaced && (() => this.world.pass(100) ?? this.step()),
+    ].filter(Boolean);
+  }
+}

@@ -1,0 +1,49 @@
+import { once } from 'node:events';
+import net from 'node:net';
+
+/** A TCP line to a loopback port, which a test can cut, or leave open but dead as a paused machine finds it. */
+export async function startLine(port) {
+  const pairs = new Set();
+  const state = { isCut: false, bytes: 0 };
+  const server = net.createServer({ noDelay: true }, (near) => {
+    if (state.isCut) return near.destroy();
+    const far = net.connect({ port, host: '127.0.0.1', noDelay: true });
+    const pair = { near, far, isDead: false };
+    pairs.add(pair);
+    for (const [from, to] of [
+      [near, far],
+      [far, near],
+    ]) {
+      from.on('data', (chunk) => {
+        state.bytes += chunk.length;
+        if (!pair.isDead) to.write(chunk);
+      });
+      from
+        .on('error', () => {})
+        .on('close', () => {
+          if (pair.isDead) return;
+          pairs.delete(pair);
+          to.end();
+        });
+    }
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const cut = () => {
+    state.isCut = true;
+    for (const { near, far } of pairs) near.destroy() && far.destroy();
+    pairs.clear();
+  };
+  return {
+    url: `http://127.0.0.1:${server.address().port}`,
+    state,
+    cut,
+    mend: () => Object.assign(state, { isCut: false }),
+    deaden: () => {
+      for (const pair of pairs) pair.isDead = true;
+    },
+    close: () => {
+      cut();
+      server.close();
+    },
+  };
+}
