@@ -13,11 +13,13 @@ import { answerErrors, callersFault, sendError } from './http/errors.ts';
 import { describeRoutes } from './http/openapi.ts';
 import { orbRoutes } from './http/orb.ts';
 import { profileRoutes } from './http/profiles.ts';
+import { saveRoutes } from './http/saves.ts';
 import { sessionRoutes } from './http/sessions.ts';
 import { hangUp, Sockets } from './http/sockets.ts';
 import { suggestionRoutes } from './http/suggestions.ts';
 import { syncRoute } from './http/sync.ts';
 import { threadRoutes } from './http/threads.ts';
+import { transferRoutes } from './http/transfers.ts';
 import type { Services } from './services.ts';
 import { Fleet } from './threads/fleet.ts';
 
@@ -59,7 +61,16 @@ export async function buildApp(services: Services): Promise<App> {
 
   const health = { summary: 'Answer 200 when ready', response: { 200: z.object({ ok: z.literal(true) }) } };
   app.get('/healthz', { config: ANYONE, schema: health }, () => store.ping().then(() => ({ ok: true as const })));
-  for (const routes of [accountRoutes, sessionRoutes, profileRoutes, threadRoutes, orbRoutes, suggestionRoutes]) {
+  for (const routes of [
+    accountRoutes,
+    sessionRoutes,
+    profileRoutes,
+    threadRoutes,
+    orbRoutes,
+    suggestionRoutes,
+    saveRoutes,
+    transferRoutes,
+  ]) {
     routes(app, services);
   }
 

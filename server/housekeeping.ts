@@ -3,7 +3,7 @@ import type { Services } from './services.ts';
 const HOUR_MS = 3_600_000;
 
 /** Finishes what a crash cut short, and removes what has expired. Safe on any number of nodes at once. */
-export async function keepHouse({ store, profiles, sites, report }: Services): Promise<void> {
+export async function keepHouse({ store, profiles, sites, saves, report }: Services): Promise<void> {
   const { records, keyring, presence } = store;
   // A young key may belong to a profile that another node is making right now.
   const cutOff = Date.now() - HOUR_MS;
@@ -11,6 +11,7 @@ export async function keepHouse({ store, profiles, sites, report }: Services): P
   const wanted = await records.profiles.wantedIds(cutOff);
   await profiles.erase(keyed.filter((id) => !wanted.has(id)));
   for (const id of await records.profiles.notPurgedFor(sites.purgeMark)) await sites.purge(id).catch(report);
+  for (const id of wanted) await saves.collect(id).catch(report);
   await records.tokens.deleteExpiredLinks(Date.now());
   await presence.forgetDeadNodes();
 }

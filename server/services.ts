@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import type { Logger } from 'pino';
 import { Tokens } from './auth/tokens.ts';
 import { Users } from './auth/users.ts';
@@ -8,6 +9,10 @@ import type { ProfileHooks } from './profiles/hooks.ts';
 import { Profiles } from './profiles/profiles.ts';
 import { Sites } from './profiles/sites.ts';
 import { Suggestions } from './profiles/suggestions.ts';
+import { Transfers } from './profiles/transfers.ts';
+import { FolderChunkStore } from './saves/chunk-store.ts';
+import { Chunks } from './saves/chunks.ts';
+import { Saves } from './saves/saves.ts';
 import { openStore } from './store/open.ts';
 import { Rooms } from './sync/rooms.ts';
 import { Orbs } from './threads/orbs.ts';
@@ -20,7 +25,8 @@ export async function openServices(config: Config, log: Logger = createLog(confi
   const report = (error: unknown) => explain(log, error);
   const store = await openStore(config, report);
   const rooms = new Rooms({ store: store.sites, now: Date.now, newId: randomName });
-  const hooks: ProfileHooks[] = [];
+  const saves = new Saves(store, new Chunks(new FolderChunkStore(join(config.dataDir, 'chunks'))));
+  const hooks: ProfileHooks[] = [saves];
   const sites = new Sites(store, rooms, hooks);
   const profiles = new Profiles(store, sites, hooks);
   return {
@@ -32,6 +38,8 @@ export async function openServices(config: Config, log: Logger = createLog(confi
     rooms,
     sites,
     profiles,
+    saves,
+    transfers: new Transfers(store, rooms, sites, saves),
     suggestions: new Suggestions(store, profiles),
     threads: new Threads(store),
     orbs: new Orbs(store),

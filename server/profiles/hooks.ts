@@ -2,6 +2,8 @@ import type { NeverSync } from '../../shared/model/never-sync.ts';
 
 /** How whatever else a profile stores follows it. Each is called outside any transaction, and is awaited. */
 export interface ProfileHooks {
+  /** The sites of which it has something, each with the time of the last change. */
+  savedSites?(profileId: string): Promise<Map<string, number>>;
   /** The owner forgot a site (H1). */
   forgot?(profileId: string, site: string): Promise<void>;
   /** More hosts may be excluded than when the data was stored (X3). Repeated after a crash. */

@@ -38,12 +38,21 @@ export class Sites {
 
   async list(profileId: string): Promise<SiteSummary[]> {
     const now = Date.now();
-    return (await this.heads(profileId)).map(({ site, signedInUntil, count, updatedAt }) => ({
-      site,
-      signedIn: signedInUntil > now,
-      items: count,
-      updatedAt: new Date(updatedAt).toISOString(),
-    }));
+    type Shown = Pick<SiteHead, 'site' | 'signedInUntil' | 'count' | 'updatedAt'>;
+    const shown = new Map<string, Shown>();
+    for (const hook of this.hooks) {
+      for (const [site, updatedAt] of (await hook.savedSites?.(profileId)) ?? [])
+        shown.set(site, { site, signedInUntil: 0, count: 0, updatedAt });
+    }
+    for (const head of await this.heads(profileId)) shown.set(head.site, head);
+    return [...shown.values()]
+      .sort((a, b) => (a.site < b.site ? -1 : 1))
+      .map(({ site, signedInUntil, count, updatedAt }) => ({
+        site,
+        signedIn: signedInUntil > now,
+        items: count,
+        updatedAt: new Date(updatedAt).toISOString(),
+      }));
   }
 
   async signedIn(profile: ProfileRecord): Promise<string[]> {

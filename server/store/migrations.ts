@@ -92,6 +92,12 @@ export const MIGRATIONS: ((schema: SchemaEditor) => Promise<void>)[] = [
     await table('items', ['profileId', 'siteHash', 'keyHash'], { siteHash: 'text', keyHash: 'text', ...sealed });
     await table('receipts', ['profileId', 'threadId', 'siteHash'], { threadId: 'text', siteHash: 'text', ...sealed });
     await table('activity', ['profileId', 'id'], { id: 'text', ...sealed });
+
+    await table('saves', ['profileId'], { profileId: 'profiles', revision: 'text', size: 'bigint', units: 'bigint' });
+    await table('units', ['profileId', 'keyHash'], { keyHash: 'text', ...sealed });
+    const chunk = { profileId: 'profiles', chunkHash: 'text' } as const;
+    await table('chunks', ['profileId', 'chunkHash'], { ...chunk, name: 'text', size: 'bigint', keepUntil: 'bigint' });
+    await table('chunkUses', ['profileId', 'keyHash', 'chunkHash'], { ...chunk, keyHash: 'text' });
   },
 ];
 

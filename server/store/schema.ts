@@ -89,6 +89,11 @@ export interface Tables {
   items: { profileId: string; siteHash: string; keyHash: string; sealed: Buffer };
   receipts: { profileId: string; threadId: string; siteHash: string; sealed: Buffer };
   activity: { profileId: string; id: string; sealed: Buffer };
+  saves: { profileId: string; revision: string; size: number; units: number };
+  units: { profileId: string; keyHash: string; sealed: Buffer };
+  /** `name` is the chunk's in the chunk store. */
+  chunks: { profileId: string; chunkHash: string; name: string; size: number; keepUntil: number };
+  chunkUses: { profileId: string; keyHash: string; chunkHash: string };
 }
 
 export interface KeyTables {

@@ -1,3 +1,4 @@
+import type { Item } from '../model/item.ts';
 import { CreatedToken, CreatedUser, Me, type NewToken, Settings, type Token, TokenList } from '../protocol/accounts.ts';
 import {
   ActivityLog,
@@ -21,6 +22,7 @@ import {
   ThreadList,
   type ThreadPatch,
 } from '../protocol/threads.ts';
+import { type ImportBatch, ImportReport, ItemList } from '../protocol/transfers.ts';
 import { path, Requester } from './requester.ts';
 
 /** The HTTP API. Wherever a profile is named, its ID works too. Every failure is a ServiceError. */
@@ -58,6 +60,14 @@ export class Client extends Requester {
   }
   async forgetSite(profile: string, site: string): Promise<void> {
     await this.send(path`/v1/profiles/${profile}/sites/${site}`, { method: 'DELETE' });
+  }
+  /** One batch of whole sites. `importInto` in shared/formats sends a file's. */
+  importBatch(profile: string, batch: ImportBatch): Promise<ImportReport> {
+    return this.json(ImportReport, 'POST', path`/v1/profiles/${profile}/import`, batch);
+  }
+  /** Every cookie and local storage entry, with its value. */
+  async exportItems(profile: string): Promise<Item[]> {
+    return (await this.json(ItemList, 'GET', path`/v1/profiles/${profile}/export`)).items;
   }
   async activityLog(profile: string): Promise<LogEntry[]> {
     return (await this.json(ActivityLog, 'GET', path`/v1/profiles/${profile}/log`)).entries;

@@ -1,6 +1,7 @@
 import type { Item } from '../model/item.ts';
+import type { Skipped } from '../protocol/transfers.ts';
 import { addCookie, expiryInSeconds } from './cookie-rules.ts';
-import type { Imported, Skipped } from './imported.ts';
+import type { Imported } from './imported.ts';
 
 const HEADER = '# Netscape HTTP Cookie File';
 const HTTP_ONLY = /^#HttpOnly_/i;

@@ -1,11 +1,6 @@
 import type { Item } from '../model/item.ts';
 import type { Password } from '../protocol/saves.ts';
-
-/** A part of a file or a profile that was left out. `what` never holds a value. */
-export interface Skipped {
-  what: string;
-  reason: string;
-}
+import type { Skipped } from '../protocol/transfers.ts';
 
 export interface Imported {
   format: 'playwright' | 'cookie-json' | 'cookies.txt' | 'password-csv';

@@ -1,8 +1,9 @@
 import * as z from 'zod';
 import type { Cookie, Item } from '../model/item.ts';
 import { parseStorageKey } from '../model/storage-key.ts';
+import type { Skipped } from '../protocol/transfers.ts';
 import { addJsonCookies } from './cookie-json.ts';
-import type { Imported, Skipped } from './imported.ts';
+import type { Imported } from './imported.ts';
 
 const List = z.array(z.unknown()).nullish();
 

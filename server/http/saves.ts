@@ -1,0 +1,111 @@
+import type { FastifyRequest } from 'fastify';
+import * as z from 'zod';
+import {
+  CheckReply,
+  ChunkId,
+  CommitReply,
+  MAX_CHUNK_BYTES,
+  MAX_MANIFEST_BYTES,
+  SAVE_FORMAT,
+  SaveCheck,
+  SaveCommit,
+  SavedUnits,
+  SaveHead,
+} from '../../shared/protocol/saves.ts';
+import { NameOrId } from '../../shared/protocol/text.ts';
+import type { Services } from '../services.ts';
+import { allow, callerOf } from './access.ts';
+import { type App, NO_CONTENT } from './app-type.ts';
+
+const params = z.object({ profileId: NameOrId });
+const chunkParams = params.extend({ id: ChunkId });
+const BYTES = 'application/octet-stream';
+
+type ProfileRequest = FastifyRequest<{ Params: z.infer<typeof params> }>;
+
+export function saveRoutes(app: App, { orbs, saves }: Services): void {
+  const config = allow('orb');
+  const manifest = { config, bodyLimit: MAX_MANIFEST_BYTES };
+  const authorize = (request: ProfileRequest, access: 'read' | 'write') =>
+    orbs.authorize(callerOf(request, 'orb'), request.params.profileId, access);
+  const tableFor = async (request: ProfileRequest, access: 'read' | 'write') => {
+    await authorize(request, access);
+    return saves.tableOf(request.params.profileId);
+  };
+  app.addContentTypeParser(BYTES, { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
+
+  app.get(
+    '/v1/saves/:profileId/head',
+    { config, schema: { summary: "Show the revision of a profile's saves", params, response: { 200: SaveHead } } },
+    async (request) => ({ format: SAVE_FORMAT, revision: (await (await tableFor(request, 'read')).head()).revision }),
+  );
+  app.get(
+    '/v1/saves/:profileId',
+    { config, schema: { summary: "List a profile's saved units", params, response: { 200: SavedUnits } } },
+    async (request) => {
+      await authorize(request, 'read');
+      return saves.list(request.params.profileId);
+    },
+  );
+  app.post(
+    '/v1/saves/:profileId/check',
+    {
+      ...manifest,
+      schema: {
+        summary: 'Ask which units a save could change',
+        params,
+        body: SaveCheck,
+        response: { 200: CheckReply },
+      },
+    },
+    async (request) => {
+      await authorize(request, 'write');
+      return { verdicts: await saves.check(request.params.profileId, request.body.intents) };
+    },
+  );
+  app.post(
+    '/v1/saves/:profileId',
+    { ...manifest, schema: { summary: 'Commit a save', params, body: SaveCommit, response: { 200: CommitReply } } },
+    async (request) =>
+      saves.commit(
+        request.params.profileId,
+        callerOf(request, 'orb').threadId,
+        request.body,
+        await authorize(request, 'write'),
+      ),
+  );
+
+  app.post(
+    '/v1/saves/:profileId/chunks/:id/keep',
+    {
+      config,
+      schema: {
+        summary: 'Keep a chunk for a save, and say if it is there',
+        params: chunkParams,
+        response: { 200: z.boolean() },
+      },
+    },
+    async (request) => saves.chunks.keep(await tableFor(request, 'write'), request.params.id),
+  );
+  app.put(
+    '/v1/saves/:profileId/chunks/:id',
+    {
+      config,
+      bodyLimit: MAX_CHUNK_BYTES,
+      schema: { summary: 'Upload a chunk', params: chunkParams, consumes: [BYTES], response: NO_CONTENT },
+    },
+    async (request, reply) => {
+      const bytes = Buffer.isBuffer(request.body) ? request.body : Buffer.alloc(0);
+      await saves.chunks.write(await tableFor(request, 'write'), request.params.id, bytes);
+      return reply.status(204).send();
+    },
+  );
+  app.get(
+    '/v1/saves/:profileId/chunks/:id',
+    { config, schema: { summary: 'Download a chunk', params: chunkParams, produces: [BYTES] } },
+    async (request, reply) => {
+      const bytes = await saves.chunks.read(await tableFor(request, 'read'), request.params.id);
+      return reply.type(BYTES).send(bytes);
+    },
+  );
+}

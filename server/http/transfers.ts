@@ -1,0 +1,38 @@
+import { Readable } from 'node:stream';
+import * as z from 'zod';
+import { MAX_MESSAGE_BYTES } from '../../shared/model/limits.ts';
+import { NameOrId } from '../../shared/protocol/text.ts';
+import { ImportBatch, ImportReport, ItemList } from '../../shared/protocol/transfers.ts';
+import type { Services } from '../services.ts';
+import { allow, ownerOf } from './access.ts';
+import type { App } from './app-type.ts';
+
+const params = z.object({ profile: NameOrId });
+
+export function transferRoutes(app: App, { profiles, transfers }: Services): void {
+  const config = allow('user');
+
+  app.post(
+    '/v1/profiles/:profile/import',
+    {
+      config,
+      bodyLimit: MAX_MESSAGE_BYTES,
+      schema: {
+        summary: 'Import cookies, local storage and passwords',
+        params,
+        body: ImportBatch,
+        response: { 200: ImportReport },
+      },
+    },
+    async (request) => transfers.import(await profiles.find(ownerOf(request), request.params.profile), request.body),
+  );
+  app.get(
+    '/v1/profiles/:profile/export',
+    { config, schema: { summary: 'Export cookies and local storage', params, response: { 200: ItemList } } },
+    async (request, reply) => {
+      const { id } = await profiles.find(ownerOf(request), request.params.profile);
+      // The schema describes the text of this stream.
+      return reply.type('application/json').send(Readable.from(transfers.export(id), { objectMode: false }) as never);
+    },
+  );
+}

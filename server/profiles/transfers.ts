@@ -1,0 +1,72 @@
+import { bySite } from '../../shared/formats/import-into.ts';
+import { importItems } from '../../shared/merge/owner-changes.ts';
+import { expiryOf, type Item, isExpired, keyOf } from '../../shared/model/item.ts';
+import { NeverSync } from '../../shared/model/never-sync.ts';
+import { siteOfUrl } from '../../shared/model/site.ts';
+import type { ImportBatch, ImportReport } from '../../shared/protocol/transfers.ts';
+import type { Saves } from '../saves/saves.ts';
+import type { ProfileRecord } from '../store/profiles.ts';
+import type { Store } from '../store/store.ts';
+import type { Rooms } from '../sync/rooms.ts';
+import type { Sites } from './sites.ts';
+
+const NEVER_SYNCED = 'a profile never keeps that';
+const TOO_LARGE = 'it is past a size limit';
+
+/** The owner's imports and exports (H2). */
+export class Transfers {
+  constructor(
+    private readonly store: Store,
+    private readonly rooms: Rooms,
+    private readonly sites: Sites,
+    private readonly saves: Saves,
+  ) {}
+
+  /** Items are ordinary changes, which running orbs get at once. Passwords are saves. */
+  async import(profile: ProfileRecord, { items, passwords }: ImportBatch): Promise<ImportReport> {
+    const neverSync = new NeverSync([...this.store.neverSync, ...profile.neverSync]);
+    const report: ImportReport = { cookies: 0, entries: 0, passwords: 0, sites: [], skipped: [] };
+    const importSite = async ([site, all]: [string, Item[]]) => {
+      const skip = (count: number, reason: string) =>
+        count > 0 && report.skipped.push({ what: `cookies and entries of ${site} (${count})`, reason });
+      const allowed = all.filter((item) => site && !neverSync.excludes(item));
+      skip(all.length - allowed.length, NEVER_SYNCED);
+      if (allowed.length === 0) return;
+      const tooLarge = new Set((await this.rooms.act(profile.id, site, importItems(allowed), 'imported')).tooLarge);
+      const kept = allowed.filter((item) => !tooLarge.has(keyOf(item)));
+      skip(allowed.length - kept.length, TOO_LARGE);
+      for (const { kind } of kept) report[kind === 'cookie' ? 'cookies' : 'entries']++;
+      if (kept.length > 0) report.sites.push(site);
+    };
+    await Promise.all([...bySite(items)].map(importSite));
+
+    const outcomes = passwords.length > 0 ? await this.saves.import(profile.id, passwords, neverSync) : [];
+    outcomes.forEach(({ verdict }, index) => {
+      const site = siteOfUrl(passwords[index]?.realm ?? '') ?? 'no site';
+      if (verdict === 'accepted') {
+        report.passwords++;
+        report.sites.push(site);
+      } else
+        report.skipped.push({
+          what: `a password of ${site}`,
+          reason: verdict === 'too_large' ? TOO_LARGE : NEVER_SYNCED,
+        });
+    });
+    return report;
+  }
+
+  /** The JSON text of an item list, a few megabytes at a time. */
+  async *export(profileId: string): AsyncGenerator<string> {
+    let separator = '';
+    yield '{"items":[';
+    for await (const sites of this.sites.readAll(profileId)) {
+      const items = sites
+        .flatMap((site) => site.items.map(({ item }) => item))
+        .filter((item) => !isExpired(expiryOf(item), Date.now()));
+      if (items.length === 0) continue;
+      yield separator + JSON.stringify(items).slice(1, -1);
+      separator = ',';
+    }
+    yield ']}';
+  }
+}

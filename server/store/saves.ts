@@ -1,0 +1,150 @@
+import { chunksOf, sizeOfContent } from '../../shared/merge/units.ts';
+import type { Unit } from '../../shared/protocol/saves.ts';
+import { randomName } from '../crypto/ids.ts';
+import type { SecretKey } from '../crypto/secret-key.ts';
+import type { Activity } from '../sync/ports.ts';
+import { activityRow, appendActivity } from './activity.ts';
+import { type Engine, slices } from './engine.ts';
+import type { Queries, Tables } from './schema.ts';
+
+export type StoredUnit = Unit & { savedAt: number };
+
+const NOTHING_SAVED = { revision: '', size: 0, units: 0 };
+const placeOf = (keyHash: string) => `unit ${keyHash}`;
+
+/** One profile's saved units, and the index of its chunks. A chunk is known here only by a keyed hash of its ID. */
+export class SaveTable {
+  constructor(
+    private readonly db: Queries,
+    readonly key: SecretKey,
+    readonly profileId: string,
+  ) {}
+
+  /** One at a time across all nodes. The lock is not the profile's own, so live sync does not wait for it. */
+  locked<T>(engine: Engine, work: (table: SaveTable) => Promise<T>): Promise<T> {
+    const { profileId } = this;
+    return engine.db.transaction().execute(async (db) => {
+      await db
+        .insertInto('saves')
+        .values({ profileId, ...NOTHING_SAVED })
+        .onConflict((row) => row.doNothing())
+        .execute();
+      await engine.locking(db.selectFrom('saves').select('revision').where('profileId', '=', profileId)).execute();
+      return work(new SaveTable(db, this.key, profileId));
+    });
+  }
+
+  async head(): Promise<Omit<Tables['saves'], 'profileId'>> {
+    return (
+      (await this.db.selectFrom('saves').selectAll().where('profileId', '=', this.profileId).executeTakeFirst()) ??
+      NOTHING_SAVED
+    );
+  }
+
+  /** Without keys, all of them. */
+  async units(keys?: readonly string[]): Promise<Map<string, StoredUnit>> {
+    const all = this.db.selectFrom('units').selectAll().where('profileId', '=', this.profileId);
+    const queries = keys ? [...slices(this.hashes(keys))].map((hashes) => all.where('keyHash', 'in', hashes)) : [all];
+    const units = new Map<string, StoredUnit>();
+    for (const query of queries) {
+      for (const { keyHash, sealed } of await query.execute()) {
+        const unit = this.key.openJson<StoredUnit>(sealed, placeOf(keyHash));
+        units.set(unit.key, unit);
+      }
+    }
+    return units;
+  }
+
+  /** Puts units in the place of `replaced`; one with no successor leaves no trace. Returns the new revision. */
+  async replace(replaced: readonly Unit[], put: readonly Unit[], now: number): Promise<string> {
+    const { db, profileId } = this;
+    for (const hashes of slices(this.hashes(replaced.map(({ key }) => key)))) {
+      for (const table of ['units', 'chunkUses'] as const) {
+        await db.deleteFrom(table).where('profileId', '=', profileId).where('keyHash', 'in', hashes).execute();
+      }
+    }
+    const uses: Tables['chunkUses'][] = [];
+    const rows = put.map((unit) => {
+      const keyHash = this.key.lookup(unit.key);
+      for (const chunkHash of this.hashes(chunksOf(unit.content))) uses.push({ profileId, keyHash, chunkHash });
+      return { profileId, keyHash, sealed: this.key.sealJson({ ...unit, savedAt: now }, placeOf(keyHash)) };
+    });
+    for (const slice of slices(rows)) await db.insertInto('units').values(slice).execute();
+    for (const slice of slices(uses)) await db.insertInto('chunkUses').values(slice).execute();
+
+    const sizeOf = (units: readonly Unit[]) => units.reduce((sum, { content }) => sum + sizeOfContent(content), 0);
+    const { size, units } = await this.head();
+    const head = {
+      revision: randomName(),
+      size: size + sizeOf(put) - sizeOf(replaced),
+      units: units + put.length - replaced.length,
+    };
+    await db.updateTable('saves').set(head).where('profileId', '=', profileId).execute();
+    return head.revision;
+  }
+
+  log(entries: Activity[]): Promise<void> {
+    return appendActivity(
+      this.db,
+      entries.map((entry) => activityRow(this.key, this.profileId, entry)),
+    );
+  }
+
+  /** The name in the chunk store of each of these chunks that the profile has. */
+  async chunkNames(ids: readonly string[]): Promise<Map<string, string>> {
+    const names = new Map<string, string>();
+    for (const slice of slices(ids)) {
+      const idOf = new Map(slice.map((id) => [this.key.lookup(id), id]));
+      const rows = await this.chunks
+        .select(['chunkHash', 'name'])
+        .where('chunkHash', 'in', [...idOf.keys()])
+        .execute();
+      for (const { chunkHash, name } of rows) names.set(idOf.get(chunkHash) ?? '', name);
+    }
+    return names;
+  }
+
+  async allChunkNames(): Promise<Set<string>> {
+    return new Set((await this.chunks.select('name').execute()).map(({ name }) => name));
+  }
+
+  async storedBytes(): Promise<number> {
+    return Number((await this.chunks.select((row) => row.fn.sum('size').as('sum')).executeTakeFirst())?.sum ?? 0);
+  }
+
+  /** False if the profile has that chunk already. */
+  async addChunk(id: string, chunk: Pick<Tables['chunks'], 'name' | 'size' | 'keepUntil'>): Promise<boolean> {
+    const row = { profileId: this.profileId, chunkHash: this.key.lookup(id), ...chunk };
+    return !!(await this.db
+      .insertInto('chunks')
+      .values(row)
+      .onConflict((c) => c.doNothing())
+      .returning('name')
+      .executeTakeFirst());
+  }
+
+  /** Until then these chunks stay, even if no unit uses them. */
+  async keepChunks(ids: readonly string[], keepUntil: number): Promise<void> {
+    const update = this.db.updateTable('chunks').set({ keepUntil }).where('profileId', '=', this.profileId);
+    for (const hashes of slices(this.hashes(ids))) await update.where('chunkHash', 'in', hashes).execute();
+  }
+
+  async dropChunk(name: string): Promise<void> {
+    await this.db.deleteFrom('chunks').where('profileId', '=', this.profileId).where('name', '=', name).execute();
+  }
+
+  /** Returns their names. */
+  async dropUnusedChunks(now: number): Promise<string[]> {
+    const used = this.db.selectFrom('chunkUses').select('chunkHash').where('profileId', '=', this.profileId);
+    const unused = this.db.deleteFrom('chunks').where('profileId', '=', this.profileId).where('keepUntil', '<=', now);
+    return (await unused.where('chunkHash', 'not in', used).returning('name').execute()).map(({ name }) => name);
+  }
+
+  private get chunks() {
+    return this.db.selectFrom('chunks').where('profileId', '=', this.profileId);
+  }
+
+  private hashes(names: readonly string[]): string[] {
+    return [...new Set(names)].map((name) => this.key.lookup(name));
+  }
+}

@@ -1,0 +1,47 @@
+import type { Client } from '../client/client.ts';
+import { type Item, siteOf, sizeOf } from '../model/item.ts';
+import { MAX_SITE_SIZE, PART_SIZE } from '../model/limits.ts';
+import type { ImportBatch, ImportReport } from '../protocol/transfers.ts';
+import type { Imported } from './imported.ts';
+
+const PASSWORDS_A_BATCH = 500;
+
+export function bySite(items: readonly Item[]): Map<string, Item[]> {
+  const sites = new Map<string, Item[]>();
+  for (const item of items) {
+    const site = siteOf(item) ?? '';
+    sites.get(site)?.push(item) ?? sites.set(site, [item]);
+  }
+  return sites;
+}
+
+/** Sends what a file gave in batches, so that the server goes on syncing in between. */
+export async function importInto(
+  client: Client,
+  profile: string,
+  { items, passwords, skipped }: Imported,
+): Promise<ImportReport> {
+  const total: ImportReport = { cookies: 0, entries: 0, passwords: 0, sites: [], skipped: [...skipped] };
+  // Even a file that gave nothing is sent, so that a wrong profile is reported.
+  const batches: (ImportBatch & { size: number })[] = [{ items: [], passwords: [], size: 0 }];
+  for (const [site, own] of bySite(items)) {
+    const size = own.reduce((sum, item) => sum + sizeOf(item), 0);
+    const last = batches.at(-1);
+    if (size > MAX_SITE_SIZE)
+      total.skipped.push({ what: site, reason: `it has more than ${MAX_SITE_SIZE / 2 ** 20} MiB` });
+    else if (last && last.size + size <= PART_SIZE)
+      Object.assign(last, { items: last.items.concat(own), size: last.size + size });
+    else batches.push({ items: own, passwords: [], size });
+  }
+  for (let at = 0; at < passwords.length; at += PASSWORDS_A_BATCH) {
+    batches.push({ items: [], passwords: passwords.slice(at, at + PASSWORDS_A_BATCH), size: 0 });
+  }
+
+  for (const { size: _, ...batch } of batches) {
+    const report = await client.importBatch(profile, batch);
+    for (const kind of ['cookies', 'entries', 'passwords'] as const) total[kind] += report[kind];
+    total.sites.push(...report.sites);
+    total.skipped.push(...report.skipped);
+  }
+  return { ...total, sites: [...new Set(total.sites)].sort() };
+}

@@ -1,0 +1,22 @@
+import * as z from 'zod';
+import { Item } from '../model/item.ts';
+import { Password } from './saves.ts';
+
+export const ItemList = z.object({ items: z.array(Item) });
+
+/** A site's items must come in one batch, since those with a credential replace its sign-in whole. */
+export const ImportBatch = ItemList.extend({ passwords: z.array(Password) });
+export type ImportBatch = z.infer<typeof ImportBatch>;
+
+/** A part of a file or a profile that was left out. `what` never holds a value. */
+export const Skipped = z.object({ what: z.string(), reason: z.string() });
+export type Skipped = z.infer<typeof Skipped>;
+
+export const ImportReport = z.object({
+  cookies: z.int(),
+  entries: z.int(),
+  passwords: z.int(),
+  sites: z.array(z.string()),
+  skipped: z.array(Skipped),
+});
+export type ImportReport = z.infer<typeof ImportReport>;
