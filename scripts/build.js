@@ -12,9 +12,9 @@ await Promise.all([
   // Libraries are bundled into this command, which starts several times faster for it.
   build({
     ...forNode,
-    entryPoints: { 'amp-profile': 'agent/cli/main.ts' },
+    entryPoints: { 'amp-profile': 'agent/cli/main.ts', 'save-worker': 'agent/saves/worker.ts' },
     chunkNames: 'agent-[name]-[hash]',
-    external: ['better-sqlite3', 'classic-level'],
+    external: ['better-sqlite3', 'classic-level', 'snappy'],
     minifyWhitespace: true,
     banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
   }),

@@ -12,6 +12,7 @@ import { login } from './login.ts';
 import { none } from './none.ts';
 import { printError } from './output.ts';
 import { rename } from './rename.ts';
+import { save } from './save.ts';
 import { set } from './set.ts';
 import { shim } from './shim.ts';
 import { signOut } from './sign-out.ts';
@@ -22,7 +23,7 @@ import { use } from './use.ts';
 
 /** Each of these files imports its heavy modules only when it runs, so that every other command starts fast. */
 const GROUPS = {
-  'In an orb:': [use, none, list, status, agent, stop, env, shim],
+  'In an orb:': [use, none, list, status, save, agent, stop, env, shim],
   'With a user token:': [login, create, rename, set, remove, sites, signOut, forget, activity],
 };
 

@@ -5,11 +5,13 @@ import type { Status } from '../orb/status.ts';
 import { count, print, table } from './output.ts';
 
 export function describeStatus(status: Status): string {
+  const { lastSave } = status.saves;
   const rows = [
     ['Profile', `${status.profile ?? 'none'}${status.readOnly ? ' (read-only)' : ''}`],
     ['Chrome', status.ready ? `ready at ${status.cdpUrl}` : 'not ready'],
     ['Server', status.connected ? 'connected' : 'not connected'],
     ['Pending', count(status.pending, 'change')],
+    ['Saved', lastSave ? `${lastSave.at}, ${(lastSave.size / 1e6).toFixed(1)} MB of site data` : 'nothing yet'],
   ];
   return [table(rows), ...status.problems].join('\n');
 }

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { askAgent } from '../control/client.ts';
 import { homeFrom } from '../orb/home.ts';
 import { count, print } from './output.ts';
+import { withProgress } from './progress.ts';
 
 export function stop(program: Command): void {
   program
@@ -10,11 +11,12 @@ export function stop(program: Command): void {
     .action(async (_options: unknown, command: Command) => {
       const home = homeFrom(process.env);
       const status =
-        (await askAgent(home, { command: 'stop' })) ?? (await (await import('../orb/orphan.ts')).stopOrphan(home));
+        (await withProgress((show) => askAgent(home, { command: 'stop' }, show))) ??
+        (await (await import('../orb/orphan.ts')).stopOrphan(home));
       const waiting =
         status.pending > 0
           ? ` ${count(status.pending, 'change')} will be sent when the agent next reaches the server.`
           : '';
-      print(command, status, `Stopped.${waiting}`);
+      print(command, status, [`Stopped.${waiting}`, ...(status.saves.failed ? status.problems : [])].join('\n'));
     });
 }

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { askOrStartAgent } from '../control/detach.ts';
 import { homeFrom } from '../orb/home.ts';
 import { print } from './output.ts';
+import { withProgress } from './progress.ts';
 
 export const DISCARD_HELP = 'give up what the profile in use has not saved';
 
@@ -10,9 +11,11 @@ export async function switchTo(
   options: { readOnly?: boolean; discard?: boolean },
   command: Command,
 ): Promise<void> {
-  const status = await askOrStartAgent(homeFrom(process.env), { command: 'choose', profile, ...options });
+  const status = await withProgress((show) =>
+    askOrStartAgent(homeFrom(process.env), { command: 'choose', profile, ...options }, show),
+  );
   const using = status.profile ? `${status.profile}${status.readOnly ? ', read-only' : ''}` : 'no profile';
-  print(command, status, `Using ${using}. Chrome is at ${status.cdpUrl}`);
+  print(command, status, [`Using ${using}. Chrome is at ${status.cdpUrl}`, ...status.problems].join('\n'));
 }
 
 export function use(program: Command): void {

@@ -12,6 +12,7 @@ export const Request = z.discriminatedUnion('command', [
     readOnly: z.boolean().optional(),
     discard: z.boolean().optional(),
   }),
+  z.object({ command: z.literal('save') }),
   z.object({ command: z.literal('stop') }),
 ]);
 export type Request = z.infer<typeof Request>;

@@ -12,7 +12,7 @@ const BATCH_HEADER = 12;
 export type LogWrite = [key: Buffer, value: Buffer | null];
 
 /** Stops at the first byte that makes no sense. */
-function* writesOf(batch: Buffer): Generator<LogWrite> {
+export function* writesOf(batch: Buffer): Generator<LogWrite> {
   let at = BATCH_HEADER;
   const slice = (): Buffer | undefined => {
     let length = 0;
@@ -41,7 +41,12 @@ export class LogReader {
 
   /** `bytes` is the file from `offset` on. A record that is not complete yet is left for the next call. */
   read(bytes: Buffer): LogWrite[] {
-    const writes: LogWrite[] = [];
+    return this.records(bytes).flatMap((batch) => [...writesOf(batch)]);
+  }
+
+  /** The same, undecoded. A manifest is such a log too. */
+  records(bytes: Buffer): Buffer[] {
+    const records: Buffer[] = [];
     let at = 0;
     for (;;) {
       const leftInBlock = BLOCK - ((this.offset + at) % BLOCK);
@@ -52,11 +57,10 @@ export class LogReader {
       const type = bytes[start + 6];
       if (type === WHOLE || type === FIRST) this.fragments = [];
       this.fragments.push(bytes.subarray(start + HEADER, end));
-      if (type === WHOLE || type === LAST)
-        for (const write of writesOf(Buffer.concat(this.fragments.splice(0)))) writes.push(write);
+      if (type === WHOLE || type === LAST) records.push(Buffer.concat(this.fragments.splice(0)));
       at = end;
     }
     this.offset += at;
-    return writes;
+    return records;
   }
 }

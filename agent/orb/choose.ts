@@ -42,11 +42,14 @@ export async function choose(orb: Orb, choice: Choice): Promise<void> {
   const keep = choice.discard ? orb.discard() : undefined;
   try {
     if (!choice.discard && orb.holding) {
-      await orb.flush().catch((error: Error) => {
-        throw new Failure(
-          `${error.message.replace(/[;.][^;]*$/, '')}, so the profile in use cannot be saved and nothing was changed; try again later, or give up its unsaved changes with --discard.`,
-        );
-      });
+      await orb
+        .flush()
+        .then(() => orb.saving.saveAll())
+        .catch((error: Error) => {
+          throw new Failure(
+            `${error.message.replace(/[;.][^;]*$/, '')}, so the profile in use cannot be saved and nothing was changed; try again later, or give up its unsaved changes with --discard.`,
+          );
+        });
     }
     await tellServer(orb, choice).catch((error) => {
       const isAway = error instanceof ServiceError && error.code === 'unavailable';

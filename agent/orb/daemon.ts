@@ -2,6 +2,7 @@ import { chmodSync, mkdirSync } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import Database from 'better-sqlite3';
 import type { Greeting } from '../control/detach.ts';
+import type { Request } from '../control/requests.ts';
 import { type Handler, serveControl } from '../control/server.ts';
 import { describeError, Failure } from '../failure.ts';
 import { log } from '../log.ts';
@@ -11,6 +12,7 @@ import { assertLinux, type Home } from './home.ts';
 import { establishIdentity } from './identity.ts';
 import { Orb } from './orb.ts';
 import { settingsFrom } from './settings.ts';
+import type { Status } from './status.ts';
 
 const SETTLE_MS = 500;
 
@@ -47,7 +49,7 @@ async function serve(awaitsCommand: boolean): Promise<void> {
   for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.on(signal, requestStop);
 
   const choices = new Turns();
-  const handle: Handler = async (request) => {
+  const answer = async (request: Request): Promise<Status> => {
     if (request.command === 'stop') {
       requestStop();
       await stopped;
@@ -57,7 +59,12 @@ async function serve(awaitsCommand: boolean): Promise<void> {
     if (request.command === 'status' && orb.browser) await within(SETTLE_MS, orb.browser.settle());
     if (request.command === 'ready') await orb.converge();
     if (request.command === 'choose') await choices.take(() => adopted.then(() => choose(orb, request)));
+    if (request.command === 'save') await orb.flush().then(() => orb.saving.saveAll());
     return orb.status;
+  };
+  const handle: Handler = (request, onProgress) => {
+    orb.saving.listeners.add(onProgress);
+    return answer(request).finally(() => orb.saving.listeners.delete(onProgress));
   };
   const control = await serveControl(settings.home.root, handle);
   greet({ listening: true });

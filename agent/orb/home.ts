@@ -16,6 +16,7 @@ export function homeAt(root: string) {
     profile,
     replica: join(profile, 'replica.db'),
     chrome: join(profile, 'chrome'),
+    saves: join(profile, 'saves'),
   };
 }
 export type Home = ReturnType<typeof homeAt>;

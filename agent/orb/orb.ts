@@ -9,6 +9,7 @@ import { Browser } from './browser.ts';
 import { Holding, type HoldingContext } from './holding.ts';
 import { cdpUrlOf } from './home.ts';
 import type { Identity } from './identity.ts';
+import { Saving } from './saving.ts';
 import type { Settings } from './settings.ts';
 import type { Status } from './status.ts';
 import { Uplink } from './uplink.ts';
@@ -18,6 +19,7 @@ const CATCH_UP_MS = 3000;
 const FETCH_MS = 120_000;
 const HAND_IN_MS = 10 * 60_000;
 const FLUSH_MS = 10_000;
+const SAVE_RETRY_MS = 2000;
 const FIRST_RESTART_MS = 500;
 const MAX_RESTART_MS = 30_000;
 
@@ -29,6 +31,7 @@ type Phase = { is: 'working' } | { is: 'ready' } | { is: 'failed'; problem: stri
  */
 export class Orb {
   readonly uplink: Uplink;
+  readonly saving: Saving;
   /** Tested after every event. */
   readonly conditions = new Conditions();
   /** The profile on this orb's disk. */
@@ -38,6 +41,7 @@ export class Orb {
   private incoming?: Holding;
   private phase: Phase = { is: 'working' };
   private life: 'waiting' | 'running' | 'stopping' = 'waiting';
+  private isWiping = false;
   private readonly turns = new Turns();
   private readonly context: HoldingContext;
   private readonly discarded = new WeakSet<Holding>();
@@ -64,11 +68,13 @@ export class Orb {
       onProgress: () => this.conditions.changed(),
     };
     this.holding = Holding.load(settings.home.replica, identity.assignment.neverSync, this.context);
+    this.saving = new Saving(settings, this);
     this.uplink.start();
   }
 
   get status(): Status {
     const { uplink, holding, phase } = this;
+    const { saves, problems } = this.saving.status;
     return {
       running: true,
       ready: phase.is === 'ready' && this.holdsWanted && !!this.browser?.chrome.isConnected,
@@ -77,6 +83,7 @@ export class Orb {
       readOnly: holding?.profile.readOnly ?? false,
       cdpUrl: cdpUrlOf(this.settings.chrome.cdpPort),
       pending: holding?.replica.pending ?? 0,
+      saves,
       threadId: uplink.assignment.threadId,
       pid: process.pid,
       chromePid: this.browser?.chrome.pid,
@@ -84,8 +91,13 @@ export class Orb {
         ...(phase.is === 'failed' ? [phase.problem] : []),
         ...(uplink.state.is === 'down' ? [uplink.state.reason.message] : []),
         ...(holding?.problems ?? []),
+        ...problems,
       ],
     };
+  }
+
+  get maySave(): boolean {
+    return !!this.holding && !this.isWiping && this.mayHandIn(this.holding);
   }
 
   /** Returns when Chrome runs with the profile that the thread wants. From the first call on, the orb keeps it so. */
@@ -140,11 +152,15 @@ export class Orb {
   /** What cannot be sent stays on disk for the next start. */
   stop(): Promise<void> {
     this.life = 'stopping';
+    this.saving.stop();
+    // A restore can be long, and the last save below finds whatever one that is under way has found.
+    void this.saving.interrupt();
     this.conditions.changed();
     return this.turns.take(async () => {
       clearTimeout(this.restart.timer);
       await this.endBrowser('close');
       await this.flush().catch(() => log('Stopping with the server out of reach.'));
+      await this.saving.save().catch((error) => log('Stopping with site data unsaved.', error));
       this.enter({ is: 'working' });
       this.uplink.stop();
       for (const holding of this.holdings) holding.close();
@@ -169,6 +185,7 @@ export class Orb {
     if (this.incoming?.profile.id !== profile?.id) this.incoming = undefined;
     if (profile && !this.holdsWanted) this.incoming ??= new Holding({ ...profile, readOnly }, neverSync, this.context);
     if (this.uplink.state.is === 'up') for (const holding of this.holdings) holding.follow(assignment);
+    if (this.holding && !this.mayHandIn(this.holding)) void this.saving.interrupt();
     this.conditions.changed();
   }
 
@@ -190,7 +207,11 @@ export class Orb {
     await this.conditions.until(() => isCurrent() || !this.holdsWanted, CATCH_UP_MS);
     if (!this.holdsWanted) return;
     const { home, chrome } = this.settings;
-    this.watch((await Browser.adopt(home, chrome, holding)) ?? (await Browser.start(home, chrome, holding)));
+    const adopted = await Browser.adopt(home, chrome, holding);
+    const isCalledOff = () => !this.holdsWanted || this.life !== 'running';
+    if (holding && !adopted) await this.saving.restore().catch((error) => isCalledOff() || Promise.reject(error));
+    if (!adopted && isCalledOff()) return;
+    this.watch(adopted ?? (await Browser.start(home, chrome, holding)));
     log('Chrome is running.');
   }
 
@@ -198,8 +219,17 @@ export class Orb {
     await this.endBrowser(this.mayHandIn(holding) ? 'close' : 'kill');
     const isOver = () => holding.replica.pending === 0 || !this.mayHandIn(holding);
     const isCalledOff = () => this.holdsWanted || this.life !== 'running';
+    const deadline = Date.now() + HAND_IN_MS;
     await this.conditions.until(() => isOver() || isCalledOff(), HAND_IN_MS);
-    if (!this.holdsWanted && (isOver() || !isCalledOff())) await this.wipe();
+    const trySave = () =>
+      this.saving.save().then(
+        () => true,
+        () => !this.maySave,
+      );
+    let isSaved = !this.holdsWanted && (await trySave());
+    while (!isSaved && Date.now() < deadline && !(await this.conditions.until(isCalledOff, SAVE_RETRY_MS)))
+      isSaved = await trySave();
+    if (!this.holdsWanted && ((isOver() && isSaved) || !isCalledOff())) await this.wipe();
   }
 
   private async fetch(): Promise<void> {
@@ -219,12 +249,14 @@ export class Orb {
 
   private async wipe(): Promise<void> {
     const { home, chrome } = this.settings;
-    await this.endBrowser('kill');
+    this.isWiping = true;
+    await Promise.all([this.endBrowser('kill'), this.saving.interrupt()]);
     await (await Chrome.adopt(home.chrome, chrome))?.kill();
     await rm(home.trash, { recursive: true, force: true });
     await rename(home.profile, home.trash).catch(unlessGone);
     this.holding?.close();
     this.holding = undefined;
+    this.isWiping = false;
     await rm(home.trash, { recursive: true, force: true });
     // The thread may have come back to the same profile meanwhile.
     this.follow(this.uplink.assignment);

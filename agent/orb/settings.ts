@@ -7,6 +7,7 @@ export interface Settings {
   home: Home;
   chrome: ChromeSettings;
   insideOrb: boolean;
+  saveSeconds: number;
 }
 
 function parsed<T>(text: string | undefined, schema: z.ZodType<T>, problem: string): T | undefined {
@@ -33,5 +34,15 @@ export function chromeSettingsFrom(env: NodeJS.ProcessEnv): ChromeSettings {
 }
 
 export function settingsFrom(env: NodeJS.ProcessEnv): Settings {
-  return { home: homeFrom(env), chrome: chromeSettingsFrom(env), insideOrb: env.AMP_ORB === '1' };
+  const saveSeconds = parsed(
+    env.AMP_PROFILE_SAVE_SECONDS,
+    z.number().min(0.1).max(2_000_000),
+    'AMP_PROFILE_SAVE_SECONDS is not a time; give the seconds between saves, such as 120.',
+  );
+  return {
+    home: homeFrom(env),
+    chrome: chromeSettingsFrom(env),
+    insideOrb: env.AMP_ORB === '1',
+    saveSeconds: saveSeconds ?? 120,
+  };
 }

@@ -1,3 +1,5 @@
+import type { SaveStatus } from '../saves/summary.ts';
+
 export interface Status {
   running: boolean;
   /** Chrome runs with the chosen profile. */
@@ -8,6 +10,7 @@ export interface Status {
   cdpUrl: string;
   /** Changes that the server has not acknowledged. */
   pending: number;
+  saves: SaveStatus;
   threadId?: string;
   pid?: number;
   chromePid?: number;

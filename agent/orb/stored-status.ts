@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { ReplicaStore } from '../link/replica-store.ts';
+import { saveStatus } from '../saves/summary.ts';
 import { cdpUrlOf, type Home } from './home.ts';
 import { chromeSettingsFrom } from './settings.ts';
 import type { Status } from './status.ts';
@@ -17,6 +18,7 @@ export function storedStatus(home: Home): Status {
     readOnly: profile?.readOnly ?? false,
     cdpUrl: cdpUrlOf(chromeSettingsFrom(process.env).cdpPort),
     pending,
+    saves: saveStatus(home.saves).saves,
     problems: ['The agent is not running; start it with "amp-profile agent --detach".'],
   };
 }

@@ -38,6 +38,10 @@ export class Uplink {
     return clientOf(this.identity);
   }
 
+  get server(): { url: string; token: string } {
+    return { url: this.client.url, token: this.identity.token };
+  }
+
   start(): void {
     this.link.start();
   }

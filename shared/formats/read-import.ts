@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { unitKey } from '../merge/units.ts';
 import { keyOf, siteOf } from '../model/item.ts';
-import { hostOfUrl, siteOfHost, siteOfUrl } from '../model/site.ts';
+import { siteAsTyped, siteOfUrl } from '../model/site.ts';
 import { addJsonCookies, looksLikeCookie } from './cookie-json.ts';
 import { isCookiesTxt, readCookiesTxt } from './cookies-txt.ts';
 import { type Imported, MAX_IMPORT_BYTES, MAX_TEXT_IMPORT_BYTES, UnreadableFile } from './imported.ts';
@@ -48,12 +48,8 @@ export function readImport(
 
 /** A host or an address stands for its whole site. No names means every site. */
 export function siteFilter(names: readonly string[]): (site: string | undefined) => boolean {
-  const sites = new Set(names.map(siteNamed));
+  const sites = new Set(names.map(siteAsTyped));
   return (site) => sites.size === 0 || sites.has(site ?? '');
-}
-
-export function siteNamed(name: string): string {
-  return siteOfHost(hostOfUrl(name) ?? hostOfUrl(`http://${name.trim().replace(/^\./, '')}`) ?? name);
 }
 
 function textOf(bytes: Uint8Array): string {

@@ -14,7 +14,7 @@ export function isLoopback(host: string): boolean {
 
 /** The hosts, with their subdomains, of which a profile keeps nothing (X3). */
 export class NeverSync {
-  private readonly hosts: string[];
+  readonly hosts: readonly string[];
   private readonly loopback: boolean;
 
   constructor(addedHosts: readonly string[] = [], { loopback = false } = {}) {

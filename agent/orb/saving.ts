@@ -1,0 +1,103 @@
+import { leftRunning } from '../chrome/chrome.ts';
+import { chromeVersion, storeFormats } from '../chrome/version.ts';
+import { Failure, messageOf } from '../failure.ts';
+import { log } from '../log.ts';
+import type { Progress } from '../saves/job.ts';
+import { Saves } from '../saves/saves.ts';
+import { isUnsaved, saveStatus } from '../saves/summary.ts';
+import type { Orb } from './orb.ts';
+import type { Settings } from './settings.ts';
+import type { Status } from './status.ts';
+
+const megabytes = (bytes: number) => Math.round(bytes / 1e6);
+
+/** When an orb saves and restores the profile that it holds (S1, S6). */
+export class Saving {
+  /** Commands that want to hear how far a long save or restore has come. */
+  readonly listeners = new Set<(text: string) => void>();
+  private readonly saves: Saves;
+  private readonly timer: NodeJS.Timeout;
+  private isTicking = false;
+  private failure?: string;
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly orb: Orb,
+  ) {
+    this.saves = new Saves({
+      setup: () => this.setup(),
+      chromeVersion: () => chromeVersion(settings.chrome),
+      chromePid: () => leftRunning(settings.home.chrome)?.pid,
+      onProgress: (progress) => this.tell(progress),
+    });
+    this.timer = setInterval(() => void this.tick(), settings.saveSeconds * 1000).unref();
+  }
+
+  get status(): Pick<Status, 'saves' | 'problems'> {
+    const { saves, problems } = saveStatus(this.settings.home.saves);
+    return {
+      saves: { ...saves, failed: !!this.failure || saves.failed },
+      problems: this.failure ? [this.failure, ...problems] : problems,
+    };
+  }
+
+  restore(): Promise<void> {
+    return this.saves.restore();
+  }
+
+  /** Throws only if the save as a whole failed. A site that failed is in the status. */
+  async save(): Promise<void> {
+    if (!this.orb.maySave) return;
+    try {
+      await this.saves.save();
+      this.failure = undefined;
+    } catch (error) {
+      this.failure = messageOf(error);
+      throw error;
+    }
+  }
+
+  /** Throws unless the server has all that it would ever take. */
+  async saveAll(): Promise<void> {
+    await this.save();
+    const isWriting = this.orb.maySave && !this.orb.holding?.profile.readOnly;
+    const unsaved = isWriting && this.status.saves.problems.find(isUnsaved);
+    if (unsaved) throw new Failure(unsaved.message);
+  }
+
+  async interrupt(): Promise<void> {
+    await this.saves.interrupt();
+    this.failure = undefined;
+  }
+
+  stop(): void {
+    clearInterval(this.timer);
+  }
+
+  private async tick(): Promise<void> {
+    if (this.isTicking || !this.orb.browser || this.orb.uplink.state.is !== 'up') return;
+    this.isTicking = true;
+    await this.save().catch((error) => log('Could not save.', error));
+    this.isTicking = false;
+  }
+
+  private setup() {
+    const { holding, uplink } = this.orb;
+    const { home, chrome, insideOrb } = this.settings;
+    if (!holding) throw new Failure('This orb has no profile; choose one with "amp-profile use".');
+    return {
+      chromeFolder: home.chrome,
+      stateFolder: home.saves,
+      formats: storeFormats(chrome),
+      profileId: holding.profile.id,
+      readOnly: holding.profile.readOnly,
+      server: uplink.server,
+      neverSync: { hosts: holding.replica.neverSync.hosts, loopback: insideOrb },
+    };
+  }
+
+  private tell({ doing, bytes, total }: Progress): void {
+    const text = `${doing === 'saving' ? 'Saving' : 'Restoring'} site data: ${megabytes(bytes)} of ${megabytes(total)} MB`;
+    for (const listener of this.listeners) listener(text);
+  }
+}

@@ -1,0 +1,39 @@
+import { allowedPart, unitKey } from '../../shared/merge/units.ts';
+import type { Content } from '../../shared/protocol/saves.ts';
+import { readBookmarks, writeBookmarks } from '../disk/bookmarks.ts';
+import { readPasswords, writePasswords } from '../disk/passwords.ts';
+import { readPermissions, writePermissions } from '../disk/permissions.ts';
+import type { Workplace } from './workplace.ts';
+
+/** A file of Chrome's that holds many small units of one kind. */
+export interface Collection {
+  kind: Content['kind'];
+  /** The key under which a fault of the whole file is reported. */
+  fileKey: string;
+  /** Undefined when Chrome has no such file, which is not the same as an empty one. */
+  read(place: Workplace): Map<string, Content> | undefined;
+  write(place: Workplace, changes: ReadonlyMap<string, Content | null>): void;
+}
+
+function collection<T extends Content>(
+  kind: T['kind'],
+  read: (place: Workplace) => T[] | undefined,
+  write: (profile: string, changes: ReadonlyMap<string, T | null>) => void,
+): Collection {
+  return {
+    kind,
+    fileKey: `${kind}-file`,
+    read(place) {
+      const allowed = read(place)?.flatMap((content) => allowedPart(content, place.neverSync) ?? []);
+      return allowed && new Map(allowed.map((content) => [unitKey(content), content]));
+    },
+    // The server has checked that each content is of the kind that its key names.
+    write: (place, changes) => write(place.profile, changes as ReadonlyMap<string, T | null>),
+  };
+}
+
+export const COLLECTIONS = [
+  collection('password', (place) => readPasswords(place.profile, place.newFolder(), place.pause), writePasswords),
+  collection('bookmark', (place) => readBookmarks(place.profile), writeBookmarks),
+  collection('permissions', (place) => readPermissions(place.profile), writePermissions),
+];

@@ -1,0 +1,42 @@
+import { createHash } from 'node:crypto';
+import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+import { databaseFiles, dataFilesUnder, entriesOf, type FileState, readText, stateOf } from '../disk/files.ts';
+import { readPermissions } from '../disk/permissions.ts';
+
+const SITE_FOLDERS = ['IndexedDB', 'WebStorage', 'File System'];
+
+const EMPTY_LOGIN_DATA_BYTES = 128 * 1024;
+
+/** Every Chrome makes the file at its first start. Each password in it starts with its cipher's tag. */
+const mayHoldPassword = ({ path, size }: FileState) =>
+  size > EMPTY_LOGIN_DATA_BYTES || !!readText(path)?.includes('v10');
+
+/**
+ * Stays the same while no file that a save reads is written, so that an idle orb starts no worker. Preferences count by
+ * their permissions alone, since every visit rewrites that file.
+ */
+export async function folderDigest(chromeFolder: string): Promise<string> {
+  const profile = join(chromeFolder, 'Default');
+  const hash = createHash('sha256');
+  const add = (files: Iterable<FileState | undefined>) => {
+    for (const file of files) if (file) hash.update(`${file.path} ${file.fresh ? Math.random() : file.stamp}\n`);
+  };
+  for (const parent of SITE_FOLDERS.map((name) => join(profile, name))) {
+    for (const entry of entriesOf(parent).filter((each) => each.isDirectory())) {
+      hash.update(entry.name);
+      add(dataFilesUnder(join(parent, entry.name)).values());
+      // Live sync goes on between two sites.
+      await setImmediate();
+    }
+  }
+  const logins = [...databaseFiles(profile, 'Login Data').values()];
+  add([...(logins.some(mayHoldPassword) ? logins : []), stateOf(join(profile, 'Bookmarks'))]);
+  try {
+    hash.update(JSON.stringify(readPermissions(profile) ?? []));
+  } catch {
+    // The worker meets the same fault, and reports it.
+    hash.update('unreadable');
+  }
+  return hash.digest('base64url');
+}

@@ -1,0 +1,44 @@
+import type { StoreFormat } from '../../shared/protocol/saves.ts';
+
+/** What a Chrome can open without destroying it (S8). */
+export interface Engine {
+  chrome: number;
+  formats: StoreFormat[];
+}
+
+export function isAtLeast(engine: Engine, other: Engine): boolean {
+  return engine.chrome >= other.chrome && other.formats.every((format) => engine.formats.includes(format));
+}
+
+/** Where a profile's saves come from and go to. */
+export interface SaveSetup {
+  /** Chrome's user data folder. */
+  chromeFolder: string;
+  /** Our own record of what that folder has from the server. The two are wiped together. */
+  stateFolder: string;
+  formats: StoreFormat[];
+  profileId: string;
+  server: { url: string; token: string };
+  neverSync: { hosts: readonly string[]; loopback: boolean };
+  readOnly: boolean;
+}
+
+export type Task =
+  { type: 'save'; chromePid: number | undefined; digest: string } | { type: 'restore'; engine: Engine };
+
+export interface Progress {
+  doing: 'saving' | 'restoring';
+  bytes: number;
+  total: number;
+}
+
+/** From the agent to the worker, once, over the IPC channel: a token must not be a process argument. */
+export interface Job {
+  setup: SaveSetup;
+  task: Task;
+}
+
+export type Report =
+  | { type: 'progress'; progress: Progress }
+  | { type: 'done' }
+  | { type: 'failed'; message: string; isServerAway: boolean };

@@ -1,0 +1,68 @@
+import { join } from 'node:path';
+import { sizeOfContent } from '../../shared/merge/units.ts';
+import { SAVE_FORMAT, type SiteData } from '../../shared/protocol/saves.ts';
+import { readText, writeJson } from '../disk/files.ts';
+import { EMPTY_SUMMARY, explain, type Problem, readSummary, type Summary, writeSummary } from './summary.ts';
+
+/** The version of a unit from which Chrome's folder descends. Only a save on top of it can be accepted. */
+export interface Entry {
+  version: string;
+  print: string;
+  /** Versions that were sent without an answer. The server may hold any of them. */
+  unanswered?: string[];
+  data?: SiteData;
+  /** The state of the site's files when they held `data`. */
+  stamps?: Record<string, string>;
+  problem?: Problem;
+}
+
+const agentPid = process.ppid;
+
+/** What this orb's folder has of each unit. */
+export class Ledger {
+  readonly entries: Map<string, Entry>;
+  readonly summary: Summary;
+  private readonly path: string;
+
+  constructor(private readonly folder: string) {
+    this.path = join(folder, `ledger-${SAVE_FORMAT}.json`);
+    this.entries = new Map(JSON.parse(readText(this.path) ?? '[]') as [string, Entry][]);
+    this.summary = readSummary(folder) ?? { ...EMPTY_SUMMARY };
+  }
+
+  entry(key: string): Entry {
+    const entry = this.entries.get(key) ?? { version: '', print: '' };
+    this.entries.set(key, entry);
+    return entry;
+  }
+
+  keysOf(kind: string): string[] {
+    return [...this.entries.keys()].filter((key) => key.startsWith(`${kind} `));
+  }
+
+  bases(key: string): string[] {
+    const { version, unanswered = [] } = this.entry(key);
+    return [version, ...unanswered];
+  }
+
+  /** Whether the server may hold something other than this. */
+  differs(key: string, print: string): boolean {
+    const entry = this.entries.get(key);
+    return print !== (entry?.print ?? '') || !!entry?.unanswered;
+  }
+
+  get size(): number {
+    return [...this.entries.values()].reduce((sum, { data }) => sum + sizeOfContent(data ?? null), 0);
+  }
+
+  write(): void {
+    // A new agent may already have its own worker here.
+    if (process.ppid !== agentPid) throw new Error('the agent has gone');
+    const entries = [...this.entries].filter(
+      ([, entry]) => entry.version || entry.print || entry.unanswered || entry.problem,
+    );
+    writeJson(this.path, entries);
+    this.summary.problems = entries.flatMap(([key, { problem }]) => (problem ? [explain(key, problem)] : []));
+    writeSummary(this.folder, this.summary);
+  }
+}

@@ -1,0 +1,64 @@
+import { allowedPart, describeKey, printOfContent } from '../../shared/merge/units.ts';
+import type { Content, Unit } from '../../shared/protocol/saves.ts';
+import { COLLECTIONS, type Collection } from './collections.ts';
+import type { Engine } from './job.ts';
+import { restoreSites, withholdUnreadable } from './restore-sites.ts';
+import { causeOf } from './summary.ts';
+import type { Workplace } from './workplace.ts';
+
+/** Brings a stopped Chrome's folder up to the profile, keeping the changes that it can still save. Returns the files written. */
+export async function restore(place: Workplace, engine: Engine): Promise<string[]> {
+  const { ledger } = place;
+  await withholdUnreadable(place, engine);
+  const { revision, units: all } = await place.api.units();
+  const units = all.map((unit) => ({ ...unit, content: allowedPart(unit.content, place.neverSync) }));
+  reconcile(place, units);
+  Object.assign(ledger.summary, { revision: null, digest: null });
+
+  const ofKind = (kind: string) => units.filter(({ key }) => describeKey(key).kind === kind);
+  const written = await restoreSites(place, ofKind('data'), engine);
+  for (const collection of COLLECTIONS) restoreCollection(place, collection, ofKind(collection.kind));
+  const isWhole = ![...ledger.entries.values()].some(({ problem }) => problem?.reason === 'restore_failed');
+  Object.assign(ledger.summary, { revision: isWhole ? revision : null, engine });
+  ledger.write();
+  return written;
+}
+
+/** Settles what the ledger could not know: which unanswered saves arrived, and what the server no longer has. */
+function reconcile({ ledger }: Workplace, units: Unit[]): void {
+  const byKey = new Map(units.map((unit) => [unit.key, unit]));
+  for (const [key, entry] of ledger.entries) {
+    const unit = byKey.get(key);
+    if (!unit) ledger.entries.delete(key);
+    else if (entry.unanswered?.includes(unit.version)) {
+      const data = unit.content?.kind === 'data' ? unit.content : undefined;
+      ledger.entries.set(key, { version: unit.version, print: printOfContent(unit.content), data });
+    } else {
+      delete entry.unanswered;
+      if (entry.problem?.reason === 'replaced') delete entry.problem;
+    }
+  }
+}
+
+function restoreCollection(place: Workplace, collection: Collection, units: Unit[]): void {
+  const { ledger } = place;
+  try {
+    const held = collection.read(place);
+    // Without its file, Chrome has none of what the ledger says.
+    const due = units.filter(({ key, version }) => !held || ledger.entries.get(key)?.version !== version);
+    const heldPrint = (key: string) => printOfContent(held?.get(key) ?? null);
+    const changes = new Map<string, Content | null>();
+    for (const { key, content } of due) if (heldPrint(key) !== printOfContent(content)) changes.set(key, content);
+    if (changes.size > 0) collection.write(place, changes);
+    for (const { key, version, content } of due) {
+      const wasChangedHere = !!held && changes.has(key) && ledger.differs(key, heldPrint(key));
+      ledger.entries.set(key, {
+        version,
+        print: printOfContent(content),
+        ...(wasChangedHere && { problem: { reason: 'replaced' } }),
+      });
+    }
+  } catch (error) {
+    ledger.entry(collection.fileKey).problem = { reason: 'restore_failed', detail: causeOf(error) };
+  }
+}

@@ -1,0 +1,149 @@
+import { expect, test } from 'vitest';
+import { problemsOf, restart, useSavingFleet } from '../support/saving-fleet.ts';
+import { fill, put, records } from '../support/site-data.ts';
+
+const newWorld = useSavingFleet();
+
+/** With `message` it stores a key, a Blob, a Map, a file and a bucket. It returns what it finds of them. */
+async function richData(message) {
+  const result = (request) => new Promise((done) => request.addEventListener('success', () => done(request.result)));
+  const storeIn = async (factory) => {
+    const opening = factory.open('rich');
+    opening.onupgradeneeded = () => opening.result.createObjectStore('s');
+    return (await result(opening)).transaction('s', 'readwrite').objectStore('s');
+  };
+  const bucket = await navigator.storageBuckets.open('inbox');
+  const file = await (await navigator.storage.getDirectory()).getFileHandle('notes.txt', { create: !!message });
+  if (message) {
+    const key = await crypto.subtle.generateKey({ name: 'HMAC', hash: 'SHA-256' }, false, ['sign']);
+    await result(
+      (await storeIn(indexedDB)).put(
+        { key, blob: new Blob([message.repeat(50_000)]), map: new Map([[1, message]]) },
+        0,
+      ),
+    );
+    await result((await storeIn(bucket.indexedDB)).put(message, 0));
+    await new Response(message).body.pipeTo(await file.createWritable());
+    await (await caches.open('cache')).put('/cached', new Response(message));
+  }
+  const { key, blob, map } = await result((await storeIn(indexedDB)).get(0));
+  return {
+    signature: String(new Uint8Array(await crypto.subtle.sign('HMAC', key, new Uint8Array(1)))),
+    extractable: key.extractable,
+    texts: [
+      (await blob.text()).slice(-3),
+      map.get(1),
+      await (await file.getFile()).text(),
+      await result((await storeIn(bucket.indexedDB)).get(0)),
+    ],
+    caches: await caches.keys(),
+  };
+}
+
+test('S2 P2 a new orb has IndexedDB with its keys and blobs, files and buckets, each in its partition, and no cache', async () => {
+  const { startOrb, url } = await newWorld();
+  const inFrame = async (orb, top, message) =>
+    (await orb.open(url(top, '/', { html: `<iframe src="${url('widget.test')}"></iframe>` })))
+      .frames()[1]
+      .evaluate(richData, message);
+  const read = async (orb, [own, one, two] = []) => [
+    await orb.visit(url('widget.test'), richData, own),
+    await inFrame(orb, 'one.test', one),
+    await inFrame(orb, 'two.test', two),
+  ];
+  const a = await startOrb();
+  const written = await read(a, ['own', 'one', 'two']);
+  expect(written[1]).toMatchObject({ extractable: false, texts: ['one', 'one', 'one', 'one'], caches: ['cache'] });
+  await a.run('save');
+
+  const b = await startOrb();
+  expect(await read(b)).toEqual(written.map((found) => ({ ...found, caches: [] })));
+  // S1: that was only a visit, although Chrome rewrote files for it.
+  expect((await b.run('stop')).saves).toEqual({ lastSave: null, problems: [], failed: false });
+});
+
+test('S3 S4 S6 each orb saves its own sites, the first wins on the same one, and the loser never overwrites it', async () => {
+  const { startOrb, url } = await newWorld();
+  const [a, b] = await Promise.all([startOrb(), startOrb()]);
+  for (const [orb, name] of [
+    [a, 'a'],
+    [b, 'b'],
+  ]) {
+    for (const host of ['both.test', `${name}.test`]) await orb.visit(url(host), put, ['by', name]);
+    await orb.run('save');
+  }
+  expect(await problemsOf(b)).toEqual(['lost both.test']);
+  expect((await b.cli('status')).stdout).toMatch(/another change to the data of both\.test/);
+  expect(await b.visit(url('both.test'), records)).toEqual({ by: 'b' });
+
+  await b.visit(url('both.test'), put, ['again', 'b']);
+  await restart(b);
+  const found = await Promise.all(['both', 'a', 'b'].map((name) => b.visit(url(`${name}.test`), records)));
+  expect(found).toEqual([{ by: 'a' }, { by: 'a' }, { by: 'b' }]);
+  await b.visit(url('both.test'), put, ['then', 'b']);
+  expect((await b.run('save')).saves.problems).toEqual([]);
+});
+
+test('S1 S3 the timer saves; a small change sends little, and neither no change nor a new token sends anything', async () => {
+  const { startOrb, url } = await newWorld();
+  const a = await startOrb({ AMP_PROFILE_SAVE_SECONDS: '0.2' });
+  await a.visit(url('other.test'), fill, 100);
+  await a.visit(url('big.test'), fill, 1000);
+  await a.visit(url('big.test'), put, ['user', { name: 'Zoë 日本'.repeat(200), accessToken: 'one' }]);
+  await expect.poll(async () => (await a.status()).saves.lastSave?.size).toBeGreaterThan(11e6);
+  const { lastSave } = (await a.run('save')).saves;
+
+  await a.visit(url('big.test'), put, ['user', { name: 'Zoë 日本'.repeat(200), accessToken: 'two' }]);
+  expect((await a.run('save')).saves.lastSave).toEqual(lastSave);
+  await a.visit(url('big.test'), fill, 1);
+  const after = (await a.run('save')).saves.lastSave;
+  expect(after).toMatchObject({ sentChunks: 1 });
+  expect(after.sentBytes).toBeLessThan(lastSave.size / 20);
+});
+
+test('S1 P3 D2 a switch saves, also one by the owner; with the server away Chrome restarts with what is unsaved', async () => {
+  const { startOrb, url, profile, client } = await newWorld();
+  const a = await startOrb();
+  await a.visit(url('a.test'), put, ['first', 1]);
+  await a.run('none');
+  expect(await a.visit(url('a.test'), records)).toBeNull();
+  await a.run('use', profile.name);
+
+  a.line.cut();
+  await a.visit(url('a.test'), put, ['second', 2]);
+  expect(await a.cli('none')).toMatchObject({ status: 1, stderr: expect.stringContaining('--discard') });
+  await a.restartChrome();
+  a.line.mend();
+  await client.updateThread(a.thread.id, { profile: null });
+  await a.until({ profile: null, ready: true });
+  await a.run('use', profile.name);
+  expect(await a.visit(url('a.test'), records)).toEqual({ first: 1, second: 2 });
+});
+
+test('H1 X3 P8 what was cleared, forgotten, never synced or written read-only is not in the profile', async () => {
+  const { startOrb, url, profile, client } = await newWorld();
+  await client.updateProfile(profile.id, { neverSync: ['private.kept.test'] });
+  const a = await startOrb();
+  const hosts = ['kept.test', 'private.kept.test', 'cleared.test', 'forgotten.test'];
+  for (const host of hosts) await a.visit(url(host), put, ['n', 1]);
+  await a.run('save');
+
+  a.line.cut();
+  await a.visit(url('cleared.test', '/', { header: 'Clear-Site-Data: "storage"' }));
+  await a.visit(url('forgotten.test'), put, ['n', 2]);
+  await client.forgetSite(profile.id, 'forgotten.test');
+  a.line.mend();
+  await a.run('save');
+
+  const reader = await startOrb({}, { readOnly: true });
+  expect(await Promise.all(hosts.map((host) => reader.visit(url(host), records)))).toEqual([
+    { n: 1 },
+    null,
+    null,
+    null,
+  ]);
+  await reader.visit(url('kept.test'), put, ['n', 3]);
+  await reader.run('stop');
+  await restart(a);
+  expect(await Promise.all(hosts.map((host) => a.visit(url(host), records)))).toEqual([{ n: 1 }, { n: 1 }, null, null]);
+});
