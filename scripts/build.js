@@ -20,7 +20,7 @@ await Promise.all([
   }),
   build({
     ...forNode,
-    entryPoints: { 'amp-profile-server': 'server/cli/main.ts' },
+    entryPoints: { 'amp-profile-server': 'server/cli/main.ts', local: 'local/main.ts' },
     chunkNames: 'server-[name]-[hash]',
     packages: 'external',
   }),

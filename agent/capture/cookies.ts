@@ -33,7 +33,7 @@ export class CookieCapture {
       return;
     }
     const { response, priority } = this.responses.claim(cookie, removed) ?? {};
-    this.collector.add(site, { key, item: removed ? null : { ...cookie, priority }, response });
+    this.collector.add(site, { key, item: removed ? null : { ...cookie, priority }, response, bySite: !!response });
   }
 
   private hearResponse(report: ResponseReport): void {

@@ -25,6 +25,8 @@ export interface Write {
   item: Item | null;
   /** Chrome let it go by itself: expiry or eviction. */
   lapsed?: true;
+  /** A response's header asked for it, so it is the site's even if the agent is about to write the same. */
+  bySite?: boolean;
 }
 
 export type Cause =

@@ -1,8 +1,8 @@
 import type { Change } from '../../shared/merge/change.ts';
-import { isCredential, isFlash, isNamedLikeSignIn } from '../../shared/model/credential.ts';
+import { isCredential, isNamedLikeSignIn } from '../../shared/model/credential.ts';
 import { expiryOf, type Item, isExpired, keyOf } from '../../shared/model/item.ts';
 import type { Cause, Exchange } from './burst.ts';
-import { LOGOUT_MS, REACTION_MS, type Recollection, shows } from './recollection.ts';
+import { isSignedOut, LOGOUT_MS, REACTION_MS, type Recollection, shows } from './recollection.ts';
 
 /** The net effect of a burst on one key. */
 export interface Edit {
@@ -44,7 +44,7 @@ export function interpret(edits: Edit[], evidence: Evidence): Reading {
 
   const isLate = set.length > 0 && comesFromThePast(set, evidence);
   const undone = isLate ? set : [];
-  const successors = set.flatMap(({ item }) => (item && !isFlash(item) ? [item] : []));
+  const successors = set.flatMap(({ item }) => item ?? []);
   const endsOne = removed.some(({ old }) => !successors.some((next) => old && succeeds(next, old)));
   if (!endsOne) return isLate ? { undone: [...set, ...removed] } : { undone, action: loginIn(set, evidence) };
 
@@ -68,7 +68,7 @@ function followsLogout({ past, now }: Evidence): boolean {
 function comesFromThePast(set: Edit[], evidence: Evidence): boolean {
   const { cause, past, held, now } = evidence;
   const usesSignedOutToken = (exchange: Exchange) =>
-    exchange.login === 'no' && past.outdatedIn(exchange, held).some(({ why }) => why !== 'replaced');
+    exchange.login === 'no' && past.outdatedIn(exchange, held).some(isSignedOut);
 
   if (cause.by === 'unknown') return false;
   if (cause.by === 'response') {
@@ -78,7 +78,7 @@ function comesFromThePast(set: Edit[], evidence: Evidence): boolean {
 
   const writesBack = past.retired.some(
     (old) =>
-      old.why !== 'replaced' &&
+      isSignedOut(old) &&
       !old.mayReturn &&
       set.some(({ key, item }) => item?.value === old.item.value && key === keyOf(old.item)),
   );
@@ -101,7 +101,7 @@ function clearingOf(removed: Edit[], { cause, past, held, now }: Evidence): 'sig
   const outdated = outdatedIn(exchange);
   if (exchange.refused) return outdated.length > 0 ? 'outdated' : 'refusal';
   // M9: the site is clearing a session that has already been signed out.
-  return cause.by === 'response' && outdated.some(({ why }) => why !== 'replaced') ? 'outdated' : 'sign-out';
+  return cause.by === 'response' && outdated.some(isSignedOut) ? 'outdated' : 'sign-out';
 }
 
 function loginIn(set: Edit[], { cause, past, now }: Evidence): 'login' | undefined {

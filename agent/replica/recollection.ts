@@ -1,4 +1,3 @@
-import { isFlash } from '../../shared/model/credential.ts';
 import { type Item, keyOf } from '../../shared/model/item.ts';
 import { type Exchange, wordsOf } from './burst.ts';
 
@@ -6,17 +5,22 @@ import { type Exchange, wordsOf } from './burst.ts';
 export const REACTION_MS = 2000;
 /** How long a logout may go on removing credentials. */
 export const LOGOUT_MS = 5000;
+/** How long a request may be in flight. */
+const REQUEST_MS = 10 * 60_000;
 const MAX_RETIRED = 32;
 const MAX_EXCHANGES = 32;
 
 /** A credential that Chrome held and no longer does, though a page or a request in flight still may. */
 export interface Retired {
   item: Item;
-  why: 'replaced' | 'signed-out-here' | 'signed-out-elsewhere';
+  /** `rotated` by the site in this orb, which by itself makes no request late; `replaced` by the agent. */
+  why: 'rotated' | 'replaced' | 'signed-out-here' | 'signed-out-elsewhere';
   at: number;
   /** A request since then could have handed out the same value again (M8). */
   mayReturn?: true;
 }
+
+export const isSignedOut = ({ why }: Retired) => why.startsWith('signed-out');
 
 const TOKEN_FIELDS = /(?:token|jwt|secret|session(?:.?id)?)\\*"\s*:\s*\\*"([^"\\]+)/gi;
 
@@ -44,12 +48,15 @@ export class Recollection {
 
   /** What must outlast the agent. A request in flight does not. */
   get signedOut(): Retired[] {
-    return this.retired.filter(({ why }) => why !== 'replaced');
+    return this.retired.filter(isSignedOut);
   }
 
   retire(item: Item, why: Retired['why'], at: number): void {
-    if (isFlash(item)) return;
     this.reinstate(item);
+    // Earlier values of the same credential share its fate.
+    for (const old of this.retired) {
+      if (why !== 'rotated' && !isSignedOut(old) && keyOf(old.item) === keyOf(item)) Object.assign(old, { why, at });
+    }
     this.retired = [...this.retired.slice(1 - MAX_RETIRED), { item, why, at }];
   }
 
@@ -59,6 +66,9 @@ export class Recollection {
 
   note(exchange: Exchange): void {
     this.exchanges = [...this.recent(exchange.answeredAt, LOGOUT_MS).slice(1 - MAX_EXCHANGES), exchange];
+    this.retired = this.retired.filter(
+      (old) => exchange.answeredAt - old.at < REQUEST_MS || (isSignedOut(old) && !old.mayReturn),
+    );
     if (!exchange.mayIssueToken) return;
     const isAttempt = exchange.login !== 'no';
     for (const old of this.retired) {
@@ -73,6 +83,7 @@ export class Recollection {
   /** The retired credentials that a request presented, given those that Chrome holds now. */
   outdatedIn(exchange: Exchange, held: ReadonlyMap<string, Item>): Retired[] {
     return this.retired.filter(({ item, why, at }) => {
+      if (why === 'rotated') return false;
       // After its own removal a page may well use a token once more, to get the next one.
       if (why === 'signed-out-here' && item.kind !== 'cookie' && exchange.startedAt > at) return false;
       // A request does not say which of two cookies of one name it carried.

@@ -118,7 +118,13 @@ export class SiteReplica {
       const staysHere = this.around.readOnly || sizeOf(item) > MAX_ITEM_SIZE;
       const old = edits.has(key) ? (edits.get(key)?.old ?? null) : baseOf(this.slots.get(key));
       if (!staysHere) edits.set(key, { key, old, item });
-      this.slots.update(key, { chrome: item, missing: undefined, kept: staysHere || undefined });
+      const { intent } = this.slots.get(key);
+      this.slots.update(key, {
+        chrome: item,
+        missing: undefined,
+        kept: staysHere || undefined,
+        intent: intent && { ...intent, overtaken: true },
+      });
     }
     if (this.around.readOnly) return;
 
@@ -156,7 +162,7 @@ export class SiteReplica {
     for (const order of orders) {
       const { intent } = this.slots.get(order.key);
       if (!intent || !this.awaits(order)) continue;
-      if (outcome === 'failed') this.slots.update(order.key, { intent: undefined });
+      if (outcome === 'failed' || intent.overtaken) this.slots.update(order.key, { intent: undefined });
       else this.absorb(order.key, intent.item, intent.epoch, outcome === 'refused');
     }
   }
@@ -198,11 +204,12 @@ export class SiteReplica {
   }
 
   /** Takes care of echoes, lapses and repeats, and says whether the write is none of these. */
-  private isSitesOwn({ key, item, lapsed }: Write): boolean {
+  private isSitesOwn(write: Write): boolean {
+    const { key, item, lapsed } = write;
     const { chrome, intent, missing } = this.slots.get(key);
     if (lapsed) {
       if (chrome) this.slots.update(key, { missing: true });
-    } else if (intent && this.slots.isEcho({ key, item })) {
+    } else if (intent && this.slots.isEcho(write)) {
       this.absorb(key, intent.item, intent.epoch);
       this.echoedAt = this.around.now();
     } else if (!isIdentical(chrome, item)) {
@@ -244,11 +251,16 @@ export class SiteReplica {
     if (!this.logout || now - this.logout.at > LOGOUT_MS)
       this.logout = isLogout ? { at: now, received: new Set() } : undefined;
     // A logout also ends what Chrome had dropped unnoticed, and what its last credentials earned in another orb.
-    const disowns = (key: string) => isLogout && (!!this.slots.get(key).missing || !!this.logout?.received.has(key));
+    const disowns = (key: string) =>
+      // The site's removal passes for an echo when the agent was about to remove the same.
+      !baseOf(this.slots.get(key)) || (isLogout && (!!this.slots.get(key).missing || !!this.logout?.received.has(key)));
 
-    for (const { old } of reading.ending?.edits ?? []) if (old) this.past.retire(old, 'signed-out-here', now);
-    for (const edit of edits)
-      if (edit.item && isCredential(edit.item) && !reading.undone.includes(edit)) this.past.reinstate(edit.item);
+    for (const edit of edits.filter((edit) => !reading.undone.includes(edit))) {
+      const { old, item } = edit;
+      if (old && isCredential(old))
+        this.past.retire(old, reading.ending?.edits.includes(edit) ? 'signed-out-here' : 'rotated', now);
+      if (item && isCredential(item)) this.past.reinstate(item);
+    }
 
     let epoch = startEpoch;
     for (const draft of draftChanges(edits, reading, held, disowns)) {

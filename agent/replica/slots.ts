@@ -9,8 +9,8 @@ export interface Slot {
   server: Held | null;
   /** The record of Chrome. It keeps what Chrome evicted, refused or shortened, so that nothing is written in a loop. */
   chrome: Item | null;
-  /** A write by the agent whose event has not come yet. */
-  intent?: { item: Item | null; epoch: number };
+  /** A write by the agent whose event has not come yet. It is overtaken once the site has written there too. */
+  intent?: { item: Item | null; epoch: number; overtaken?: true };
   /** Chrome does not really hold `chrome`. */
   missing?: true;
   /** `chrome` stays in this orb until the server's value changes: the orb is read-only, or the item too large. */
@@ -51,9 +51,9 @@ export class Slots {
     this.dirty.add(key);
   }
 
-  isEcho({ key, item }: Write): boolean {
+  isEcho({ key, item, bySite }: Write): boolean {
     const { intent } = this.get(key);
-    return !!intent && intent.item?.value === item?.value;
+    return !bySite && !!intent && intent.item?.value === item?.value;
   }
 
   heldCredentials(): Map<string, Item> {

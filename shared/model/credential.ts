@@ -16,7 +16,10 @@ const LOAD_BALANCER =
   '^(?:awsalb|awselb|gclb|gcilb|arraffinity|applicationgatewayaffinity|bigipserver|serverid$|routeid$|route$|' +
   'ingresscookie|heroku-session-affinity|nsc_|ts01[0-9a-f]{6})';
 
-const KNOWN_HARMLESS_COOKIE = anyOf(CSRF, OAUTH_SCRATCH, ANALYTICS, BOT_CHECK, LOAD_BALANCER);
+/** Deleted as soon as they are shown. As credentials they would end a login that another orb has just made. */
+const ONE_TIME_MESSAGE = '(?:^|[._-])flash$|^messages$';
+
+const KNOWN_HARMLESS_COOKIE = anyOf(CSRF, OAUTH_SCRATCH, ANALYTICS, BOT_CHECK, LOAD_BALANCER, ONE_TIME_MESSAGE);
 const KNOWN_HARMLESS_ENTRY = anyOf(
   CSRF,
   ANALYTICS,
@@ -74,11 +77,6 @@ export function isCredential(item: Item | null | undefined): boolean {
 /** False for a cookie that is a credential only because it is HttpOnly. */
 export function isNamedLikeSignIn(item: Item): boolean {
   return item.kind !== 'cookie' || SIGN_IN_NAME.test(item.name);
-}
-
-/** A one-time message. It is a credential by M1, but it neither continues nor identifies a sign-in. */
-export function isFlash(item: Item): boolean {
-  return item.kind === 'cookie' && /flash|message|notice|toast/i.test(item.name);
 }
 
 const ONLY_AFTER_LOGIN = /(?:access|refresh|id|auth|session)[._-]?token|remember|jwt|(?:^|[._-])auth$|^token$/i;

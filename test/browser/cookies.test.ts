@@ -131,6 +131,8 @@ test('L5 M8: what Chrome evicts from one orb stays in the profile, and a login t
   await a.visit(site.url('crowded.test', '/', { set: 'sid=1; HttpOnly; Priority=Low' }));
   await a.visit(site.url('crowded.test'), () => {
     for (let index = 0; index < 200; index++) document.cookie = `c${index}=1; priority=high`;
+    // Reading waits for the writes, which closing the tab would cut off.
+    return document.cookie;
   });
   await a.inStep();
   expect(Object.keys(await a.cookieValues('crowded.test')).length).toBeLessThan(201);

@@ -55,7 +55,8 @@ export class FakeChrome {
       const item = typeof edit === 'string' ? this.get(edit) : edit;
       return item ? this.store(keyOf(item), typeof edit === 'string' ? null : item) : [];
     });
-    this.events.push({ writes, cause, ...more });
+    const bySite = cause.by === 'response';
+    this.events.push({ writes: writes.map((write) => ({ ...write, bySite })), cause, ...more });
   }
 
   lapse(name) {

@@ -43,13 +43,15 @@ function actions(world, orb, ledger) {
     chrome.get('access_token') &&
       (() => chrome.act([entry('access_token', fresh(loginOf(chrome.get('access_token'))))], { by: 'page' })),
     login &&
+      ledger.hasLogouts &&
       (() => {
-        ledger.logouts++;
         orb.removals++;
         const onHeard = () => !orb.readOnly && ledger.endedInChrome.add(login);
         chrome.act(SIGN_IN, response({ logout: true }), { onHeard });
       }),
-    () => chrome.act([chrome.get('flash') ? 'flash' : session('flash', fresh('flash'))], response()),
+    // By the rules, removing any HttpOnly cookie is a sign-out too.
+    ledger.hasNotices &&
+      (() => chrome.act([chrome.get('notice') ? 'notice' : session('notice', fresh('notice'))], response())),
     () => chrome.act([world.pick(['theme', cookie('theme', fresh('theme'))])], { by: 'page' }),
     () => chrome.act([world.pick(['draft', entry('draft', fresh('draft'))])], { by: 'page' }),
     () => {
@@ -109,7 +111,8 @@ export async function randomRun(seed) {
     endedInChrome: new Set(),
     evictedIn: new Set(),
     notes: [],
-    logouts: 0,
+    hasNotices: seed % 3 === 0,
+    hasLogouts: seed % 5 !== 0,
   };
   for (const name of ['A', 'B', 'C', 'D'].slice(0, 3 + (seed % 2))) world.addOrb(name).removals = 0;
   const reader = Object.assign(world.addOrb('R', { readOnly: true }), { removals: 0 });
@@ -143,7 +146,7 @@ export async function randomRun(seed) {
     for (const { note } of ledger.notes) assert.equal(values[note.name], note.value, `${note.name} was lost`);
     assert(!ledger.endedInChrome.has(values.sid?.split('.')[0]), `${values.sid} outlived its logout`);
   }
-  if (ledger.wasSignedIn && ledger.logouts === 0) assert(values.sid, 'signed out with no logout');
+  if (ledger.wasSignedIn && !ledger.hasLogouts && !ledger.hasNotices) assert(values.sid, 'signed out with no logout');
   return { ...ledger, values };
 }
 

@@ -65,34 +65,44 @@ export const TRAPS = [
     ends: {},
   }),
   ...bothOrders({
-    title: 'M6: deleting a flash cookie does not undo a rotation',
-    given: { sid: '1', flash: 'hi' },
+    title: 'M6: deleting an HttpOnly notice does not undo a rotation',
+    given: { sid: '1', notice: 'hi' },
     race: async ({ a, b }) => {
-      await a.respond({ flash: null });
+      await a.respond({ notice: null });
       await b.respond({ sid: '2' });
     },
     ends: { sid: '2' },
   }),
   {
-    title: "M6 M8: a flash cookie's deletion hides neither a logout nor the login after it",
-    given: { sid: '1', flash: 'hi', other: 'o' },
+    title: "M6 M8: an HttpOnly notice's deletion hides neither a logout nor the login after it",
+    given: { sid: '1', notice: 'hi', other: 'o' },
     race: async ({ a, b, arrive }) => {
-      await b.respond({ flash: null });
+      await b.respond({ notice: null });
       await arrive(b);
-      await a.respond({ sid: null, flash: null, other: null }, logout);
+      await a.respond({ sid: null, notice: null, other: null }, logout);
       await a.respond({ sid: 'a' }, login);
     },
     ends: { sid: 'a' },
   },
   {
-    title: 'M6 M9: a logout counts after the deletion of a flash cookie',
-    given: { sid: '1', flash: 'hi' },
+    title: 'M6 M9: a logout counts after the deletion of an HttpOnly notice',
+    given: { sid: '1', notice: 'hi' },
     race: async ({ a, b, arrive }) => {
-      await b.respond({ flash: null });
+      await b.respond({ notice: null });
       await arrive(b);
       await a.respond({ sid: null }, logout);
     },
     ends: {},
+  },
+  {
+    title: "M1 M6: showing a flash message does not end another orb's login",
+    given: { flash: 'hi' },
+    race: async ({ a, b, arrive }) => {
+      await b.respond({ sid: 'b' }, login);
+      await arrive(b);
+      await a.respond({ flash: null });
+    },
+    ends: { sid: 'b' },
   },
   ...bothOrders({
     title: "M6: signing out of one app leaves the other app's rotation",
@@ -127,10 +137,10 @@ export const TRAPS = [
     ends: {},
   },
   {
-    title: 'M8: a login that first deletes the session, and later a flash cookie, is a login',
+    title: 'M8: a login that first deletes the session, and later an HttpOnly notice, is a login',
     race: async ({ a }) => {
-      await a.respond({ sid: null }, { ...login, next: { sid: 'a', flash: 'welcome' } });
-      await a.respond({ flash: null });
+      await a.respond({ sid: null }, { ...login, next: { sid: 'a', notice: 'welcome' } });
+      await a.respond({ notice: null });
     },
     ends: { sid: 'a' },
   },

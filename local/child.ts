@@ -1,0 +1,44 @@
+import { type ChildProcess, execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { fileURLToPath } from 'node:url';
+
+export type Program = 'amp-profile' | 'amp-profile-server';
+
+const pathOf = (program: Program) => fileURLToPath(new URL(`${program}.js`, import.meta.url));
+
+/** Runs one of our two commands to its end, and returns what it prints under --json. */
+export function runJson(program: Program, args: string[], env: NodeJS.ProcessEnv): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    execFile(process.execPath, [pathOf(program), ...args, '--json'], { env }, (error, stdout, stderr) =>
+      error ? reject(new Error(stderr.trim() || error.message)) : resolve(JSON.parse(stdout)),
+    );
+  });
+}
+
+export interface RunningServer {
+  url: string;
+  ended: Promise<unknown>;
+  stop(): Promise<void>;
+}
+
+/** The server has a process group of its own, so that Ctrl-C leaves it up until the orbs have saved. */
+export async function startServer(env: NodeJS.ProcessEnv): Promise<RunningServer> {
+  const child: ChildProcess = spawn(process.execPath, [pathOf('amp-profile-server'), 'serve'], {
+    env: { LOG_LEVEL: 'warn', ...env },
+    detached: true,
+    stdio: ['ignore', 'pipe', 'inherit'],
+  });
+  const ended = once(child, 'exit');
+  const url = await new Promise<string>((resolve, reject) => {
+    child.stdout?.on('data', (data) => {
+      const address = /Listening on (\S+)/.exec(String(data))?.[1];
+      address ? resolve(address) : process.stdout.write(data);
+    });
+    ended.then(() => reject(new Error('The server did not start.')));
+  });
+  const stop = async () => {
+    child.kill('SIGTERM');
+    await ended;
+  };
+  return { url, ended, stop };
+}

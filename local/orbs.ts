@@ -1,0 +1,53 @@
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { join } from 'node:path';
+import * as z from 'zod';
+import type { Client } from '../shared/client/index.ts';
+import { runJson } from './child.ts';
+
+const Started = z.object({ cdpUrl: z.string() });
+
+async function isFree(port: number): Promise<boolean> {
+  const probe = createServer().listen(port, '127.0.0.1');
+  return once(probe, 'listening').then(
+    () => once(probe.close(), 'close').then(() => true),
+    () => false,
+  );
+}
+
+/** Orbs on this machine, one for a thread, each with its own home and CDP port. */
+export class LocalOrbs {
+  private readonly running = new Map<string, NodeJS.ProcessEnv>();
+  private nextPort = Number(process.env.AMP_PROFILE_CDP_PORT) || 9222;
+
+  constructor(
+    private readonly client: Client,
+    private readonly folder: string,
+  ) {}
+
+  /** An orb that has run before remembers its token. Otherwise the thread is reset to get one. */
+  async start(threadId: string): Promise<{ cdpUrl: string; home: string }> {
+    const home = join(this.folder, threadId);
+    const port = await this.freePort();
+    const token = existsSync(join(home, 'orb.json')) ? '' : (await this.client.resetThread(threadId)).orbToken;
+    const env = {
+      ...process.env,
+      AMP_PROFILE_URL: this.client.url,
+      AMP_PROFILE_TOKEN: token,
+      AMP_PROFILE_HOME: home,
+      AMP_PROFILE_CDP_PORT: String(port),
+    };
+    this.running.set(threadId, env);
+    return { ...Started.parse(await runJson('amp-profile', ['agent', '--detach'], env)), home };
+  }
+
+  async stop(): Promise<void> {
+    await Promise.allSettled([...this.running.values()].map((env) => runJson('amp-profile', ['stop'], env)));
+  }
+
+  private async freePort(): Promise<number> {
+    const port = this.nextPort++;
+    return (await isFree(port)) ? port : this.freePort();
+  }
+}
