@@ -6,6 +6,7 @@ import Fastify from 'fastify';
 import { serializerCompiler, validatorCompiler, type ZodTypeProvider } from 'fastify-type-provider-zod';
 import * as z from 'zod';
 import { MAX_MESSAGE_BYTES } from '../shared/model/limits.ts';
+import { PROTOCOL_VERSION } from '../shared/protocol/sync.ts';
 import { ANYONE, guardRoutes } from './http/access.ts';
 import { accountRoutes } from './http/accounts.ts';
 import type { App } from './http/app-type.ts';
@@ -59,8 +60,13 @@ export async function buildApp(services: Services): Promise<App> {
   app.addHook('onRequest', async (_request, reply) => void reply.header('cache-control', 'no-store'));
   await describeRoutes(app);
 
-  const health = { summary: 'Answer 200 when ready', response: { 200: z.object({ ok: z.literal(true) }) } };
-  app.get('/healthz', { config: ANYONE, schema: health }, () => store.ping().then(() => ({ ok: true as const })));
+  const health = {
+    summary: 'Answer 200 when ready',
+    response: { 200: z.object({ ok: z.literal(true), protocol: z.int() }) },
+  };
+  app.get('/healthz', { config: ANYONE, schema: health }, () =>
+    store.ping().then(() => ({ ok: true as const, protocol: PROTOCOL_VERSION })),
+  );
   for (const routes of [
     accountRoutes,
     sessionRoutes,

@@ -26,6 +26,24 @@ const Environment = z.object({
   AMP_PROFILE_KEY_FILE: z.string().default(join(homedir(), '.config/amp-profile-server/master.key')),
   AMP_PROFILE_KEY: z.string().optional(),
   AMP_PROFILE_NEVER_SYNC: list.pipe(z.array(Host)).default([]).describe('host names with commas between them'),
+  AMP_PROFILE_OIDC_ISSUER: z
+    .url({ protocol: /^https?$/ })
+    .optional()
+    .describe("the issuer's https address"),
+  AMP_PROFILE_OIDC_AUDIENCE: z.string().optional(),
+  AMP_PROFILE_OIDC_USERS: list
+    .pipe(
+      z.array(
+        z
+          .string()
+          .transform((pair) => pair.split(/\s*=\s*(?=[^=]*$)/))
+          .pipe(z.tuple([z.string().min(1), z.string().min(1)])),
+      ),
+    )
+    .default([])
+    .describe('pairs such as their-id=our-user-name, with commas between them'),
+  AMP_PROFILE_OIDC_USER_CLAIM: z.string().default('user_id'),
+  AMP_PROFILE_OIDC_THREAD_CLAIM: z.string().default('thread_id'),
   AMP_PROFILE_TRUST_PROXY: list.default([]),
   AMP_PROFILE_MAX_SOCKETS: count(20_000),
   AMP_PROFILE_REQUESTS_PER_MINUTE: count(30_000),
@@ -59,10 +77,29 @@ export function readConfig(variables: NodeJS.ProcessEnv = process.env) {
     keyFile,
     key: env.AMP_PROFILE_KEY,
     neverSync: env.AMP_PROFILE_NEVER_SYNC,
+    oidc: oidcFrom(env),
     trustedProxies: env.AMP_PROFILE_TRUST_PROXY,
     maxSockets: env.AMP_PROFILE_MAX_SOCKETS,
     requestsPerMinute: env.AMP_PROFILE_REQUESTS_PER_MINUTE,
     logLevel: env.LOG_LEVEL,
+  };
+}
+
+/** Without an audience, an ID token that was made for any other service would do. */
+function oidcFrom(env: z.infer<typeof Environment>) {
+  const { AMP_PROFILE_OIDC_ISSUER: issuer, AMP_PROFILE_OIDC_AUDIENCE: audience, AMP_PROFILE_OIDC_USERS: users } = env;
+  if (!issuer) return undefined;
+  if (!audience || users.length === 0) {
+    throw new Error(
+      'AMP_PROFILE_OIDC_ISSUER is set alone; set AMP_PROFILE_OIDC_AUDIENCE and AMP_PROFILE_OIDC_USERS too.',
+    );
+  }
+  return {
+    issuer,
+    audience,
+    users: new Map(users),
+    userClaim: env.AMP_PROFILE_OIDC_USER_CLAIM,
+    threadClaim: env.AMP_PROFILE_OIDC_THREAD_CLAIM,
   };
 }
 

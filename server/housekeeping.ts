@@ -3,7 +3,7 @@ import type { Services } from './services.ts';
 const HOUR_MS = 3_600_000;
 
 /** Finishes what a crash cut short, and removes what has expired. Safe on any number of nodes at once. */
-export async function keepHouse({ store, profiles, sites, saves, report }: Services): Promise<void> {
+export async function keepHouse({ store, profiles, sites, saves, threads, report }: Services): Promise<void> {
   const { records, keyring, presence } = store;
   // A young key may belong to a profile that another node is making right now.
   const cutOff = Date.now() - HOUR_MS;
@@ -14,6 +14,7 @@ export async function keepHouse({ store, profiles, sites, saves, report }: Servi
   for (const id of wanted) await saves.collect(id).catch(report);
   await records.tokens.deleteExpiredLinks(Date.now());
   await presence.forgetDeadNodes();
+  await threads.expire(Date.now());
 }
 
 export const HOUSEKEEPING_MS = HOUR_MS;

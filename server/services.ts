@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import type { Logger } from 'pino';
+import { Oidc } from './auth/oidc.ts';
 import { Tokens } from './auth/tokens.ts';
 import { Users } from './auth/users.ts';
 import type { Config } from './config.ts';
@@ -15,6 +16,7 @@ import { Chunks } from './saves/chunks.ts';
 import { Saves } from './saves/saves.ts';
 import { openStore } from './store/open.ts';
 import { Rooms } from './sync/rooms.ts';
+import { Enrolment } from './threads/enrolment.ts';
 import { Orbs } from './threads/orbs.ts';
 import { Threads } from './threads/threads.ts';
 
@@ -29,6 +31,7 @@ export async function openServices(config: Config, log: Logger = createLog(confi
   const hooks: ProfileHooks[] = [saves];
   const sites = new Sites(store, rooms, hooks);
   const profiles = new Profiles(store, sites, hooks);
+  const threads = new Threads(store);
   return {
     config,
     log,
@@ -41,7 +44,8 @@ export async function openServices(config: Config, log: Logger = createLog(confi
     saves,
     transfers: new Transfers(store, rooms, sites, saves),
     suggestions: new Suggestions(store, profiles),
-    threads: new Threads(store),
+    threads,
+    enrolment: new Enrolment(store, threads, new Oidc(config.oidc)),
     orbs: new Orbs(store),
     users: new Users(store, profiles),
     tokens: new Tokens(store),

@@ -69,7 +69,7 @@ export async function removeLocks(userDataDir: string): Promise<void> {
 }
 
 /** Chrome would quietly listen on another address, and tools would then attach to the stranger. */
-async function assertPortIsFree(port: number): Promise<void> {
+export async function assertPortIsFree(port: number): Promise<void> {
   const probe = createServer().listen(port, '127.0.0.1');
   try {
     await once(probe, 'listening');

@@ -4,14 +4,20 @@ import { describeError } from '../failure.ts';
 import { agent } from './agent.ts';
 import { create } from './create.ts';
 import { remove } from './delete.ts';
+import { doctor } from './doctor.ts';
 import { env } from './env.ts';
+import { exportFile } from './export.ts';
 import { forget } from './forget.ts';
+import { importFile } from './import.ts';
+import { init } from './init.ts';
 import { list } from './list.ts';
 import { activity } from './log.ts';
 import { login } from './login.ts';
 import { none } from './none.ts';
+import { open } from './open.ts';
 import { printError } from './output.ts';
 import { rename } from './rename.ts';
+import { run } from './run.ts';
 import { save } from './save.ts';
 import { set } from './set.ts';
 import { shim } from './shim.ts';
@@ -23,8 +29,9 @@ import { use } from './use.ts';
 
 /** Each of these files imports its heavy modules only when it runs, so that every other command starts fast. */
 const GROUPS = {
-  'In an orb:': [use, none, list, status, save, agent, stop, env, shim],
+  'In an orb:': [use, none, list, status, save, agent, stop, env, shim, doctor],
   'With a user token:': [login, create, rename, set, remove, sites, signOut, forget, activity],
+  'With your tools:': [open, importFile, exportFile, run, init],
 };
 
 const program = new Command('amp-profile')

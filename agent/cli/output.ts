@@ -1,5 +1,7 @@
 import type { Command } from 'commander';
 
+export { count } from '../../shared/model/count.ts';
+
 const wantsJson = (command: Command): boolean => !!command.optsWithGlobals().json;
 
 /** Text from users and sites must not drive the terminal. */
@@ -24,10 +26,6 @@ export function table(rows: readonly (readonly string[])[]): string {
   const line = (row: readonly string[]) =>
     row.map((cell, column) => cell.replaceAll('\n', ' ').padEnd(widths[column] ?? 0));
   return rows.map((row) => line(row).join('  ').trimEnd()).join('\n');
-}
-
-export function count(number: number, noun: string): string {
-  return `${number} ${noun}${number === 1 ? '' : 's'}`;
 }
 
 export function shellQuote(text: string): string {

@@ -1,3 +1,4 @@
+import { execSync } from 'node:child_process';
 import * as z from 'zod';
 import { Client } from '../../shared/client/client.ts';
 import { fingerprint } from '../../shared/model/fingerprint.ts';
@@ -8,11 +9,13 @@ import { Failure } from '../failure.ts';
 import type { Home } from './home.ts';
 import { allowsPlainHttp, serviceFrom } from './service.ts';
 
+const ID_TOKEN_MS = 30_000;
+
 /** Who this orb is to its server, and what it last heard from it. */
 export const Identity = z.object({
   url: z.string(),
   token: z.string(),
-  /** Stands for the enrol token that was traded for `token`. */
+  /** Stands for the enrol or ID token that was traded for `token`. */
   enrolledWith: z.string().optional(),
   revoked: z.boolean().optional(),
   assignment: Assignment,
@@ -21,7 +24,7 @@ export const Identity = z.object({
 });
 export type Identity = z.infer<typeof Identity>;
 
-export function clientOf({ url, token }: { url: string; token: string }): Client {
+export function clientOf({ url, token }: { url: string; token?: string }): Client {
   return new Client({ url, token, allowPlainHttp: allowsPlainHttp(process.env) });
 }
 
@@ -33,12 +36,29 @@ export function storedIdentity(home: Home, env: NodeJS.ProcessEnv): Identity | u
   return stored && url && isSame ? { ...stored, url } : undefined;
 }
 
+/** An orb that has no stored secret asks its host who it is. */
+function idTokenFrom({ AMP_PROFILE_ID_TOKEN_COMMAND: command }: NodeJS.ProcessEnv): string | undefined {
+  try {
+    return (
+      command &&
+      execSync(command, { encoding: 'utf8', stdio: ['ignore', 'pipe', 'ignore'], timeout: ID_TOKEN_MS }).trim()
+    );
+  } catch {
+    throw new Failure('AMP_PROFILE_ID_TOKEN_COMMAND failed; run it by hand to see why.');
+  }
+}
+
+async function orbTokenFor(url: string, token: string): Promise<string> {
+  if (kindOfToken(token) === 'enrol') return (await clientOf({ url, token }).createThread({})).orbToken;
+  return token.startsWith('eyJ') ? (await clientOf({ url }).enrol(token)).orbToken : token;
+}
+
 /** A new token is tried on the server before it replaces the old one, so that a wrong one loses nothing. */
 export async function establishIdentity(home: Home, env: NodeJS.ProcessEnv): Promise<Identity> {
   const stored = storedIdentity(home, env);
   if (stored) return stored;
 
-  const { url = readJsonFile(home.identity, Identity)?.url, token: given } = serviceFrom(env);
+  const { url = readJsonFile(home.identity, Identity)?.url, token: given = idTokenFrom(env) } = serviceFrom(env);
   if (!url) throw new Failure("AMP_PROFILE_URL is not set; set it to your amp-profile server's address.");
   if (!given)
     throw new Failure("AMP_PROFILE_TOKEN is not set; set it to this thread's orb token, or to an enrol token.");
@@ -49,8 +69,8 @@ export async function establishIdentity(home: Home, env: NodeJS.ProcessEnv): Pro
     );
   }
 
-  const token = kind === 'enrol' ? (await clientOf({ url, token: given }).createThread({})).orbToken : given;
-  const enrolledWith = kind === 'enrol' ? fingerprint(given) : undefined;
+  const token = await orbTokenFor(url, given);
+  const enrolledWith = token === given ? undefined : fingerprint(given);
   const identity = { url, token, enrolledWith, assignment: await clientOf({ url, token }).assignment() };
   writeJsonFile(home.identity, identity);
   return identity;

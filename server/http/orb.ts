@@ -19,7 +19,13 @@ export function orbRoutes(app: App, { orbs }: Services): void {
   );
   app.delete(
     '/v1/orb',
-    { config, schema: { summary: "Delete this orb's thread, if an enrol token made it", response: NO_CONTENT } },
+    {
+      config,
+      schema: {
+        summary: "Delete this orb's thread, if it is temporary or an enrol token made it",
+        response: NO_CONTENT,
+      },
+    },
     async (request, reply) => {
       await orbs.leave(callerOf(request, 'orb'));
       return reply.status(204).send();

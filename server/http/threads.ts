@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { Line } from '../../shared/protocol/text.ts';
 import {
   CreatedThread,
+  IdToken,
   Link,
   NewThread,
   OrbToken,
@@ -10,7 +11,7 @@ import {
   ThreadPatch,
 } from '../../shared/protocol/threads.ts';
 import type { Services } from '../services.ts';
-import { allow, callerOf, originFor, ownerOf } from './access.ts';
+import { ANYONE, allow, callerOf, originFor, ownerOf } from './access.ts';
 import { type App, NO_CONTENT, orEmpty, idParams as params } from './app-type.ts';
 
 export function threadRoutes(app: App, services: Services): void {
@@ -29,6 +30,15 @@ export function threadRoutes(app: App, services: Services): void {
     },
     async (request, reply) =>
       reply.status(201).send(await threads.create(callerOf(request, 'user', 'enrol'), request.body)),
+  );
+  app.post(
+    '/v1/enrol',
+    {
+      config: ANYONE,
+      schema: { summary: "Trade an orb's OIDC ID token for its orb token", body: IdToken, response: { 200: OrbToken } },
+    },
+    (request, reply) =>
+      services.enrolment.enrol(request.body.idToken).catch((error) => app.countGuess(request, reply, error)),
   );
   app.get(
     '/v1/threads',

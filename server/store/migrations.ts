@@ -69,6 +69,8 @@ export const MIGRATIONS: ((schema: SchemaEditor) => Promise<void>)[] = [
       multiplayer: 'boolean',
       exposure: 'text',
       archived: 'boolean',
+      temporary: 'boolean',
+      offlineSince: 'bigint?',
       mayHold: 'text',
       revision: 'bigint',
       createdAt: 'bigint',

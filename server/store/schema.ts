@@ -63,6 +63,9 @@ export interface ThreadRow {
   multiplayer: boolean;
   exposure: 'none' | 'shared' | 'inherited';
   archived: boolean;
+  temporary: boolean;
+  /** When housekeeping first found a temporary thread's orb away. */
+  offlineSince: number | null;
   /** JSON. */
   mayHold: string;
   revision: number;

@@ -19,7 +19,9 @@ export class ThreadTable {
   }
 
   /** Newest first. */
-  async where(match: { ownerId: string; externalId?: string } | { enrolTokenId: string }): Promise<ThreadRecord[]> {
+  async where(
+    match: { ownerId: string; externalId?: string } | { enrolTokenId: string } | { temporary: true },
+  ): Promise<ThreadRecord[]> {
     const query = this.all.where((row) => row.and(match)).orderBy('createdAt', 'desc');
     return (await query.execute()).map(fromRow);
   }

@@ -39,6 +39,13 @@ export class TokenTable {
     return this.all.where('id', '=', id).executeTakeFirst();
   }
 
+  /** The enrol token that stands for the ID tokens of one of a host's threads. Nobody has its secret. */
+  async standingFor(userId: string, externalId: string): Promise<TokenRow> {
+    const terms = { userId, threadId: `outside ${externalId}` };
+    const found = await this.all.where((row) => row.and({ ...terms, kind: 'enrol' })).executeTakeFirst();
+    return found ?? (await this.issue('enrol', { ...terms, label: `ID tokens of ${externalId}` })).token;
+  }
+
   unrevoked(userId: string, kinds: readonly TokenKind[]): Promise<TokenRow[]> {
     const query = this.all.where('userId', '=', userId).where('kind', 'in', kinds).where('revoked', '=', false);
     return query.orderBy('createdAt', 'desc').execute();

@@ -89,11 +89,11 @@ export class Orbs {
     return (await this.standing(orb)).assignment;
   }
 
-  /** A short-lived orb clears up after itself. A thread that the owner made is the owner's to delete. */
+  /** A short-lived orb clears up after itself. A lasting thread that the owner made is the owner's to delete. */
   leave(orb: OrbCaller): Promise<void> {
     return this.store.asOwner(orb.userId, async (records) => {
       const thread = await activeThreadOf(records, orb);
-      if (!thread.enrolTokenId || thread.exposure === 'shared') {
+      if (!(thread.enrolTokenId || thread.temporary) || thread.exposure === 'shared') {
         throw new ServiceError('forbidden', 'Only the owner can delete this thread; ask them to.');
       }
       await deleteThread(records, thread);

@@ -25,9 +25,14 @@ export async function granted(records: OwnerRecords, thread: ThreadRecord, wish:
 
 export async function deleteThread({ threads, tokens }: Records, thread: ThreadRecord): Promise<void> {
   if (thread.enrolTokenId && thread.exposure === 'shared') await tokens.markExposed(thread.enrolTokenId);
+  // A guest in its orb must not start afresh with a new ID token.
+  if (thread.externalId && thread.exposure === 'shared')
+    await tokens.revoke({ id: (await tokens.standingFor(thread.ownerId, thread.externalId)).id });
   await tokens.revoke({ id: thread.orbTokenId });
   await threads.delete(thread);
 }
+
+const ABANDONED_MS = 30 * 60_000;
 
 const BLANK = {
   profileId: null,
@@ -38,6 +43,7 @@ const BLANK = {
   multiplayer: false,
   archived: false,
   revision: 0,
+  offlineSince: null,
 } as const;
 
 /** What an owner does with threads. */
@@ -63,6 +69,7 @@ export class Threads {
         title: wanted.title || null,
         externalId: wanted.externalId ?? null,
         enrolTokenId: enrol?.id ?? null,
+        temporary: !!wanted.temporary,
         orbTokenId: token.id,
         readOnly: !!(wanted.readOnly || enrol?.readOnly),
         exposure: enrol && (await isExposed(records, enrol)) ? 'inherited' : 'none',
@@ -104,6 +111,21 @@ export class Threads {
     return this.store.asOwner(ownerId, async (records) =>
       deleteThread(records, await findThread(records, ownerId, id)),
     );
+  }
+
+  /** Deletes the temporary threads whose orb was away at an earlier call, long enough ago, and still is. */
+  async expire(now: number): Promise<void> {
+    const temporary = await this.store.records.threads.where({ temporary: true });
+    const online = await this.store.presence.of(temporary.map(({ id }) => id));
+    for (const { ownerId, id } of temporary) {
+      await this.store.asOwner(ownerId, async (records) => {
+        const thread = await records.threads.find(ownerId, id);
+        const offlineSince = online.has(id) ? null : (thread?.offlineSince ?? now);
+        if (thread && offlineSince !== null && now - offlineSince > ABANDONED_MS) await deleteThread(records, thread);
+        else if (thread && offlineSince !== thread.offlineSince)
+          await records.threads.save({ ...thread, offlineSince });
+      });
+    }
   }
 
   reset(ownerId: string, id: string): Promise<{ orbToken: string }> {

@@ -117,6 +117,11 @@ export class Client extends Requester {
     return this.json(Link, 'POST', '/v1/sign-in-links');
   }
 
+  /** With no token: trades an orb's OIDC ID token for its thread's orb token. */
+  enrol(idToken: string): Promise<{ orbToken: string }> {
+    return this.json(OrbToken, 'POST', '/v1/enrol', { idToken });
+  }
+
   /** With the admin token. */
   createUser(name: string): Promise<CreatedUser> {
     return this.json(CreatedUser, 'POST', '/v1/users', { name });
@@ -130,7 +135,7 @@ export class Client extends Requester {
   chooseProfile(choice: OrbChoice): Promise<Assignment> {
     return this.json(Assignment, 'PUT', '/v1/orb/profile', choice);
   }
-  /** Deletes the orb's own thread, if an enrol token made it. */
+  /** Deletes the orb's own thread, if it is temporary or an enrol token made it. */
   async leave(): Promise<void> {
     await this.send('/v1/orb', { method: 'DELETE' });
   }

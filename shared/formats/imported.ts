@@ -15,3 +15,8 @@ export class UnreadableFile extends Error {}
 export const MAX_IMPORT_BYTES = 256 * 2 ** 20;
 /** A CSV file is parsed much more slowly than JSON, and this is room for 100,000 passwords. */
 export const MAX_TEXT_IMPORT_BYTES = 32 * 2 ** 20;
+
+export function assertImportable(bytes: number, limit = MAX_IMPORT_BYTES): void {
+  if (bytes > limit)
+    throw new UnreadableFile(`The file is larger than ${limit / 2 ** 20} MiB; split it, or export fewer sites.`);
+}

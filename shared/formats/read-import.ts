@@ -1,12 +1,13 @@
 import * as z from 'zod';
 import { unitKey } from '../merge/units.ts';
 import { keyOf, siteOf } from '../model/item.ts';
-import { siteAsTyped, siteOfUrl } from '../model/site.ts';
+import { siteOfUrl } from '../model/site.ts';
 import { addJsonCookies, looksLikeCookie } from './cookie-json.ts';
 import { isCookiesTxt, readCookiesTxt } from './cookies-txt.ts';
-import { type Imported, MAX_IMPORT_BYTES, MAX_TEXT_IMPORT_BYTES, UnreadableFile } from './imported.ts';
+import { assertImportable, type Imported, MAX_TEXT_IMPORT_BYTES, UnreadableFile } from './imported.ts';
 import { findHeader, readPasswordCsv } from './password-csv.ts';
 import { readState, StateFile } from './playwright.ts';
+import { siteFilter } from './site-filter.ts';
 
 /** Enough to tell the formats apart, so that a large file of another kind is refused at once. */
 const START_LENGTH = 64 * 1024;
@@ -15,11 +16,6 @@ const Encrypted = z.union([
   z.object({ encrypted: z.literal(true) }),
   z.object({ version: z.number(), data: z.string() }),
 ]);
-
-export function assertImportable(bytes: number, limit = MAX_IMPORT_BYTES): void {
-  if (bytes > limit)
-    throw new UnreadableFile(`The file is larger than ${limit / 2 ** 20} MiB; split it, or export fewer sites.`);
-}
 
 /** Recognises a file's format and reads it. With `sites`, only what belongs to those is kept. */
 export function readImport(
@@ -44,12 +40,6 @@ export function readImport(
     items,
     passwords: select(imported.passwords, 'passwords', ({ realm }) => siteOfUrl(realm), unitKey),
   };
-}
-
-/** A host or an address stands for its whole site. No names means every site. */
-export function siteFilter(names: readonly string[]): (site: string | undefined) => boolean {
-  const sites = new Set(names.map(siteAsTyped));
-  return (site) => sites.size === 0 || sites.has(site ?? '');
 }
 
 function textOf(bytes: Uint8Array): string {

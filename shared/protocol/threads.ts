@@ -2,11 +2,17 @@ import * as z from 'zod';
 import { Line, NameOrId } from './text.ts';
 
 export const NewThread = z
-  .strictObject({ profile: NameOrId.nullable(), readOnly: z.boolean(), title: Line, externalId: Line })
+  .strictObject({
+    profile: NameOrId.nullable(),
+    readOnly: z.boolean(),
+    title: Line,
+    externalId: Line,
+    temporary: z.boolean().describe('It is deleted once its orb has been away for an hour or two.'),
+  })
   .partial();
 export type NewThread = z.infer<typeof NewThread>;
 
-export const ThreadPatch = NewThread.omit({ externalId: true })
+export const ThreadPatch = NewThread.omit({ externalId: true, temporary: true })
   .extend({ multiplayer: z.boolean(), archived: z.boolean() })
   .partial();
 export type ThreadPatch = z.infer<typeof ThreadPatch>;
@@ -39,6 +45,7 @@ export const Thread = z.object({
 export type Thread = z.infer<typeof Thread>;
 export const ThreadList = z.object({ threads: z.array(Thread) });
 
+export const IdToken = z.strictObject({ idToken: z.string().max(16_384) });
 export const OrbToken = z.object({ orbToken: z.string() });
 export const CreatedThread = Thread.extend(OrbToken.shape);
 export type CreatedThread = z.infer<typeof CreatedThread>;

@@ -35,7 +35,7 @@ export async function fill(count) {
   opening.result.close();
 }
 
-/** Writes without pause. Each transaction puts the same number into two stores, and pads it with 200 KB. */
+/** Writes without pause. Each transaction puts the same number into two stores, and pads it with 20 KB. */
 export async function writeForever() {
   const opening = indexedDB.open('busy');
   opening.onupgradeneeded = () => ['left', 'right'].map((name) => opening.result.createObjectStore(name));
@@ -43,8 +43,7 @@ export async function writeForever() {
   const write = (number) => {
     const transaction = opening.result.transaction(['left', 'right'], 'readwrite');
     transaction.objectStore('left').put(number, 'number');
-    for (let i = 0; i < 4; i++)
-      transaction.objectStore('right').put(crypto.getRandomValues(new Uint8Array(50_000)), (number * 4 + i) % 100);
+    transaction.objectStore('right').put(crypto.getRandomValues(new Uint8Array(20_000)), number % 50);
     transaction.objectStore('right').put(number, 'number');
     transaction.oncomplete = () => write(Object.assign(globalThis, { written: number }).written + 1);
   };
@@ -66,4 +65,4 @@ export async function readNumbers() {
   return [left, right];
 }
 
-export const LEVELDB_ONLY = '--enable-features=IdbSqliteOnDiskRollout:stage/UseLevelDbOnly';
+export const LEVELDB_ONLY = '--disable-features=IdbSqliteOnDiskRollout';

@@ -1,0 +1,75 @@
+import { spawn } from 'node:child_process';
+import { basename } from 'node:path';
+import type { Command } from 'commander';
+import type { Client } from '../../shared/client/client.ts';
+import { Failure, messageOf } from '../failure.ts';
+import { toolVariables } from './env.ts';
+import { sitesOption } from './import.ts';
+import { plain } from './output.ts';
+import { owner } from './owner.ts';
+
+interface Options {
+  profile: string;
+  readOnly?: boolean;
+  requireSite?: string[];
+}
+
+const [CANNOT_RUN, NOT_FOUND] = [126, 127];
+
+/** A profile that is not listed is left to the making of the thread, which says why. */
+async function assertSignedIn(client: Client, wanted: string, sites: string[]): Promise<void> {
+  const { siteAsTyped } = await import('../../shared/model/site.ts');
+  const profile = (await client.listProfiles()).find(
+    ({ id, name }) => id === wanted || name.toLowerCase() === wanted.toLowerCase(),
+  );
+  const missing = sites.map(siteAsTyped).filter((site) => profile && !profile.signedInSites.includes(site));
+  if (missing.length === 0) return;
+  throw new Failure(
+    `${profile?.name} is not signed in to ${missing.join(', ')}; sign in with "amp-profile open ${profile?.name}".`,
+  );
+}
+
+async function runWithOrb(
+  [program = '', ...args]: string[],
+  { profile, readOnly, requireSite }: Options,
+): Promise<number> {
+  const [client, { statusOfSignal, tell, withOrb }] = await Promise.all([owner(), import('./with-orb.ts')]);
+  if (requireSite) await assertSignedIn(client, profile, requireSite);
+  return withOrb(client, { profile, readOnly, title: 'amp-profile run' }, ({ orb, status, onSignal }) => {
+    const env = {
+      ...orb.env,
+      ...toolVariables(status.cdpUrl),
+      AGENT_BROWSER_SESSION: basename(orb.home.root),
+      // Its daemon would otherwise wait for ever beside a Chrome that is gone.
+      AGENT_BROWSER_IDLE_TIMEOUT_MS: process.env.AGENT_BROWSER_IDLE_TIMEOUT_MS ?? '600000',
+      AMP_PROFILE_STORAGE_STATE: orb.writeStorageState(),
+    };
+    const child = spawn(program, args, { env, stdio: 'inherit' });
+    onSignal((signal) => child.kill(signal));
+    return new Promise((resolve) => {
+      child.on('exit', (code, signal) => resolve(signal ? statusOfSignal(signal) : (code ?? 1)));
+      child.on('error', ({ code }: NodeJS.ErrnoException) => {
+        tell(`${program} cannot be run (${code}); check its name and PATH.`);
+        resolve(code === 'ENOENT' ? NOT_FOUND : CANNOT_RUN);
+      });
+    });
+  });
+}
+
+export function run(program: Command): void {
+  program
+    .command('run')
+    .description('run a command with a Chrome of its own that has a profile')
+    .usage('--profile <name> [options] -- <command...>')
+    .argument('<command...>')
+    .requiredOption('--profile <name>', "a profile's name or ID")
+    .option('--read-only', 'receive everything and send nothing')
+    .option('--require-site <site>', 'fail at once unless it is signed in there; repeat it for more', sitesOption)
+    .action(async (words: string[], options: Options) => {
+      // Standard output is the command's, even under --json.
+      process.exitCode = await runWithOrb(words, options).catch((error) => {
+        process.stderr.write(`${plain(messageOf(error))}\n`);
+        return 1;
+      });
+    });
+}

@@ -1,0 +1,38 @@
+import { constants } from 'node:os';
+import type { Client } from '../../shared/client/client.ts';
+import type { Status } from '../orb/status.ts';
+import { TemporaryOrb, type Wish } from '../orb/temporary-orb.ts';
+import { plain } from './output.ts';
+import { withProgress } from './progress.ts';
+
+const SIGNALS: NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1', 'SIGUSR2'];
+
+export const statusOfSignal = (signal: NodeJS.Signals) => 128 + constants.signals[signal];
+
+export const tell = (text: string) => process.stderr.write(`${plain(text)}\n`);
+
+export interface OrbInUse {
+  orb: TemporaryOrb;
+  status: Status;
+  onSignal(listener: (signal: NodeJS.Signals) => void): void;
+}
+
+/** Runs `work` with an orb, which is then saved and wiped. No signal cuts that short; they go to `work`. */
+export async function withOrb(client: Client, wish: Wish, work: (inUse: OrbInUse) => Promise<number>): Promise<number> {
+  let early: NodeJS.Signals | undefined;
+  let listener = (signal: NodeJS.Signals) => {
+    early = signal;
+  };
+  for (const signal of SIGNALS) process.on(signal, () => listener(signal));
+  const onSignal = (next: typeof listener) => {
+    listener = next;
+  };
+
+  const orb = new TemporaryOrb(client);
+  try {
+    const status = await withProgress((show) => orb.start(wish, show));
+    return early ? statusOfSignal(early) : await work({ orb, status, onSignal });
+  } finally {
+    for (const line of await withProgress((show) => orb.end(show)).finally(() => orb.letGo())) tell(line);
+  }
+}

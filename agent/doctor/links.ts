@@ -1,0 +1,108 @@
+import * as z from 'zod';
+import { Requester } from '../../shared/client/requester.ts';
+import { PROTOCOL_VERSION } from '../../shared/protocol/sync.ts';
+import { leftRunning } from '../chrome/chrome.ts';
+import { findChrome } from '../chrome/find.ts';
+import { assertPortIsFree } from '../chrome/process.ts';
+import { chromeVersion } from '../chrome/version.ts';
+import { currentLogin } from '../cli/account.ts';
+import { askAgent } from '../control/client.ts';
+import { Failure, messageOf } from '../failure.ts';
+import { assertLinux } from '../orb/home.ts';
+import { clientOf, storedIdentity } from '../orb/identity.ts';
+import { allowsPlainHttp, serviceFrom } from '../orb/service.ts';
+import { settingsFrom } from '../orb/settings.ts';
+import { tryExtension, trySync } from './trials.ts';
+
+export interface Link {
+  name: string;
+  state: 'ok' | 'broken' | 'skipped';
+  detail: string;
+}
+
+/** Says what it found, or throws why the link is broken. */
+type Check = () => string | Promise<string>;
+
+const SERVER_TIMEOUT_MS = 5000;
+const Health = z.object({ ok: z.literal(true), protocol: z.int() });
+
+const settings = () => settingsFrom(process.env);
+const account = () => storedIdentity(settings().home, process.env) ?? currentLogin();
+
+function health() {
+  const url = serviceFrom(process.env).url ?? account().url;
+  const server = new Requester({ url, allowPlainHttp: allowsPlainHttp(process.env), timeoutMs: SERVER_TIMEOUT_MS });
+  return server.json(Health, 'GET', '/healthz').then((answer) => ({ ...answer, url }));
+}
+
+const CHECKS = {
+  settings: () => `the orb's home is ${settings().home.root}`,
+  system: () => {
+    assertLinux();
+    return `Linux, Node ${process.versions.node}`;
+  },
+  chrome: async () => `${findChrome(settings().chrome.program)}, version ${await chromeVersion(settings().chrome)}`,
+  extension: () => tryExtension(settings().chrome),
+  sync: () => trySync(settings().chrome),
+  port: async () => {
+    const { home, chrome } = settings();
+    if (leftRunning(home.chrome)) return `this orb's Chrome listens on ${chrome.cdpPort}`;
+    await assertPortIsFree(chrome.cdpPort);
+    return `${chrome.cdpPort} is free`;
+  },
+  server: async () => `${(await health()).url} answers`,
+  protocol: async () => {
+    const { protocol } = await health();
+    if (protocol === PROTOCOL_VERSION) return `version ${protocol}`;
+    const [age, behind] = protocol > PROTOCOL_VERSION ? ['new', 'amp-profile here'] : ['old', 'the server'];
+    throw new Failure(
+      `The server's protocol ${protocol} is too ${age} for this release, which speaks ${PROTOCOL_VERSION}; upgrade ${behind}.`,
+    );
+  },
+  token: async () => `a valid ${(await clientOf(account()).me()).kind} token`,
+  agent: async () => {
+    const status = await askAgent(settings().home, { command: 'status' });
+    if (!status) return 'not running; "amp-profile use <name>" starts it';
+    if (status.ready && status.connected && !status.saves.failed)
+      return [`ready, with ${status.profile ?? 'no profile'}.`, ...status.problems].join(' ');
+    throw new Failure(status.problems.join(' ') || 'It is still starting; run this again in a moment.');
+  },
+} satisfies Record<string, Check>;
+
+type Name = keyof typeof CHECKS;
+
+const NEEDS: Partial<Record<Name, Name>> = {
+  system: 'settings',
+  chrome: 'system',
+  extension: 'chrome',
+  sync: 'extension',
+  port: 'system',
+  server: 'settings',
+  protocol: 'server',
+  token: 'server',
+  agent: 'system',
+};
+
+const SCOPES = {
+  chrome: ['settings', 'system', 'chrome'],
+  offline: ['settings', 'system', 'chrome', 'extension', 'sync'],
+  all: ['settings', 'system', 'chrome', 'extension', 'port', 'server', 'protocol', 'token', 'agent'],
+} satisfies Record<string, Name[]>;
+
+/** Checks each link in turn, but none whose verdict would only repeat that of an earlier one. */
+export async function examine(scope: keyof typeof SCOPES): Promise<Link[]> {
+  const links: Link[] = [];
+  for (const name of SCOPES[scope]) {
+    const needed = links.find((link) => link.name === NEEDS[name] && link.state !== 'ok');
+    try {
+      links.push(
+        needed
+          ? { name, state: 'skipped', detail: `needs ${needed.name}` }
+          : { name, state: 'ok', detail: await CHECKS[name]() },
+      );
+    } catch (error) {
+      links.push({ name, state: 'broken', detail: messageOf(error) });
+    }
+  }
+  return links;
+}
