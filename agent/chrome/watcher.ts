@@ -24,7 +24,11 @@ export async function loadExtension(cdp: Connection, folder: string): Promise<st
   await writeFile(join(folder, 'manifest.json'), JSON.stringify(MANIFEST));
   await writeFile(join(folder, 'watcher.html'), '<!doctype html>');
   try {
-    return (await cdp.send('Extensions.loadUnpacked', { path: folder })).id;
+    const { id } = await cdp.send('Extensions.loadUnpacked', { path: folder });
+    // With extensions switched off, Chrome gives an ID and loads nothing. Not every Chrome can list them.
+    const loaded = await cdp.send('Extensions.getExtensions').catch(() => undefined);
+    if (loaded?.extensions.every((extension) => extension.id !== id)) throw new Error('not loaded');
+    return id;
   } catch {
     throw new Failure(
       'Chrome refused the extension through which cookies are watched; use a current Chrome or Chromium, with no flag or policy that forbids extensions.',
