@@ -1,0 +1,147 @@
+import { execFileSync } from 'node:child_process';
+import { mkdirSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { askAgent } from '../../agent/control/client.ts';
+import { startOrb } from '../support/orb.ts';
+import { startServer } from '../support/server.ts';
+import { startSite } from '../support/site.ts';
+import { fill, writeForever } from '../support/site-data.ts';
+import { orbOn } from '../support/wire-orb.ts';
+import { sampleInTurns } from './crossing.ts';
+import { median, quantile, report, residentMegabytes, time, withCleanUp } from './measure.ts';
+
+const PROFILES = [
+  { name: '20 MB in 1 site', sites: 1, records: 2000 },
+  { name: '500 MB in 25 sites', sites: 25, records: 2000, isLarge: true },
+  { name: '500 MB in 1 site', sites: 1, records: 50_000, isLarge: true },
+].filter(({ name }) => name.startsWith(process.env.PROFILE ?? ''));
+
+/** The most memory that a worker of this agent had while `work` ran. */
+async function workerPeak(agentPid, work) {
+  let peak = 0;
+  const watch = setInterval(() => {
+    try {
+      for (const pid of readFileSync(`/proc/${agentPid}/task/${agentPid}/children`, 'utf8').trim().split(' ')) {
+        if (readFileSync(`/proc/${pid}/cmdline`, 'utf8').includes('save-worker'))
+          peak = Math.max(peak, residentMegabytes(pid, 'VmHWM'));
+      }
+    } catch {}
+  }, 20);
+  await work().finally(() => clearInterval(watch));
+  return peak;
+}
+
+/** How long each sign-in of another orb takes to be acknowledged and reach a third, while `work` runs. */
+async function signInsDuring([from, to], work) {
+  const samples = [];
+  const state = { isOver: false };
+  const working = work().finally(() => Object.assign(state, { isOver: true }));
+  while (!state.isOver) {
+    samples.push(await time(() => Promise.all([from.signIn('live.test', String(Math.random())), to.next('update')])));
+    await new Promise((rested) => setTimeout(rested, 10));
+  }
+  await working;
+  return samples;
+}
+
+for (const { name, sites, records, isLarge } of PROFILES) {
+  await withCleanUp(async (closing) => {
+    const [server, site] = [closing(await startServer()), closing(await startSite())];
+    const { client } = await server.addUser();
+    for (const profile of ['Full', 'Empty', 'Live']) await client.createProfile({ name: profile, allowAgent: true });
+    const live = [closing(await orbOn(client, 'Live')), closing(await orbOn(client, 'Live'))];
+    const orb = closing(await startOrb(client, { profile: 'Full' }, { env: { AMP_PROFILE_SAVE_SECONDS: '9999' } }));
+    const ask = (request) => askAgent(orb.home, request);
+    const save = async () => (await ask({ command: 'save' })).saves.lastSave;
+    for (let n = 0; n < sites; n++) await orb.visit(site.url(`site-${n}.test`), fill, records);
+
+    const quiet = await signInsDuring(live, () => new Promise((rested) => setTimeout(rested, 1500)));
+    let savePeak;
+    const during = await signInsDuring(live, async () => {
+      savePeak = await workerPeak(orb.agent.pid, async () => report(`${name}: first save`, await time(save), 'ms'));
+    });
+    for (const [what, share] of [
+      ['median', 0.5],
+      ['p99', 0.99],
+    ]) {
+      report(`${name}: a sign-in during it, ${what}`, quantile(during, share), 'ms', {
+        against: { what: 'with no save', value: quantile(quiet, share) },
+      });
+    }
+
+    const [archive, unpacked] = [join(orb.folder, 'data.tar.zst'), join(orb.folder, 'unpacked')];
+    const pack = () => {
+      rmSync(archive, { force: true });
+      return time(() =>
+        execFileSync('tar', [
+          '--zstd',
+          '-cf',
+          archive,
+          '-C',
+          join(orb.home.chrome, 'Default'),
+          'IndexedDB',
+          '--warning=none',
+        ]),
+      );
+    };
+    const page = await orb.open(site.url('site-0.test'));
+    let last;
+    const saveSmallChange = async () => {
+      await page.evaluate(fill, 1);
+      return time(async () => {
+        last = await save();
+      });
+    };
+    const saving = await sampleInTurns({ tar: pack, small: saveSmallChange, none: () => time(save) }, 5, 1);
+    const tar = { what: 'tar with zstd', value: median(saving.tar) };
+    report(`${name}: save with no change`, median(saving.none), 'ms', { against: tar });
+    report(`${name}: chunks that it sends`, (await save()).at === last.at ? 0 : (await save()).sentChunks, 'chunks', {
+      atMost: 0,
+    });
+    report(`${name}: save of one small change`, median(saving.small), 'ms', {
+      against: tar,
+      atMost: isLarge ? 1 / 5 : 1 / 2,
+    });
+    const archiveSize = { what: 'the archive', value: statSync(archive).size / 1000 };
+    report(`${name}: bytes that it sends`, last.sentBytes / 1000, 'KB', {
+      against: archiveSize,
+      atMost: isLarge ? 1 / 100 : 1 / 20,
+    });
+
+    await page.evaluate(writeForever);
+    const pauses = [];
+    for (let n = 0; n < 10; n++) pauses.push((await save()).pausedMs);
+    await page.close();
+    report(`${name}: Chrome's pause while that site writes, median`, median(pauses), 'ms', { atMost: 20 });
+    report(`${name}: the longest of 10`, Math.max(...pauses), 'ms', { atMost: 20 });
+
+    let restorePeak = 0;
+    const use = (profile) => async () => {
+      await ask({ command: 'choose', profile: null });
+      execFileSync('sync');
+      return time(async () => {
+        restorePeak = Math.max(restorePeak, await workerPeak(orb.agent.pid, () => ask({ command: 'choose', profile })));
+      });
+    };
+    const unpack = async () => {
+      await ask({ command: 'choose', profile: null });
+      rmSync(unpacked, { recursive: true, force: true });
+      mkdirSync(unpacked);
+      execFileSync('sync');
+      return time(() => execFileSync('tar', ['--zstd', '-xf', archive, '-C', unpacked]));
+    };
+    const restoring = await sampleInTurns({ full: use('Full'), empty: use('Empty'), unpack }, 3, 0);
+    const unpacking = { what: 'unpacking', value: median(restoring.unpack) };
+    report(`${name}: what a restore adds to use`, median(restoring.full) - median(restoring.empty), 'ms', {
+      against: unpacking,
+      atMost: 1,
+    });
+    const peaks = {
+      'saving worker': savePeak,
+      'restoring worker': restorePeak,
+      agent: residentMegabytes(orb.agent.pid, 'VmHWM'),
+      server: residentMegabytes(server.process.pid, 'VmHWM'),
+    };
+    for (const [who, peak] of Object.entries(peaks)) report(`${name}: peak memory of the ${who}`, peak, 'MB');
+  });
+}
