@@ -7,16 +7,23 @@ const common = { absWorkingDir: fileURLToPath(new URL('..', import.meta.url)), b
 /** Chunks lie beside the entry points, so that any module finds the built assets from `import.meta.url`. */
 const forNode = { ...common, platform: 'node', target: 'node20', format: 'esm', splitting: true, outdir: 'dist' };
 
+/** Libraries are bundled into the agent, which starts several times faster for it. */
+const forAgent = {
+  ...forNode,
+  external: ['better-sqlite3', 'classic-level', 'snappy'],
+  minifyWhitespace: true,
+  banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
+};
+
 await rm(new URL('../dist', import.meta.url), { recursive: true, force: true });
 await Promise.all([
-  // Libraries are bundled into this command, which starts several times faster for it.
+  build({ ...forAgent, entryPoints: { 'amp-profile': 'agent/cli/main.ts' }, chunkNames: 'agent-[name]-[hash]' }),
+  // One file, since it starts for every save. Given `fetch`, zstddec would load all of that to read its own WebAssembly.
   build({
-    ...forNode,
-    entryPoints: { 'amp-profile': 'agent/cli/main.ts', 'save-worker': 'agent/saves/worker.ts' },
-    chunkNames: 'agent-[name]-[hash]',
-    external: ['better-sqlite3', 'classic-level', 'snappy'],
-    minifyWhitespace: true,
-    banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
+    ...forAgent,
+    entryPoints: { 'save-worker': 'agent/saves/worker.ts' },
+    splitting: false,
+    define: { fetch: 'undefined' },
   }),
   build({
     ...forNode,
