@@ -15,6 +15,12 @@ export function runJson(program: Program, args: string[], env: NodeJS.ProcessEnv
   });
 }
 
+/** Ends a detached process if this one is killed: a shell waits for our end of a pipe to close. Returns the way to untie it. */
+export function tether(pid: number | undefined): () => void {
+  const guard = spawn('sh', ['-c', `read line; kill ${pid}`], { detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
+  return () => guard.kill('SIGKILL');
+}
+
 export interface RunningServer {
   url: string;
   ended: Promise<unknown>;
@@ -28,7 +34,7 @@ export async function startServer(env: NodeJS.ProcessEnv): Promise<RunningServer
     detached: true,
     stdio: ['ignore', 'pipe', 'inherit'],
   });
-  const ended = once(child, 'exit');
+  const ended = once(child, 'exit').finally(tether(child.pid));
   const url = await new Promise<string>((resolve, reject) => {
     child.stdout?.on('data', (data) => {
       const address = /Listening on (\S+)/.exec(String(data))?.[1];

@@ -4,9 +4,9 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import * as z from 'zod';
 import type { Client } from '../shared/client/index.ts';
-import { runJson } from './child.ts';
+import { runJson, tether } from './child.ts';
 
-const Started = z.object({ cdpUrl: z.string() });
+const Started = z.object({ cdpUrl: z.string(), pid: z.int() });
 
 async function isFree(port: number): Promise<boolean> {
   const probe = createServer().listen(port, '127.0.0.1');
@@ -19,6 +19,7 @@ async function isFree(port: number): Promise<boolean> {
 /** Orbs on this machine, one for a thread, each with its own home and CDP port. */
 export class LocalOrbs {
   private readonly running = new Map<string, NodeJS.ProcessEnv>();
+  private readonly tethers: (() => void)[] = [];
   private nextPort = Number(process.env.AMP_PROFILE_CDP_PORT) || 9222;
 
   constructor(
@@ -39,11 +40,14 @@ export class LocalOrbs {
       AMP_PROFILE_CDP_PORT: String(port),
     };
     this.running.set(threadId, env);
-    return { ...Started.parse(await runJson('amp-profile', ['agent', '--detach'], env)), home };
+    const { cdpUrl, pid } = Started.parse(await runJson('amp-profile', ['agent', '--detach'], env));
+    this.tethers.push(tether(pid));
+    return { cdpUrl, home };
   }
 
   async stop(): Promise<void> {
     await Promise.allSettled([...this.running.values()].map((env) => runJson('amp-profile', ['stop'], env)));
+    for (const untie of this.tethers) untie();
   }
 
   private async freePort(): Promise<number> {

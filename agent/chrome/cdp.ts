@@ -10,6 +10,14 @@ export async function connect(endpoint: string): Promise<Connection> {
   return new CdpConnection(endpoint, transport, 0, COMMAND_TIMEOUT_MS) as unknown as Connection;
 }
 
+/** Puppeteer announces the end of a connection or session under a symbol that it does not export. */
+export function whenDisconnected(emitter: Connection | CDPSession, listener: () => void): void {
+  emitter.on(
+    '*',
+    (event: unknown) => typeof event === 'symbol' && event.description === 'CDPSession.Disconnected' && listener(),
+  );
+}
+
 export async function attach(cdp: Connection, targetId: string): Promise<CDPSession> {
   const { sessionId } = await cdp.send('Target.attachToTarget', { targetId, flatten: true });
   const session = cdp.session(sessionId);

@@ -4,7 +4,7 @@ import * as z from 'zod';
 import { readJsonFile, writeJsonFile } from '../disk/json-file.ts';
 import { seedStartupPreferences } from '../disk/startup-preferences.ts';
 import { within } from '../waiting.ts';
-import { connect } from './cdp.ts';
+import { connect, whenDisconnected } from './cdp.ts';
 import type { ChromeSettings } from './flags.ts';
 import { endChrome, removeLocks, runsOn, signalChrome, spawnChrome } from './process.ts';
 
@@ -31,9 +31,7 @@ export class Chrome {
     readonly userDataDir: string,
   ) {
     this.disconnected = new Promise((resolve) => {
-      // Puppeteer announces this under a symbol that it does not export.
-      cdp.on('*', (event: unknown) => {
-        if (typeof event !== 'symbol' || event.description !== 'CDPSession.Disconnected') return;
+      whenDisconnected(cdp, () => {
         this.isConnected = false;
         resolve();
       });

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { CDPSession, Connection } from 'puppeteer-core';
 import { Failure } from '../failure.ts';
 import { within } from '../waiting.ts';
-import { openHidden, run } from './cdp.ts';
+import { openHidden, run, whenDisconnected } from './cdp.ts';
 import { STAND_IN_PATH } from './stand-in.ts';
 import { type Report, watch } from './watcher-script.ts';
 
@@ -44,7 +44,7 @@ export class Watcher {
   private constructor(readonly session: CDPSession) {
     this.lost = new Promise((resolve) => {
       session.on('Inspector.targetCrashed', () => resolve());
-      session.on('Inspector.detached', () => resolve());
+      whenDisconnected(session, resolve);
     });
   }
 
@@ -53,7 +53,10 @@ export class Watcher {
     const { session } = await openHidden(cdp, `${origin}/watcher.html`);
     const watcher = new Watcher(session);
     const loaded = new Promise((resolve) => {
-      session.on('Runtime.executionContextCreated', ({ context }) => context.origin === origin && resolve(true));
+      session.on('Runtime.executionContextCreated', async ({ context }) => {
+        if (context.origin === origin) resolve(true);
+        else if ((await run(session, () => location.protocol).catch(() => '')) === 'chrome-error:') resolve(false);
+      });
     });
     session.on('Runtime.bindingCalled', ({ payload }) => onReport(JSON.parse(payload)));
     await Promise.all([session.send('Runtime.enable'), session.send('Runtime.addBinding', { name: 'report' })]);

@@ -160,8 +160,11 @@ function followUp(world, orb) {
   }
   const { inFlight } = orb;
   if (inFlight && world.random() < 0.05) {
-    // An agent that was down when a request began has no evidence against its response.
-    if (inFlight.replica && inFlight.replica === orb.replica && inFlight.chrome === orb.chrome) inFlight.answer();
+    // An agent that is down at any time between a request and its response has no evidence against it.
+    if (inFlight.replica && inFlight.replica === orb.replica && inFlight.chrome === orb.chrome) {
+      inFlight.answer();
+      while (orb.chrome.events.length > 0) orb.hear();
+    }
     orb.inFlight = undefined;
   }
 }

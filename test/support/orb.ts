@@ -111,6 +111,18 @@ export class TestOrb {
     return this.until({ ready: true, connected: true, pending: 0 });
   }
 
+  /** Mends its line, and makes it reconnect at once, as on a wake. */
+  async arrive() {
+    this.line.mend();
+    if (!(await this.status()).connected) this.agent.kill('SIGCONT');
+    await this.inStep();
+  }
+
+  /** The names and values of a host's cookies, and of the local storage of a page on it. */
+  async holds(page, host) {
+    return { ...(await this.cookieValues(host)), ...(await page.evaluate(() => ({ ...localStorage }))) };
+  }
+
   async killAgent() {
     if (this.agent?.exitCode === null && this.agent.signalCode === null && this.agent.kill('SIGKILL'))
       return once(this.agent, 'exit');
