@@ -30,7 +30,7 @@ export class Capture {
 
   constructor(
     private readonly chrome: Chrome,
-    replica: Replica,
+    private readonly replica: Replica,
     onObserved: () => void,
   ) {
     const standIn = new StandIn(chrome.cdp);
@@ -58,7 +58,7 @@ export class Capture {
   async openWatcher(extensionId: string): Promise<void> {
     this.opened = await Watcher.open(this.chrome.cdp, extensionId, (report) => {
       if (this.phase.is === 'surveying') this.phase.reports.push(report);
-      else if (this.phase.is === 'live') this.cookies.hear(report);
+      else if (this.phase.is === 'live') this.hear(report);
     });
   }
 
@@ -99,6 +99,13 @@ export class Capture {
   async close(): Promise<void> {
     this.storage.close();
     await this.collector.drained();
+  }
+
+  private hear(report: Report): void {
+    // A page that stores its token and leaves at once is gone before the event, and the folder is a second behind.
+    const left = report.type === 'response' && report.isNavigation && this.storage.area(`${report.initiator}/`);
+    if (left && this.replica.isAtSignIn(left.site)) left.read();
+    this.cookies.hear(report);
   }
 
   private async finishTask(site: string, removed: Item[]): Promise<void> {

@@ -19,6 +19,6 @@ export function differences(slots: Slots, found: readonly Item[], covers: Survey
     if (!chrome || missing || byKey.has(key) || !covers(key)) continue;
     writes.push(isExpired(expiryOf(chrome), now) ? { key, item: null, lapsed: true } : { key, item: null });
   }
-  // Their order is unknown. With the agent's own writes last, a sign-out also ends what those brought.
-  return [...writes.filter((write) => !slots.isEcho(write)), ...writes.filter((write) => slots.isEcho(write))];
+  // With the agent's own writes first, a sign-out counts against the sign-in that they brought.
+  return [...writes.filter((write) => slots.isEcho(write)), ...writes.filter((write) => !slots.isEcho(write))];
 }

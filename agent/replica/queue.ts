@@ -113,6 +113,12 @@ export class Queue {
     return (key, credential) => keys.has(key) || (credential && (signsOut || (signsIn && isCookieKey(key))));
   }
 
+  logsInWith(key: string): boolean {
+    return this.entries.some(
+      ({ change }) => change.action === 'login' && change.operations.some((written) => written.key === key),
+    );
+  }
+
   get touchesCredentials(): boolean {
     return this.entries.some(({ change }) => change.kind !== 'write' || credentialOperations(change).length > 0);
   }

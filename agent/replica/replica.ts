@@ -5,7 +5,7 @@ import type { NeverSync } from '../../shared/model/never-sync.ts';
 import type { OrbMessage, ServerMessage, Snapshot } from '../../shared/protocol/sync.ts';
 import type { Burst, Exchange, Write } from './burst.ts';
 import { differences, type Survey } from './differences.ts';
-import { LOGOUT_MS } from './recollection.ts';
+import { LOGOUT_MS, REACTION_MS } from './recollection.ts';
 import { type Order, type SiteHeader, SiteReplica, type Surroundings } from './site-replica.ts';
 import { holdsCredential, type Slot } from './slots.ts';
 
@@ -119,6 +119,12 @@ export class Replica {
     this.site(site).past.note(exchange);
   }
 
+  /** Whether the site has just answered a request after which a page would store or remove a token. */
+  isAtSignIn(site: string): boolean {
+    const recent = this.sites.get(site)?.past.recent(this.around.now(), REACTION_MS) ?? [];
+    return recent.some(({ logout, refused, login }) => logout || refused || login === 'likely');
+  }
+
   /** Whether this is the echo of a write by the agent. */
   expects(site: string, write: Write): boolean {
     return this.site(site).slots.isEcho(write);
@@ -162,14 +168,10 @@ export class Replica {
       const { slots } = this.site(name);
       const interrupted = [...slots.unsettled].filter((key) => slots.get(key).intent);
       if (interrupted.length === 0 && !writes.has(name)) continue;
-      // Half of the agent's sign-in and half of the site's cannot be told apart.
-      const signOutsOnly = interrupted.some(
+      const credentials = interrupted.filter(
         (key) => holdsCredential(slots.get(key)) || isCredential(slots.get(key).intent?.item),
       );
-      this.touch(name).observe(
-        { site: name, writes: writes.get(name) ?? [], cause: { by: 'unknown' } },
-        { signOutsOnly },
-      );
+      this.touch(name).observe({ site: name, writes: writes.get(name) ?? [], cause: { by: 'unknown' } }, credentials);
       for (const key of interrupted) slots.update(key, { intent: undefined });
     }
   }

@@ -106,8 +106,9 @@ export class SiteReplica {
     if (change.action === 'login' && receipt.refused.length > 0) this.past.lostAt = this.around.now();
   }
 
-  /** Records what Chrome did, and queues the part of it that was not the agent's own doing. */
-  observe({ writes, cause }: Burst, { signOutsOnly = false } = {}): void {
+  /** Records what Chrome did, and queues the part of it that was not the agent's own doing. `interrupted` are
+   * credentials that an earlier agent was writing when it died. */
+  observe({ writes, cause }: Burst, interrupted: readonly string[] = []): void {
     const edits = new Map<string, Edit>();
     let start: { held: Map<string, Item>; epoch: number } | undefined;
     const begin = () => ({ held: this.slots.heldCredentials(), epoch: this.chromeEpoch });
@@ -132,9 +133,11 @@ export class SiteReplica {
     const { held, epoch } = start ?? begin();
     const net = [...edits.values()].filter(({ old, item }) => !isIdentical(old, item));
     const reading = interpret(net, { cause, held, past: this.past, now });
-    if (signOutsOnly)
+    // Half of the agent's sign-in and half of the site's cannot be told apart, so only a sign-out is sent.
+    if (interrupted.length > 0)
       reading.undone = net.filter(({ old, item }) => isCredential(item) || (isCredential(old) && !reading.ending));
     if (net.length > 0 && (this.queue.entries.length > 0 || now - this.echoedAt < ANSWER_MS)) this.pacer.markRestless();
+    for (const key of interrupted) if (!edits.has(key)) held.delete(key);
     this.enqueue(net, reading, held, epoch);
   }
 
@@ -230,6 +233,7 @@ export class SiteReplica {
     }
     if (item && isCredential(item) && chrome?.value !== item.value) {
       this.past.reinstate(item);
+      if (this.queue.logsInWith(key)) this.past.lostAt = this.around.now();
       if (!isCredential(chrome)) this.logout?.received.add(key);
       this.chromeEpoch = Math.max(this.chromeEpoch, epoch);
     }

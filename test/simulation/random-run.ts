@@ -97,7 +97,10 @@ function watchServer(world, ledger) {
     for (const { operations } of changes.filter(({ kind }) => kind === 'sign-out')) {
       for (const { key, old } of operations) if (key.includes('"sid"')) ledger.ended.add(old.print.split('.')[0]);
     }
-    for (const login of logins) assert(!ledger.ended.has(login), `resurrection of ${login}: ${JSON.stringify(values)}`);
+    // A notice's sign-out can take the session and leave the rest, after which a logout has already happened (M9).
+    const standing = ledger.hasNotices ? [values.sid?.split('.')[0]] : logins;
+    for (const login of standing)
+      assert(!ledger.ended.has(login), `resurrection of ${login}: ${JSON.stringify(values)}`);
     ledger.wasSignedIn ||= logins.size > 0;
   };
 }

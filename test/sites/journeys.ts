@@ -1,4 +1,6 @@
+import { isDeepStrictEqual } from 'node:util';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { until } from '../support/orb.ts';
 
 /** The same sign-ins, sign-outs and races, through the forms of any site. */
 export function testJourneys(fleet, start) {
@@ -11,10 +13,9 @@ export function testJourneys(fleet, start) {
   /** In this order. Afterwards each Chrome has what the server has. */
   async function arrive(...names) {
     for (const name of names) await fleet[name].arrive();
-    for (const name of names)
-      await expect
-        .poll(() => fleet[name].holds(pages[name], site.host), { message: `orb ${name}` })
-        .toEqual(await fleet.values(site.host));
+    const agrees = async (name) =>
+      isDeepStrictEqual(await fleet[name].holds(pages[name], site.host), await fleet.values(site.host));
+    for (const name of names) await until(() => agrees(name), `orb ${name} to hold what the server does`);
   }
 
   async function expectEverywhere(user) {

@@ -222,6 +222,18 @@ export const TRAPS = [
     ends: { sid: 'anonymous' },
   }),
   {
+    // As Gitea 1.25 does it.
+    title: 'M5 M8: a login page that sends deletions and gives visitors an HttpOnly cookie ends no sign-in',
+    given: { i_like_gitea: 'visitor' },
+    race: async ({ a, b, arrive }) => {
+      await b.respond({ gitea_incredible: 'remember', i_like_gitea: 'ada', redirect_to: null }, login);
+      await arrive(b);
+      await a.respond({ redirect_to: 'settings' }, { redirect: '/user/login' });
+      await a.respond({ gitea_incredible: null, redirect_to: null }, { path: '/user/login' });
+    },
+    ends: { i_like_gitea: 'ada', gitea_incredible: 'remember' },
+  },
+  {
     title: 'M8: the same token works again after a sign-out',
     race: async ({ a, b, arrive }) => {
       await b.respond({ sid: null }, logout);
