@@ -24,15 +24,16 @@ export function tether(pid: number | undefined): () => void {
 export interface RunningServer {
   url: string;
   ended: Promise<unknown>;
+  onMessage(listener: (message: unknown) => void): void;
   stop(): Promise<void>;
 }
 
 /** The server has a process group of its own, so that Ctrl-C leaves it up until the orbs have saved. */
 export async function startServer(env: NodeJS.ProcessEnv): Promise<RunningServer> {
-  const child: ChildProcess = spawn(process.execPath, [pathOf('amp-profile-server'), 'serve'], {
+  const child: ChildProcess = spawn(process.execPath, [pathOf('amp-profile-server'), 'serve', '--parent-runs-orbs'], {
     env: { LOG_LEVEL: 'warn', ...env },
     detached: true,
-    stdio: ['ignore', 'pipe', 'inherit'],
+    stdio: ['ignore', 'pipe', 'inherit', 'ipc'],
   });
   const ended = once(child, 'exit').finally(tether(child.pid));
   const url = await new Promise<string>((resolve, reject) => {
@@ -46,5 +47,5 @@ export async function startServer(env: NodeJS.ProcessEnv): Promise<RunningServer
     child.kill('SIGTERM');
     await ended;
   };
-  return { url, ended, stop };
+  return { url, ended, stop, onMessage: (listener) => child.on('message', listener) };
 }

@@ -3,6 +3,7 @@ import { join, resolve } from 'node:path';
 import * as z from 'zod';
 import { Client } from '../shared/client/index.ts';
 import { type RunningServer, runJson, startServer } from './child.ts';
+import { giveNewThreadsOrbs } from './new-threads.ts';
 import { LocalOrbs } from './orbs.ts';
 
 // `npm start`: a server and two orbs on one profile, through the same commands that a user would run.
@@ -38,10 +39,11 @@ async function startOrbs(client: Client, orbs: LocalOrbs): Promise<string[]> {
     const [known] = await client.listThreads({ externalId: title });
     threads.push(known ?? (await client.createThread({ title, externalId: title, profile: profile.id })));
   }
+  const others = (await client.listThreads()).filter(({ id, externalId }) => !externalId && orbs.hasRun(id));
   return Promise.all(
-    threads.map(async ({ id, externalId }) => {
+    [...threads, ...others].map(async ({ id, externalId }) => {
       const { cdpUrl, home } = await orbs.start(id);
-      return `${externalId}     ${cdpUrl}   AMP_PROFILE_HOME=${home}`;
+      return `${externalId ?? 'Orb  '}     ${cdpUrl}   AMP_PROFILE_HOME=${home}`;
     }),
   );
 }
@@ -58,6 +60,7 @@ try {
   const client = new Client({ url: server.url, token });
   await runJson('amp-profile', ['login', server.url], { ...process.env, AMP_PROFILE_TOKEN: token });
   orbs = new LocalOrbs(client, join(folder, 'orbs'));
+  if (process.platform === 'linux') giveNewThreadsOrbs(server, orbs);
   const lines =
     process.platform === 'linux'
       ? await startOrbs(client, orbs)

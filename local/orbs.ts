@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import * as z from 'zod';
@@ -28,10 +29,10 @@ export class LocalOrbs {
   ) {}
 
   /** An orb that has run before remembers its token. Otherwise the thread is reset to get one. */
-  async start(threadId: string): Promise<{ cdpUrl: string; home: string }> {
+  async start(threadId: string, orbToken?: string): Promise<{ cdpUrl: string; home: string }> {
     const home = join(this.folder, threadId);
     const port = await this.freePort();
-    const token = existsSync(join(home, 'orb.json')) ? '' : (await this.client.resetThread(threadId)).orbToken;
+    const token = orbToken ?? (this.hasRun(threadId) ? '' : (await this.client.resetThread(threadId)).orbToken);
     const env = {
       ...process.env,
       AMP_PROFILE_URL: this.client.url,
@@ -43,6 +44,17 @@ export class LocalOrbs {
     const { cdpUrl, pid } = Started.parse(await runJson('amp-profile', ['agent', '--detach'], env));
     this.tethers.push(tether(pid));
     return { cdpUrl, home };
+  }
+
+  hasRun(threadId: string): boolean {
+    return existsSync(join(this.folder, threadId, 'orb.json'));
+  }
+
+  async remove(threadId: string): Promise<void> {
+    const env = this.running.get(threadId);
+    if (env) await runJson('amp-profile', ['stop'], env);
+    this.running.delete(threadId);
+    await rm(join(this.folder, threadId), { recursive: true, force: true });
   }
 
   async stop(): Promise<void> {

@@ -31,4 +31,13 @@ await Promise.all([
     chunkNames: 'server-[name]-[hash]',
     packages: 'external',
   }),
+  build({
+    ...common,
+    entryPoints: ['main.tsx', 'index.html', 'icon.svg'].map((file) => `server/web/${file}`),
+    loader: { '.html': 'copy', '.svg': 'copy' },
+    outdir: 'dist/web',
+    format: 'esm',
+    target: 'es2022',
+    minify: true,
+  }),
 ]);

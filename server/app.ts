@@ -10,9 +10,12 @@ import { PROTOCOL_VERSION } from '../shared/protocol/sync.ts';
 import { ANYONE, guardRoutes } from './http/access.ts';
 import { accountRoutes } from './http/accounts.ts';
 import type { App } from './http/app-type.ts';
+import { desktopRoutes } from './http/desktop.ts';
 import { answerErrors, callersFault, sendError } from './http/errors.ts';
+import { eventsRoute } from './http/events.ts';
 import { describeRoutes } from './http/openapi.ts';
 import { orbRoutes } from './http/orb.ts';
+import { pageRoutes } from './http/pages.ts';
 import { profileRoutes } from './http/profiles.ts';
 import { saveRoutes } from './http/saves.ts';
 import { sessionRoutes } from './http/sessions.ts';
@@ -84,5 +87,8 @@ export async function buildApp(services: Services): Promise<App> {
   const fleet = new Fleet(services);
   app.addHook('onClose', async () => fleet.stop());
   syncRoute(sockets, fleet);
+  desktopRoutes(sockets, fleet, services);
+  eventsRoute(sockets, services);
+  await pageRoutes(app);
   return app;
 }

@@ -8,6 +8,7 @@ import { doctor } from './doctor.ts';
 import { env } from './env.ts';
 import { exportFile } from './export.ts';
 import { forget } from './forget.ts';
+import { fork } from './fork.ts';
 import { importFile } from './import.ts';
 import { init } from './init.ts';
 import { list } from './list.ts';
@@ -25,12 +26,14 @@ import { signOut } from './sign-out.ts';
 import { sites } from './sites.ts';
 import { status } from './status.ts';
 import { stop } from './stop.ts';
+import { suggest } from './suggest.ts';
+import { token } from './token.ts';
 import { use } from './use.ts';
 
 /** Each of these files imports its heavy modules only when it runs, so that every other command starts fast. */
 const GROUPS = {
-  'In an orb:': [use, none, list, status, save, agent, stop, env, shim, doctor],
-  'With a user token:': [login, create, rename, set, remove, sites, signOut, forget, activity],
+  'In an orb:': [use, none, list, status, save, suggest, agent, stop, env, shim, doctor],
+  'With a user token:': [login, create, rename, set, remove, fork, sites, signOut, forget, activity, token],
   'With your tools:': [open, importFile, exportFile, run, init],
 };
 

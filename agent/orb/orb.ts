@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { mkdir, rename, rm } from 'node:fs/promises';
 import type { Assignment } from '../../shared/protocol/sync.ts';
 import { Chrome } from '../chrome/chrome.ts';
+import { Desktop } from '../desktop/desktop.ts';
 import { Failure, messageOf, unlessGone } from '../failure.ts';
 import { log } from '../log.ts';
 import { Conditions, Turns } from '../waiting.ts';
@@ -42,6 +43,7 @@ export class Orb {
   private phase: Phase = { is: 'working' };
   private life: 'waiting' | 'running' | 'stopping' = 'waiting';
   private isWiping = false;
+  private readonly desktop = new Desktop(this);
   private readonly turns = new Turns();
   private readonly context: HoldingContext;
   private readonly discarded = new WeakSet<Holding>();
@@ -56,7 +58,10 @@ export class Orb {
         this.follow(assignment);
         this.nudge();
       },
-      onMessage: (message) => this.holdings.find(({ profile }) => profile.id === message.profileId)?.receive(message),
+      onMessage: (message) =>
+        message.type === 'watch'
+          ? this.desktop.watch(message)
+          : this.holdings.find(({ profile }) => profile.id === message.profileId)?.receive(message),
       onDown: () => {
         for (const holding of this.holdings) holding.disconnect();
         this.conditions.changed();

@@ -1,15 +1,14 @@
 import type { ServiceError } from '../../shared/protocol/errors.ts';
-import type { Assignment, OrbMessage } from '../../shared/protocol/sync.ts';
+import type { Assignment, OrbMessage, ServerMessage } from '../../shared/protocol/sync.ts';
 import { writeJsonFile } from '../disk/json-file.ts';
 import { Link } from '../link/link.ts';
 import { log } from '../log.ts';
-import type { ProfileMessage } from '../replica/replica.ts';
 import { clientOf, type Identity } from './identity.ts';
 
 export interface UplinkListener {
   /** The server has said what the thread wants, or that was decided without it. */
   onAssignment(assignment: Assignment): void;
-  onMessage(message: ProfileMessage): void;
+  onMessage(message: Exclude<ServerMessage, { type: 'assignment' | 'error' }>): void;
   onDown(): void;
 }
 

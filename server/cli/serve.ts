@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { signInUrl } from '../config.ts';
 import { withServices } from './context.ts';
 
@@ -8,10 +8,12 @@ export function serveCommand(program: Command): void {
   program
     .command('serve')
     .description('run the server; the first start makes the master key and a user, and prints a sign-in link')
-    .action(() =>
+    .addOption(new Option('--parent-runs-orbs', 'send the orb tokens of threads from the web app over IPC').hideHelp())
+    .action(({ parentRunsOrbs }: { parentRunsOrbs?: boolean }) =>
       withServices(async (services) => {
         const { store, tokens, log } = services;
         const stopAsked = new Promise((stop) => process.once('SIGTERM', stop).once('SIGINT', stop));
+        if (parentRunsOrbs) store.bus.on('orbWanted', (wanted) => process.connected && process.send?.(wanted));
         const server = await (await import('../main.ts')).listen(services);
         try {
           const first = (await store.records.users.isEmpty()) && (await store.records.users.insert(FIRST_USER));

@@ -1,3 +1,4 @@
+import type { FastifyRequest } from 'fastify';
 import * as z from 'zod';
 import { Line } from '../../shared/protocol/text.ts';
 import {
@@ -17,6 +18,9 @@ import { type App, NO_CONTENT, orEmpty, idParams as params } from './app-type.ts
 export function threadRoutes(app: App, services: Services): void {
   const { threads, tokens } = services;
   const config = allow('user');
+  // `npm start` listens for these. Whoever calls with a token brings an orb of their own.
+  const wantOrb = (request: FastifyRequest, threadId: string, orbToken: string | null) =>
+    (!orbToken || !request.headers.authorization) && services.store.bus.publish('orbWanted', { threadId, orbToken });
 
   app.post(
     '/v1/threads',
@@ -28,8 +32,11 @@ export function threadRoutes(app: App, services: Services): void {
         response: { 201: CreatedThread },
       },
     },
-    async (request, reply) =>
-      reply.status(201).send(await threads.create(callerOf(request, 'user', 'enrol'), request.body)),
+    async (request, reply) => {
+      const created = await threads.create(callerOf(request, 'user', 'enrol'), request.body);
+      await wantOrb(request, created.id, created.orbToken);
+      return reply.status(201).send(created);
+    },
   );
   app.post(
     '/v1/enrol',
@@ -70,13 +77,18 @@ export function threadRoutes(app: App, services: Services): void {
     { config, schema: { summary: 'Delete a thread and revoke its orb token', params, response: NO_CONTENT } },
     async (request, reply) => {
       await threads.delete(ownerOf(request), request.params.id);
+      await wantOrb(request, request.params.id, null);
       return reply.status(204).send();
     },
   );
   app.post(
     '/v1/threads/:id/reset',
     { config, schema: { summary: 'Declare the orb fresh and replace its token', params, response: { 200: OrbToken } } },
-    (request) => threads.reset(ownerOf(request), request.params.id),
+    async (request) => {
+      const reset = await threads.reset(ownerOf(request), request.params.id);
+      await wantOrb(request, request.params.id, reset.orbToken);
+      return reset;
+    },
   );
   app.post(
     '/v1/threads/:id/desktop-link',

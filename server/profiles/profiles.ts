@@ -45,11 +45,8 @@ export class Profiles {
   /** All of a user's; for an orb or an enrol token, those that it may select. */
   async list(caller: UserCaller | EnrolCaller | OrbCaller): Promise<Profile[]> {
     const all = await this.store.records.profiles.ofOwner(caller.userId);
-    const shown: Profile[] = [];
-    for (const profile of caller.kind === 'user' ? all : all.filter(await this.selectableBy(caller))) {
-      shown.push(await this.show(profile));
-    }
-    return shown;
+    const shown = caller.kind === 'user' ? all : all.filter(await this.selectableBy(caller));
+    return Promise.all(shown.map((profile) => this.show(profile)));
   }
 
   /** `alongside` shares the transaction. The key comes first, so that no profile is ever without one. */

@@ -11,6 +11,8 @@ import type { Rooms } from '../sync/rooms.ts';
 import { inParts } from '../sync/snapshots.ts';
 import type { ProfileHooks } from './hooks.ts';
 
+const CACHED_PROFILES = 2000;
+
 /** People name a site by any of its hosts or addresses. */
 const siteNamed = (text: string) => siteOfHost(hostOfUrl(text) ?? text);
 
@@ -27,6 +29,8 @@ function removing(isUnwanted: (item: Item) => boolean): OwnerChange {
 export class Sites {
   /** Stands for the operator's never-sync list. */
   readonly purgeMark: string;
+  /** Open pages ask for these again and again, and only the sites that changed since are read. */
+  private readonly signIns = new Map<string, { seq: number; until: Map<string, number> }>();
 
   constructor(
     private readonly store: Store,
@@ -34,6 +38,7 @@ export class Sites {
     private readonly hooks: ProfileHooks[],
   ) {
     this.purgeMark = store.keyring.service.lookup([...store.neverSync].sort().join());
+    store.bus.on('erased', ({ profileId }) => this.signIns.delete(profileId));
   }
 
   async list(profileId: string): Promise<SiteSummary[]> {
@@ -56,8 +61,17 @@ export class Sites {
   }
 
   async signedIn(profile: ProfileRecord): Promise<string[]> {
+    let known = this.signIns.get(profile.id) ?? { seq: -1, until: new Map<string, number>() };
+    const news = known.seq < profile.seq && (await this.store.sites.head(profile.id, known.seq));
+    if (news) {
+      known = { seq: news.seq, until: new Map(known.until) };
+      for (const { site, signedInUntil } of news.sites)
+        signedInUntil ? known.until.set(site, signedInUntil) : known.until.delete(site);
+      if (this.signIns.size >= CACHED_PROFILES) this.signIns.clear();
+      this.signIns.set(profile.id, known);
+    }
     const now = Date.now();
-    return (await this.heads(profile.id)).filter((head) => head.signedInUntil > now).map(({ site }) => site);
+    return [...known.until].flatMap(([site, until]) => (until > now ? site : [])).sort();
   }
 
   /** Every site with its items, a few megabytes at a time. */

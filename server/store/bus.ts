@@ -8,9 +8,11 @@ export interface Events {
   sites: { profileId: string; seq: number; notable: boolean }[];
   erased: { profileId: string };
   /** Someone wants to watch this thread's Desktop. */
-  watch: { threadId: string; session: string };
+  watch: { threadId: string; session: string; generation: number };
   /** Traffic for one end of a Desktop session. */
   desktop: { to: string; text?: string; frame?: string; closed?: true };
+  /** A thread that was made or reset in the web app, or a deleted one. It stays within this node. */
+  orbWanted: { threadId: string; orbToken: string | null };
   recheck: null;
   rejoined: null;
 }
@@ -37,7 +39,8 @@ export class Bus {
 
   /** Resolves when this node has acted on it, and never rejects. */
   publish<Name extends keyof Events>(name: Name, event: Events[Name]): Promise<void> {
-    if (this.hasPeers) this.peers?.send(this.key.sealJson([name, event], 'bus').toString('base64'));
+    if (this.hasPeers && name !== 'orbWanted')
+      this.peers?.send(this.key.sealJson([name, event], 'bus').toString('base64'));
     return this.deliver(name, event, true);
   }
 

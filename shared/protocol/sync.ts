@@ -69,6 +69,8 @@ export const ServerMessage = z.discriminatedUnion('type', [
   z.object({ type: z.literal('update'), profileId: Id, update: Update }),
   /** The change is on disk. A subscriber has had its update by now. */
   z.object({ type: z.literal('ack'), profileId: Id, site: Site, id: Id, receipt: Receipt }),
+  /** Someone wants the Desktop of this generation. The orb answers by opening `/v1/orb/desktop/<session>`. */
+  z.object({ type: z.literal('watch'), session: Id, generation: z.int() }),
   /** Why the server is about to close this socket. */
   z.object({ type: z.literal('error'), code: ErrorCode, message: z.string() }),
 ]);

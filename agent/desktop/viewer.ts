@@ -1,0 +1,66 @@
+import { once } from 'node:events';
+import WebSocket from 'ws';
+import { MAX_DESKTOP_MESSAGE_BYTES, ViewerMessage } from '../../shared/protocol/desktop.ts';
+import { connect } from '../chrome/cdp.ts';
+import type { Chrome } from '../chrome/chrome.ts';
+import { Frames } from './frames.ts';
+import { unawaited } from './tab.ts';
+import { Tabs } from './tabs.ts';
+
+/** The server pings more often than this, so a socket that is silent for so long died in a pause. */
+const SILENCE_MS = 60_000;
+const TITLES_MS = 400;
+const HANDSHAKE_MS = 10_000;
+
+/**
+ * Serves one viewer until either it or this Chrome is gone. Its socket and its connection to Chrome are its own, so
+ * that no frame ever waits in front of a sign-in.
+ */
+export async function serveViewer(url: string, token: string, chrome: Chrome): Promise<void> {
+  const cdp = await connect(chrome.cdp.url());
+  const headers = { authorization: `Bearer ${token}` };
+  const socket = new WebSocket(url, {
+    headers,
+    handshakeTimeout: HANDSHAKE_MS,
+    maxPayload: MAX_DESKTOP_MESSAGE_BYTES,
+    perMessageDeflate: false,
+  });
+  const end = () => socket.terminate();
+  const silence = setTimeout(end, SILENCE_MS);
+  const closed = new Promise((resolve) => socket.once('close', resolve));
+  const send = (data: string | Buffer) =>
+    socket.bufferedAmount > MAX_DESKTOP_MESSAGE_BYTES ? end() : socket.send(data);
+  const frames = new Frames(send);
+  let lastView = '';
+  const tabs = new Tabs(cdp, {
+    onFrame: (base64) => frames.offer(base64),
+    onView: (view) => {
+      const text = JSON.stringify(view);
+      if (text !== lastView) send(text);
+      lastView = text;
+    },
+  });
+
+  socket.on('error', end).on('ping', () => silence.refresh());
+  socket.on('message', (data) => {
+    try {
+      const message = ViewerMessage.parse(JSON.parse(String(data)));
+      message.type === 'seen' ? frames.seen() : unawaited(tabs.perform(message));
+    } catch {
+      end();
+    }
+  });
+  let titles: NodeJS.Timeout | undefined;
+  try {
+    await once(socket, 'open');
+    await tabs.start();
+    titles = setInterval(() => unawaited(tabs.readTitles()), TITLES_MS);
+    await Promise.race([closed, chrome.disconnected]);
+  } finally {
+    clearTimeout(silence);
+    clearInterval(titles);
+    frames.stop();
+    cdp.dispose();
+    end();
+  }
+}

@@ -1,0 +1,49 @@
+import type { Services } from '../services.ts';
+import { callerOf } from './access.ts';
+import type { Sockets } from './sockets.ts';
+import { whileAllowed } from './user-sockets.ts';
+
+/** A busy fleet must not keep its owner's pages fetching without pause. */
+const QUIET_MS = 200;
+const CHANGED = JSON.stringify({ type: 'changed' });
+
+/** Says only that something changed; the page fetches what it shows (U6). */
+export function eventsRoute(sockets: Sockets, services: Services): void {
+  const { bus, records } = services.store;
+  const schema = { summary: 'A WebSocket that says `changed` whenever something of the user has' };
+  sockets.route('/v1/events', ['user'], schema, (socket, request) => {
+    const caller = callerOf(request, 'user');
+    let profileIds: Set<string> | undefined;
+    let state: 'idle' | 'quiet' | 'due' = 'idle';
+    const changed = () => {
+      if (state !== 'idle') state = 'due';
+      else {
+        if (socket.bufferedAmount === 0) socket.send(CHANGED);
+        state = 'quiet';
+        setTimeout(() => {
+          const isDue = state === 'due';
+          state = 'idle';
+          if (isDue) changed();
+        }, QUIET_MS).unref();
+      }
+    };
+
+    whileAllowed(services, socket, caller, async () => {
+      const known = profileIds;
+      profileIds = new Set((await records.profiles.ofOwner(caller.userId)).map(({ id }) => id));
+      // What happened to a profile before it was known here has not been told yet.
+      if (!known || [...profileIds].some((id) => !known.has(id))) changed();
+    });
+    const stops = [
+      bus.on('owner', ({ userId }) => userId === caller.userId && changed()),
+      bus.on(
+        'sites',
+        (moved) => moved.some(({ profileId, notable }) => notable && profileIds?.has(profileId)) && changed(),
+      ),
+      bus.on('rejoined', changed),
+    ];
+    socket.once('close', () => {
+      for (const stop of stops) stop();
+    });
+  });
+}

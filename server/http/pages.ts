@@ -1,0 +1,29 @@
+import { fileURLToPath } from 'node:url';
+import files from '@fastify/static';
+import * as z from 'zod';
+import { ANYONE } from './access.ts';
+import type { App } from './app-type.ts';
+
+const PAGES = ['/', '/sign-in', '/threads/*', '/settings', '/settings/*'];
+
+/** The web app. Its files hold nothing of any user. */
+export async function pageRoutes(app: App): Promise<void> {
+  await app.register(files, { root: fileURLToPath(new URL('web', import.meta.url)), serve: false });
+  const options = { config: ANYONE, schema: { hide: true } };
+
+  for (const page of PAGES) app.get(page, options, (_request, reply) => reply.sendFile('index.html'));
+  app.get(
+    '/assets/:file',
+    { ...options, schema: { hide: true, params: z.object({ file: z.string().regex(/^\w[\w-]*\.\w+$/) }) } },
+    (request, reply) => reply.sendFile(request.params.file),
+  );
+  // A host may embed this one page. It works by its link alone and never by the cookie, so framing it gains nothing.
+  app.get('/desktop/:id', options, (_request, reply) => {
+    const policy = String(reply.getHeader('content-security-policy')).replace(
+      "frame-ancestors 'self'",
+      'frame-ancestors *',
+    );
+    reply.raw.removeHeader('x-frame-options');
+    return reply.header('content-security-policy', policy).sendFile('index.html');
+  });
+}

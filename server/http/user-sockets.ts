@@ -1,0 +1,39 @@
+import type { WebSocket } from 'ws';
+import { type Caller, valid } from '../auth/callers.ts';
+import type { Services } from '../services.ts';
+import { refuse } from './sockets.ts';
+
+/** Notices a token's expiry, and a hint that was lost. */
+const LOOK_AGAIN_MS = 5000;
+
+/**
+ * Runs `look` now and whenever the user's things may have changed, one run at a time, for as long as the socket is
+ * open. The socket is closed with the reason once the caller's token is no longer good or `look` throws (X6).
+ */
+export function whileAllowed(
+  { store, report }: Services,
+  socket: WebSocket,
+  { tokenId, userId }: Extract<Caller, { userId: string }>,
+  look: () => Promise<void>,
+): void {
+  let last = Promise.resolve();
+  let isQueued = false;
+  const run = async () => {
+    isQueued = false;
+    if (socket.readyState !== socket.OPEN) return;
+    valid(await store.records.tokens.byId(tokenId));
+    await look();
+  };
+  const again = () => {
+    if (!isQueued) last = last.then(run).catch((error) => refuse(socket, report(error)));
+    isQueued = true;
+    return last;
+  };
+  const timer = setInterval(again, LOOK_AGAIN_MS);
+  const stop = store.bus.on('owner', (event) => event.userId === userId && again());
+  socket.once('close', () => {
+    clearInterval(timer);
+    stop();
+  });
+  void again();
+}

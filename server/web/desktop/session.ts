@@ -1,0 +1,63 @@
+import {
+  DESKTOP_SUBPROTOCOL,
+  DesktopMessage,
+  type DesktopView,
+  type ViewerMessage,
+} from '../../../shared/protocol/desktop.ts';
+import { api } from '../api.ts';
+import { Observable } from '../observable.ts';
+import { keepConnected } from '../reconnect.ts';
+
+export type SessionState = { is: 'waiting' } | { is: 'live'; view: DesktopView } | { is: 'ended'; reason: string };
+
+/** One viewer's connection to a thread's Chrome. It comes back by itself, unless the server has turned it away. */
+export class DesktopSession {
+  readonly state = new Observable<SessionState>({ is: 'waiting' });
+  canvas: HTMLCanvasElement | null = null;
+  private socket?: WebSocket;
+  private drawing = Promise.resolve();
+
+  constructor(
+    private readonly threadId: string,
+    private readonly linkToken?: string,
+  ) {}
+
+  /** Returns the way to stop. */
+  start(): () => void {
+    const stop = keepConnected(() => {
+      const protocols = this.linkToken ? [DESKTOP_SUBPROTOCOL, this.linkToken] : [];
+      const socket = new WebSocket(api.socketUrl(`/v1/threads/${this.threadId}/desktop`), protocols);
+      socket.onclose = () => this.state.value.is === 'live' && this.state.set({ is: 'waiting' });
+      socket.onmessage = ({ data }) => {
+        if (data instanceof Blob) return this.draw(data);
+        const message = DesktopMessage.parse(JSON.parse(data));
+        if (message.type === 'view') return this.state.set({ is: 'live', view: message });
+        if (['unavailable', 'internal', 'too_fast'].includes(message.code)) return;
+        this.state.set({ is: 'ended', reason: message.message });
+        stop();
+      };
+      this.socket = socket;
+      return socket;
+    });
+    return stop;
+  }
+
+  readonly send = (message: ViewerMessage): void => {
+    if (this.socket?.readyState === WebSocket.OPEN) this.socket.send(JSON.stringify(message));
+  };
+
+  private draw(frame: Blob): void {
+    const decoding = createImageBitmap(frame).catch(() => undefined);
+    this.drawing = this.drawing.then(async () => {
+      const [image, canvas] = [await decoding, this.canvas];
+      if (image && canvas) {
+        if (canvas.width !== image.width || canvas.height !== image.height) {
+          [canvas.width, canvas.height] = [image.width, image.height];
+          canvas.parentElement?.style.setProperty('--ratio', String(image.width / image.height));
+        }
+        canvas.getContext('bitmaprenderer')?.transferFromImageBitmap(image);
+      }
+      this.send({ type: 'seen' });
+    });
+  }
+}

@@ -1,0 +1,33 @@
+import type { LogEntry } from '../../../shared/client/index.ts';
+import { api, useLive } from '../api.ts';
+import { Empty, Rows } from '../ui/states.tsx';
+import { dateOf, titleOf } from '../words.ts';
+
+const DEEDS: Record<LogEntry['kind'], string> = {
+  used: 'began to use this profile',
+  'signed-in': 'signed in to',
+  'signed-out': 'signed out of',
+  'lost-conflict': "took another orb's sign-in in place of its own on",
+  forgot: 'forgot',
+  imported: 'imported',
+};
+
+/** H4. */
+export function Activity({ profileId }: { profileId: string }) {
+  const live = useLive(() => api.activityLog(profileId), profileId);
+  return (
+    <Rows live={live} label="Activity" none={<Empty title="Nothing has happened yet" />}>
+      {({ at, kind, site, threadId, threadTitle }, index) => (
+        <li key={index} class="wrapping">
+          <p class="grow">
+            <strong>{threadId ? titleOf({ title: threadTitle }) : 'You'}</strong> {DEEDS[kind]}{' '}
+            {site && <strong>{site}</strong>}
+          </p>
+          <time class="help" dateTime={at}>
+            {dateOf(at)}
+          </time>
+        </li>
+      )}
+    </Rows>
+  );
+}

@@ -1,0 +1,102 @@
+import { useState } from 'preact/hooks';
+import type { Profile } from '../../../shared/client/index.ts';
+import { api, useLive } from '../api.ts';
+import { confirmThen, Dialog, openDialog } from '../ui/dialog.tsx';
+import { Empty, Rows } from '../ui/states.tsx';
+import { count } from '../words.ts';
+
+const SITES_SHOWN = 300;
+
+/** H1. */
+export function Sites({ profile }: { profile: Profile }) {
+  const { id, name, neverSync } = profile;
+  const { data: all, error } = useLive(() => api.listSites(id), id);
+  const [filter, setFilter] = useState('');
+  const matching = all
+    ?.filter(({ site }) => site.includes(filter.trim().toLowerCase()))
+    .sort((a, b) => +b.signedIn - +a.signedIn);
+
+  const signOut = (site: string) =>
+    confirmThen(
+      `Sign out of ${site}?`,
+      `Every orb that uses ${name} loses this sign-in. The site itself is not told.`,
+      'Sign Out',
+      () => api.signOutSite(id, site),
+    );
+  const forget = (site: string) =>
+    confirmThen(
+      `Forget ${site}?`,
+      `Its sign-in, cookies and stored data are erased from ${name} and its orbs.`,
+      'Forget',
+      () => api.forgetSite(id, site),
+    );
+  const none = filter ? (
+    <Empty title="No site matches" />
+  ) : (
+    <Empty title="No sites yet">
+      <p>Open the Desktop of a thread that uses this profile, and sign in to a site there.</p>
+    </Empty>
+  );
+
+  return (
+    <>
+      {(filter || (all?.length ?? 0) > 8) && (
+        <input
+          type="search"
+          aria-label="Find a site"
+          placeholder="Find a site"
+          value={filter}
+          onInput={(event) => setFilter(event.currentTarget.value)}
+        />
+      )}
+      <Rows live={{ data: matching?.slice(0, SITES_SHOWN), error }} label="Sites" none={none}>
+        {({ site, signedIn }) => (
+          <li key={site}>
+            <div class="grow">
+              <span class="name clip">{site}</span>
+              <span class={`status ${signedIn ? 'good' : 'idle'}`}>{signedIn ? 'Signed in' : 'Not signed in'}</span>
+            </div>
+            {signedIn && (
+              <button type="button" aria-label={`Sign Out of ${site}`} onClick={() => signOut(site)}>
+                Sign Out
+              </button>
+            )}
+            <button type="button" aria-label={`Forget ${site}`} onClick={() => forget(site)}>
+              Forget
+            </button>
+          </li>
+        )}
+      </Rows>
+      {matching && matching.length > SITES_SHOWN && (
+        <p class="help">Search to see the other {count(matching.length - SITES_SHOWN, 'site')}.</p>
+      )}
+      <div class="split">
+        <p class="help">Never kept: Amp's own sites{neverSync.map((host) => `, ${host}`)}.</p>
+        <button type="button" onClick={() => openDialog(<NeverSyncDialog profile={profile} />)}>
+          Exclude Hosts
+        </button>
+      </div>
+    </>
+  );
+}
+
+/** X3. */
+function NeverSyncDialog({ profile }: { profile: Profile }) {
+  const [hosts, setHosts] = useState(profile.neverSync.join('\n'));
+  const save = () => api.updateProfile(profile.id, { neverSync: hosts.split(/[\s,]+/).filter(Boolean) });
+  return (
+    <Dialog title="Excluded hosts" action="Save" onSubmit={save}>
+      <p>{profile.name} keeps nothing from these hosts or their subdomains. What it holds of them now is erased.</p>
+      <label class="field">
+        Hosts, one a line
+        <textarea
+          rows={5}
+          placeholder="bank.example"
+          spellcheck={false}
+          value={hosts}
+          onInput={(event) => setHosts(event.currentTarget.value)}
+        />
+      </label>
+    </Dialog>
+  );
+}

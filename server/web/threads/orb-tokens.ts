@@ -1,0 +1,8 @@
+import { Observable } from '../observable.ts';
+
+/** By thread. The server shows an orb token once, and this page keeps it only in memory. */
+export const orbTokens = new Observable<Record<string, string>>({});
+
+export function rememberOrbToken(threadId: string, token: string): void {
+  orbTokens.set({ ...orbTokens.value, [threadId]: token });
+}

@@ -1,0 +1,20 @@
+import type { Thread } from '../../../shared/client/index.ts';
+
+function statusOf(thread: Thread): [label: string, tone: 'good' | 'busy' | 'idle'] {
+  if (thread.archived) return ['Archived', 'idle'];
+  if (!thread.online) return ['Offline', 'idle'];
+  if (thread.clearing) return ['Clearing', 'busy'];
+  return thread.ready ? ['Ready', 'good'] : ['Starting', 'busy'];
+}
+
+export function ThreadFacts({ thread, showProfile }: { thread: Thread; showProfile: boolean }) {
+  const [label, tone] = statusOf(thread);
+  return (
+    <p class="facts">
+      <span class={`status ${tone}`}>{label}</span>
+      {showProfile && <span>{thread.profile ?? 'No Profile'}</span>}
+      {thread.readOnly && <span class="badge">Read-only</span>}
+      {thread.multiplayer && <span class="badge">Multiplayer</span>}
+    </p>
+  );
+}

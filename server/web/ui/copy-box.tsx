@@ -1,0 +1,23 @@
+import { useRef, useState } from 'preact/hooks';
+
+export function CopyBox({ label, text }: { label: string; text: string }) {
+  const [copied, setCopied] = useState<string>();
+  const code = useRef<HTMLElement>(null);
+  const copy = async () => {
+    try {
+      await navigator.clipboard.writeText(text);
+      setCopied(text);
+    } catch {
+      // Plain HTTP has no clipboard, so leave it ready for the keyboard.
+      if (code.current) getSelection()?.selectAllChildren(code.current);
+    }
+  };
+  return (
+    <div class="copy-box">
+      <code ref={code}>{text}</code>
+      <button type="button" onClick={copy} aria-label={`Copy ${label.toLowerCase()}`}>
+        {copied === text ? 'Copied' : 'Copy'}
+      </button>
+    </div>
+  );
+}

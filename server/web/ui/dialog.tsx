@@ -1,0 +1,109 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { messageOf, refresh } from '../api.ts';
+import { Observable, useObservable } from '../observable.ts';
+
+const shown = new Observable<VNode | null>(null);
+
+/** Shows a dialog, in place of any other that was opened this way. */
+export const openDialog = (dialog: VNode) => shown.set(dialog);
+export const closeDialog = () => shown.set(null);
+
+export function DialogHost() {
+  return useObservable(shown);
+}
+
+export interface DialogProps {
+  title: string;
+  /** The label of the button that submits. */
+  action: string;
+  /** Null for a dialog that only tells something. */
+  cancel?: string | null;
+  isDangerous?: boolean;
+  /** It takes the focus itself, not one of its controls, and only its buttons close it. */
+  isUnasked?: boolean;
+  /** The dialog closes when this succeeds, and shows the error when it fails. */
+  onSubmit?(): Promise<unknown>;
+  onCancel?(): void;
+  /** A function places the error itself. */
+  children: ComponentChildren | ((error: string | undefined) => ComponentChildren);
+}
+
+export function Dialog({ title, action, cancel = 'Cancel', onCancel = closeDialog, children, ...props }: DialogProps) {
+  const id = useId();
+  const element = useRef<HTMLDialogElement>(null);
+  const [error, setError] = useState<string>();
+  const [isBusy, setBusy] = useState(false);
+
+  useLayoutEffect(() => {
+    const dialog = element.current;
+    dialog?.showModal();
+    if (props.isUnasked) dialog?.focus();
+    else dialog?.querySelector('input')?.select();
+    // Closing gives the focus back to where it came from.
+    return () => dialog?.close();
+  }, []);
+
+  const submit = async (event: Event) => {
+    event.preventDefault();
+    if (isBusy) return;
+    const opened = shown.value;
+    setBusy(true);
+    try {
+      await props.onSubmit?.();
+      if (!props.isUnasked && shown.value === opened) closeDialog();
+      refresh();
+    } catch (failure) {
+      setError(messageOf(failure));
+    }
+    setBusy(false);
+  };
+  const dismiss = (event: Event) => {
+    event.preventDefault();
+    if (!props.isUnasked) onCancel();
+  };
+
+  return (
+    <dialog
+      ref={element}
+      aria-labelledby={id}
+      tabIndex={-1}
+      onKeyDown={(event) => event.key === 'Escape' && dismiss(event)}
+      onCancel={dismiss}
+    >
+      <form onSubmit={submit} onInput={() => setError(undefined)} noValidate>
+        <h2 id={id}>{title}</h2>
+        {typeof children === 'function' ? children(error) : children}
+        {error && typeof children !== 'function' && (
+          <p class="error" role="alert">
+            {error}
+          </p>
+        )}
+        <div class="buttons">
+          {cancel && (
+            <button type="button" onClick={onCancel}>
+              {cancel}
+            </button>
+          )}
+          <button type="submit" class={props.isDangerous ? 'danger' : 'primary'} aria-busy={isBusy}>
+            {action}
+          </button>
+        </div>
+      </form>
+    </dialog>
+  );
+}
+
+/** Asks before something is erased or cannot be taken back. */
+export function confirmThen(
+  title: string,
+  consequence: string,
+  action: string,
+  onSubmit: () => Promise<unknown>,
+): void {
+  openDialog(
+    <Dialog key={title} title={title} action={action} isDangerous onSubmit={onSubmit}>
+      <p>{consequence}</p>
+    </Dialog>,
+  );
+}

@@ -1,0 +1,34 @@
+import type { ComponentChildren } from 'preact';
+import { useId } from 'preact/hooks';
+
+interface SwitchProps {
+  label: string;
+  checked: boolean;
+  onChange(checked: boolean): void;
+  /** What it does, or why it cannot just now. */
+  children?: ComponentChildren;
+}
+
+/** It shows what the server holds, and moves only once that has changed. */
+export function Switch({ label, checked, onChange, children }: SwitchProps) {
+  const id = useId();
+  return (
+    <div class={children ? 'setting' : 'toggle'}>
+      <button
+        type="button"
+        id={id}
+        class="switch"
+        role="switch"
+        aria-checked={checked}
+        aria-describedby={children ? `${id}-help` : undefined}
+        onClick={() => onChange(!checked)}
+      />
+      <label for={id}>{label}</label>
+      {children && (
+        <div id={`${id}-help`} class="help">
+          {children}
+        </div>
+      )}
+    </div>
+  );
+}

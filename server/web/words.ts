@@ -1,0 +1,12 @@
+import type { Profile, Thread } from '../../shared/client/index.ts';
+
+export const count = (number: number, noun: string) => `${number} ${noun}${number === 1 ? '' : 's'}`;
+
+export function signedInTo({ signedInSites: { length } }: Profile): string {
+  return length === 0 ? 'not signed in anywhere' : `signed in to ${count(length, 'site')}`;
+}
+
+export const titleOf = (thread?: Pick<Thread, 'title'>) => thread?.title ?? 'Untitled thread';
+
+const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'short' });
+export const dateOf = (iso: string) => DATE.format(new Date(iso));

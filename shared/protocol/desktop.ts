@@ -1,0 +1,67 @@
+import * as z from 'zod';
+import { ErrorCode } from './errors.ts';
+
+// The Desktop's sockets. The server relays between a viewer and an orb. A binary message is one JPEG frame.
+
+/** A browser offers this, with a desktop link's token as a second subprotocol. */
+export const DESKTOP_SUBPROTOCOL = 'amp-profile-desktop';
+export const MAX_PASTE_LENGTH = 100_000;
+export const MAX_DESKTOP_MESSAGE_BYTES = 4 * 2 ** 20;
+
+/** Alt 1, Control 2, Meta 4, Shift 8. */
+const modifiers = z.int().min(0).max(15);
+/** From 0 to 1 across the frame, so that a viewer may show it at any size. */
+const point = { x: z.number().min(0).max(1), y: z.number().min(0).max(1) };
+const Name = z.string().max(64);
+
+export const ViewerMessage = z.discriminatedUnion('type', [
+  /** A frame has been drawn, so there is room for the next. */
+  z.object({ type: z.literal('seen') }),
+  z.object({
+    type: z.literal('mouse'),
+    action: z.enum(['mousePressed', 'mouseReleased', 'mouseMoved']),
+    ...point,
+    button: z.enum(['none', 'left', 'middle', 'right']),
+    clickCount: z.int().min(0).max(3),
+    modifiers,
+  }),
+  z.object({ type: z.literal('wheel'), ...point, deltaX: z.number(), deltaY: z.number(), modifiers }),
+  z.object({
+    type: z.literal('key'),
+    down: z.boolean(),
+    key: Name,
+    code: Name,
+    keyCode: z.int().min(0).max(255),
+    modifiers,
+  }),
+  z.object({ type: z.literal('text'), text: z.string().max(MAX_PASTE_LENGTH) }),
+  /** Web addresses only: a `file:` or `chrome:` page would show the orb's token and the saved passwords. */
+  z.object({ type: z.literal('navigate'), url: z.url({ protocol: /^https?$/ }).max(MAX_PASTE_LENGTH) }),
+  z.object({ type: z.literal('go'), to: z.enum(['back', 'forward', 'reload']) }),
+  z.object({ type: z.literal('open-tab') }),
+  z.object({ type: z.literal('select-tab'), id: Name }),
+  z.object({ type: z.literal('close-tab'), id: Name }),
+  z.object({ type: z.literal('answer'), accept: z.boolean(), text: z.string().max(MAX_PASTE_LENGTH) }),
+]);
+export type ViewerMessage = z.infer<typeof ViewerMessage>;
+
+export const PageDialog = z.object({
+  kind: z.enum(['alert', 'confirm', 'prompt', 'beforeunload']),
+  message: z.string(),
+  defaultText: z.string(),
+});
+export type PageDialog = z.infer<typeof PageDialog>;
+
+export const DesktopView = z.object({
+  type: z.literal('view'),
+  tabs: z.array(z.object({ id: Name, title: z.string(), url: z.string() })),
+  activeId: Name.nullable(),
+  /** What the active tab is asking. */
+  dialog: PageDialog.nullable(),
+});
+export type DesktopView = z.infer<typeof DesktopView>;
+
+export const DesktopMessage = z.discriminatedUnion('type', [
+  DesktopView,
+  z.object({ type: z.literal('error'), code: ErrorCode, message: z.string() }),
+]);
