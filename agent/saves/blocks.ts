@@ -1,4 +1,4 @@
-import { createHash, subtle } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { closeSync, openSync, readSync } from 'node:fs';
 import { BLOCK_BYTES } from '../../shared/protocol/saves.ts';
 
@@ -22,8 +22,4 @@ export function hashBlocks(path: string): { size: number; hashes: string[] } {
     }
     return file;
   });
-}
-
-export async function chunkIdOf(packed: Buffer): Promise<string> {
-  return Buffer.from(await subtle.digest('SHA-256', packed as BufferSource)).toString('hex');
 }

@@ -1,10 +1,10 @@
 import { writeSync } from 'node:fs';
 import { join } from 'node:path';
 import pMap from 'p-map';
-import { uncompress } from 'snappy';
 import { blockLength, filesOf, isSound } from '../../shared/merge/units.ts';
 import { BLOCK_BYTES, type SavedFile, type SiteData } from '../../shared/protocol/saves.ts';
-import { chunkIdOf, withFile } from './blocks.ts';
+import { withFile } from './blocks.ts';
+import { unpack, withChunkBuffer } from './chunk.ts';
 import type { SaveApi } from './save-api.ts';
 
 /** A stretch of an unpacked chunk, and where it belongs. */
@@ -36,18 +36,17 @@ export async function download(api: SaveApi, data: SiteData, folder: string, onB
     });
   }
 
-  const fetchChunk = async ({ id, unpackedSize }: SiteData['chunks'][number], index: number) => {
-    const packed = await api.getChunk(id);
-    const bytes = (await chunkIdOf(packed)) === id ? ((await uncompress(packed)) as Buffer) : undefined;
-    if (bytes?.length !== unpackedSize) throw new Error('a chunk is damaged');
-    for (const { path, position, offset, length } of runs[index] ?? []) {
-      withFile(path, 'r+', (descriptor) => {
-        for (let done = 0; done < length; )
-          done += writeSync(descriptor, bytes, offset + done, length - done, position + done);
-      });
-      onBytes(length);
-    }
-  };
+  const fetchChunk = (chunk: SiteData['chunks'][number], index: number) =>
+    withChunkBuffer(async (buffer) => {
+      const bytes = await unpack(await api.getChunk(chunk.id, buffer), chunk);
+      for (const { path, position, offset, length } of runs[index] ?? []) {
+        withFile(path, 'r+', (descriptor) => {
+          for (let done = 0; done < length; )
+            done += writeSync(descriptor, bytes, offset + done, length - done, position + done);
+        });
+        onBytes(length);
+      }
+    });
   await pMap(data.chunks, fetchChunk, { concurrency: CHUNKS_AT_ONCE });
   return paths;
 }

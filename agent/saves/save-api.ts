@@ -4,6 +4,7 @@ import {
   CheckReply,
   CommitReply,
   type Intent,
+  MAX_CHUNK_BYTES,
   SAVE_FORMAT,
   type SaveCommit,
   SavedUnits,
@@ -56,13 +57,17 @@ export class SaveApi {
     await this.send('PUT', `/chunks/${id}`, { type: 'application/octet-stream', bytes });
   }
 
-  getChunk(id: string): Promise<Buffer> {
-    return this.send('GET', `/chunks/${id}`);
+  async getChunk(id: string, into: Buffer = Buffer.alloc(MAX_CHUNK_BYTES)): Promise<Buffer> {
+    const parts = await this.send('GET', `/chunks/${id}`);
+    return into.subarray(
+      0,
+      parts.reduce((at, part) => at + part.copy(into, at), 0),
+    );
   }
 
   private async json(method: string, path: string, value?: object, silenceMs?: number): Promise<unknown> {
     const body = value && { type: 'application/json', bytes: Buffer.from(JSON.stringify(value)) };
-    return JSON.parse((await this.send(method, path, body, silenceMs)).toString());
+    return JSON.parse(Buffer.concat(await this.send(method, path, body, silenceMs)).toString());
   }
 
   private async send(method: string, path: string, body?: { type: string; bytes: Buffer }, timeout = SILENCE_MS) {
@@ -70,18 +75,18 @@ export class SaveApi {
     const url = new URL(`${server.url}/v1/saves/${profileId}${path}`);
     const { request } = url.protocol === 'https:' ? await import('node:https') : http;
     const headers = { authorization: `Bearer ${server.token}`, ...(body && { 'content-type': body.type }) };
-    const { status, bytes } = await new Promise<{ status: number; bytes: Buffer }>((resolve, reject) => {
+    const { status, parts } = await new Promise<{ status: number; parts: Buffer[] }>((resolve, reject) => {
       const away = (error: NodeJS.ErrnoException) => reject(serverAway(error.code ?? error.message));
       const outgoing = request(url, { method, headers, timeout }, (response) => {
         const parts: Buffer[] = [];
         response.on('data', (part) => parts.push(part)).on('error', away);
-        response.on('end', () => resolve({ status: response.statusCode ?? 0, bytes: Buffer.concat(parts) }));
+        response.on('end', () => resolve({ status: response.statusCode ?? 0, parts }));
       });
       outgoing.on('error', away).on('timeout', () => outgoing.destroy(new Error('it timed out')));
       outgoing.end(body?.bytes);
     });
-    if (status < 300) return bytes;
-    throw errorOf(status, bytes.toString());
+    if (status < 300) return parts;
+    throw errorOf(status, Buffer.concat(parts).toString());
   }
 }
 

@@ -1,10 +1,10 @@
 import { readSync } from 'node:fs';
 import pMap from 'p-map';
-import { compress } from 'snappy';
 import { blockLength, filesOf } from '../../shared/merge/units.ts';
 import { BLOCK_BYTES, CHUNK_BYTES, type SiteData } from '../../shared/protocol/saves.ts';
-import { chunkIdOf, withFile } from './blocks.ts';
+import { withFile } from './blocks.ts';
 import type { Capture } from './capture.ts';
+import { pack, withChunkBuffer } from './chunk.ts';
 import type { SaveApi } from './save-api.ts';
 
 type Chunk = SiteData['chunks'][number];
@@ -54,24 +54,23 @@ export async function upload(
     });
   });
 
-  const send = async ({ chunk, pieces }: (typeof planned)[number]) => {
-    const packed = await compress(gather(pieces, chunk.unpackedSize));
-    chunk.id = await chunkIdOf(packed);
-    const isThere = await api.hasChunk(chunk.id);
-    if (!isThere) await api.putChunk(chunk.id, packed);
-    onChunk(chunk.unpackedSize, isThere ? 0 : packed.length);
-  };
+  const send = ({ chunk, pieces }: (typeof planned)[number]) =>
+    withChunkBuffer(async (buffer) => {
+      const { id, packed } = await pack(buffer, chunk.unpackedSize, (bytes) => gather(pieces, bytes));
+      chunk.id = id;
+      const isThere = await api.hasChunk(id);
+      if (!isThere) await api.putChunk(id, packed);
+      onChunk(chunk.unpackedSize, isThere ? 0 : packed.length);
+    });
   await pMap(planned, send, { concurrency: CHUNKS_AT_ONCE });
   return { ...data, chunks: [...numbers.keys()] };
 }
 
-function gather(pieces: Piece[], size: number): Buffer {
-  const bytes = Buffer.allocUnsafe(size);
+function gather(pieces: Piece[], bytes: Buffer): void {
   let offset = 0;
   for (const { copy, position, length } of pieces) {
     const read = withFile(copy, 'r', (descriptor) => readSync(descriptor, bytes, offset, length, position));
     if (read !== length) throw new Error('a copy was cut short');
     offset += length;
   }
-  return bytes;
 }

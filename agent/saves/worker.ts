@@ -1,4 +1,5 @@
 import { open } from 'node:fs/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { Job, Progress, Report } from './job.ts';
 import { restore } from './restore.ts';
@@ -10,6 +11,7 @@ import { Workplace } from './workplace.ts';
 // The process that does one save or restore, so that the agent neither waits for it nor keeps its memory.
 
 const PROGRESS_EVERY_MS = 100;
+const CHROME_START_MS = 2000;
 
 const report = (message: Report) => new Promise((sent) => process.send?.(message, sent));
 
@@ -33,7 +35,8 @@ process.once('message', async (job: Job) => {
   try {
     const written = await run(job);
     await report({ type: 'done' });
-    // Chrome starts meanwhile. After a power cut it would take files that never reached the disk for damage.
+    // After a power cut Chrome would take files that never reached the disk for damage. Its own start goes first.
+    if (written.length > 0) await sleep(CHROME_START_MS);
     for (const path of written)
       await open(path)
         .then((file) => file.sync().finally(() => file.close()))

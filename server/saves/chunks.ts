@@ -1,4 +1,4 @@
-import { subtle } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { MAX_SAVED_PROFILE_BYTES } from '../../shared/protocol/saves.ts';
 import { randomName } from '../crypto/ids.ts';
@@ -29,7 +29,7 @@ export class Chunks {
   }
 
   async write(table: SaveTable, id: string, bytes: Buffer): Promise<void> {
-    if (Buffer.from(await subtle.digest('SHA-256', bytes as BufferSource)).toString('hex') !== id) {
+    if (createHash('sha256').update(bytes).digest('hex') !== id) {
       throw new ServiceError('bad_request', 'The chunk does not match its hash; send it again.');
     }
     if ((await table.storedBytes()) + bytes.length > MAX_STORED_BYTES) {

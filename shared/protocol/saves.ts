@@ -12,8 +12,8 @@ export const MAX_MANIFEST_BYTES = 64 * 2 ** 20;
 /** Files are compared in blocks. New blocks travel packed in chunks, each compressed and named by its SHA-256. */
 export const BLOCK_BYTES = 64 * 2 ** 10;
 export const CHUNK_BYTES = 2 * 2 ** 20;
-/** Compression can make a chunk a little larger. */
-export const MAX_CHUNK_BYTES = CHUNK_BYTES * 1.25;
+/** With the byte that says how it is packed. */
+export const MAX_CHUNK_BYTES = CHUNK_BYTES + 1;
 
 const Site = z.string().min(1).max(255);
 const Text = z.string().max(2 ** 16);
