@@ -1,6 +1,7 @@
 import type { Profile, Thread } from '../../shared/client/index.ts';
+import { count } from '../../shared/model/count.ts';
 
-export const count = (number: number, noun: string) => `${number} ${noun}${number === 1 ? '' : 's'}`;
+export { count };
 
 export function signedInTo({ signedInSites: { length } }: Profile): string {
   return length === 0 ? 'not signed in anywhere' : `signed in to ${count(length, 'site')}`;

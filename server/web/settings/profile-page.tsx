@@ -1,11 +1,13 @@
 import { useAccount } from '../account.ts';
 import { Link, useTitle } from '../router.tsx';
+import { openDialog } from '../ui/dialog.tsx';
 import { Empty } from '../ui/states.tsx';
 import { signedInTo } from '../words.ts';
 import { Activity } from './activity.tsx';
 import { ProfileMenu, ProfileToggles } from './profile-controls.tsx';
 import { Sites } from './sites.tsx';
 import { NewTokenButton, Tokens } from './tokens.tsx';
+import { ExportDialog, ImportDialog } from './transfer-dialogs.tsx';
 
 export function ProfilePage({ id, tab }: { id: string; tab?: string }) {
   const profile = useAccount().profiles.find((candidate) => candidate.id === id);
@@ -34,6 +36,12 @@ export function ProfilePage({ id, tab }: { id: string; tab?: string }) {
           <h1 class="clip">{profile.name}</h1>
           <p class="help sentence">{signedInTo(profile)}</p>
         </div>
+        <button type="button" onClick={() => openDialog(<ImportDialog profile={profile} />)}>
+          Import
+        </button>
+        <button type="button" onClick={() => openDialog(<ExportDialog profile={profile} />)}>
+          Export
+        </button>
         <ProfileMenu profile={profile} />
       </div>
       <div class="card padded">
