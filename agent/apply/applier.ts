@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { CDPSession } from 'puppeteer-core';
 import type { Cookie, Entry } from '../../shared/model/item.ts';
+import { type DatabaseRecord, isRecordMark } from '../../shared/model/record.ts';
 import type { Capture } from '../capture/capture.ts';
 import type { StorageArea } from '../capture/storage-area.ts';
 import type { Chrome } from '../chrome/chrome.ts';
@@ -15,6 +16,14 @@ const RETRY_MS = 1000;
 
 type OrderOf<T> = Order & { item: T };
 type Outcome = 'held' | 'refused' | 'failed';
+
+function byStorageKey<T extends Entry | DatabaseRecord>(orders: Order[], kind: T['kind']): Map<string, OrderOf<T>[]> {
+  const groups = new Map<string, OrderOf<T>[]>();
+  for (const order of orders.filter((order): order is OrderOf<T> => order.item.kind === kind)) {
+    groups.get(order.item.storageKey)?.push(order) ?? groups.set(order.item.storageKey, [order]);
+  }
+  return groups;
+}
 
 /** False if the origin is out of space. */
 async function writeEntry(
@@ -59,11 +68,12 @@ export class Applier {
       await written.catch(() => {});
     }
 
-    const byArea = new Map<string, OrderOf<Entry>[]>();
-    for (const order of orders.filter((order): order is OrderOf<Entry> => order.item.kind === 'entry')) {
-      byArea.get(order.item.storageKey)?.push(order) ?? byArea.set(order.item.storageKey, [order]);
+    for (const [storageKey, entries] of byStorageKey<Entry>(orders, 'entry')) {
+      this.guard(site, entries, this.writeEntries(site, storageKey, entries));
     }
-    for (const [storageKey, entries] of byArea) this.guard(site, entries, this.writeEntries(site, storageKey, entries));
+    for (const [storageKey, records] of byStorageKey<DatabaseRecord>(orders, 'record')) {
+      this.guard(site, records, this.writeRecords(site, storageKey, records));
+    }
   }
 
   stop(): void {
@@ -87,8 +97,11 @@ export class Applier {
   private async writeEntries(site: string, storageKey: string, orders: OrderOf<Entry>[]): Promise<void> {
     const area = this.capture.storage.area(storageKey);
     if (!area) return this.settle(site, orders, 'refused');
-    const removalsFirst = orders.toSorted((a, b) => Number(b.remove) - Number(a.remove));
     await area.reach(async (session, isStandIn) => {
+      // The site may have written the same while a page was being found.
+      const removalsFirst = orders
+        .filter((order) => this.replica.awaits(site, order))
+        .sort((a, b) => Number(b.remove) - Number(a.remove));
       const stored = await Promise.all(removalsFirst.map((order) => writeEntry(session, area, order)));
       for (const [at, order] of removalsFirst.entries()) {
         if (!stored[at]) this.settle(site, [order], 'refused');
@@ -103,6 +116,18 @@ export class Applier {
     await this.capture.collector.drained(site);
     // An entry that is still awaited was taken away again at once, which the next write will show.
     for (const order of silent) this.settle(site, [order], order.remove ? 'held' : 'failed');
+  }
+
+  private async writeRecords(site: string, storageKey: string, orders: OrderOf<DatabaseRecord>[]): Promise<void> {
+    const area = this.capture.records.area(storageKey);
+    const records = orders.filter(({ item }) => !isRecordMark(item));
+    const outcomes = area && records.length > 0 ? await area.write(records) : [];
+    await this.capture.collector.drained(site);
+    for (const order of orders) {
+      const outcome = isRecordMark(order.item) ? 'held' : (outcomes[records.indexOf(order)] ?? 'refused');
+      if (outcome !== 'failed') this.settle(site, [order], outcome);
+    }
+    if (outcomes.includes('failed')) throw new Error('A database is busy.');
   }
 
   private async withoutEcho<T extends Order>(site: string, orders: T[]): Promise<T[]> {

@@ -1,7 +1,7 @@
 import { type Item, isCookieKey, keyOf } from '../../shared/model/item.ts';
 import type { Chrome } from '../chrome/chrome.ts';
 import { fromExtension, lookUpCookies, readCookies } from '../chrome/cookie-jar.ts';
-import { Pages } from '../chrome/pages.ts';
+import { type Page, Pages } from '../chrome/pages.ts';
 import { StandIn } from '../chrome/stand-in.ts';
 import { Watcher } from '../chrome/watcher.ts';
 import type { Report } from '../chrome/watcher-script.ts';
@@ -11,6 +11,8 @@ import { within } from '../waiting.ts';
 import { Collector } from './collector.ts';
 import { CookieCapture } from './cookies.ts';
 import { LocalStorageCapture } from './local-storage.ts';
+import { RecordCapture } from './records.ts';
+import type { AreaContext } from './storage-area.ts';
 
 /** A page that is stuck must not hold a sign-out back for longer than this. */
 const READ_TIMEOUT_MS = 1000;
@@ -22,7 +24,8 @@ export class Capture {
   private readonly cookies: CookieCapture;
   private readonly pages: Pages;
   private readonly standIn: StandIn;
-  private opened?: Watcher;
+  private readonly context: AreaContext;
+  private opened?: { watcher: Watcher; records: RecordCapture };
   private phase: { is: 'surveying'; reports: Report[] } | { is: 'live' } | { is: 'closing' } = {
     is: 'surveying',
     reports: [],
@@ -31,7 +34,7 @@ export class Capture {
   constructor(
     private readonly chrome: Chrome,
     private readonly replica: Replica,
-    onObserved: () => void,
+    private readonly onObserved: () => void,
   ) {
     const standIn = new StandIn(chrome.cdp);
     const pages = new Pages(chrome.cdp, (frameId) => standIn.owns(frameId));
@@ -47,19 +50,28 @@ export class Capture {
       onObserved,
     );
     this.cookies = new CookieCapture(replica, this.collector, onObserved);
-    this.storage = new LocalStorageCapture(chrome.userDataDir, { replica, collector: this.collector, pages, standIn });
+    this.context = { replica, collector: this.collector, pages, standIn };
+    this.storage = new LocalStorageCapture(chrome.userDataDir, this.context);
   }
 
   get watcher(): Watcher {
-    if (!this.opened) throw new Error('The watcher is not open yet.');
-    return this.opened;
+    return this.whenOpen.watcher;
+  }
+
+  get records(): RecordCapture {
+    return this.whenOpen.records;
   }
 
   async openWatcher(extensionId: string): Promise<void> {
-    this.opened = await Watcher.open(this.chrome.cdp, extensionId, (report) => {
+    const watcher = await Watcher.open(this.chrome.cdp, extensionId, (report) => {
       if (this.phase.is === 'surveying') this.phase.reports.push(report);
       else if (this.phase.is === 'live') this.hear(report);
     });
+    const records = new RecordCapture(watcher.session, this.context, ({ site }) => {
+      this.replica.retryRecords(site);
+      this.onObserved();
+    });
+    this.opened = { watcher, records };
   }
 
   /** The cookie jar, apart from the cookies that have changed since the watcher opened: their events say more. */
@@ -80,18 +92,22 @@ export class Capture {
     this.phase = { is: 'live' };
     for (const report of reports) this.cookies.hear(report);
     this.storage.goLive();
-    await this.pages.start((page) => this.storage.listenTo(page));
+    this.records.goLive();
+    const onMoved = (page: Page) => this.records.follow(page);
+    await this.pages.start((page) => this.storage.listenTo(page) ?? onMoved(page), onMoved);
   }
 
   /** Returns once the replica has every write that Chrome has reported or flushed. */
   async settle(): Promise<void> {
     await Promise.all([this.watcher.catchUp(), within(READ_TIMEOUT_MS, this.storage.settleDoubts())]);
+    await within(READ_TIMEOUT_MS, this.records.settled());
     await this.collector.drained();
   }
 
   beginClosing(): void {
     this.phase = { is: 'closing' };
     this.storage.beginClosing();
+    this.opened?.records.stop();
     this.standIn.close();
   }
 
@@ -101,7 +117,14 @@ export class Capture {
     await this.collector.drained();
   }
 
+  private get whenOpen() {
+    if (!this.opened) throw new Error('The watcher is not open yet.');
+    return this.opened;
+  }
+
   private hear(report: Report): void {
+    // A frame in its parent's process is no page of its own, and a response comes before its document's first script.
+    if (report.type === 'response' && report.isNavigation) this.records.area(`${new URL(report.url).origin}/`);
     // A page that stores its token and leaves at once is gone before the event, and the folder is a second behind.
     const left = report.type === 'response' && report.isNavigation && this.storage.area(`${report.initiator}/`);
     if (left && this.replica.isAtSignIn(left.site)) left.read();

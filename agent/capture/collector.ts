@@ -1,10 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isCredential } from '../../shared/model/credential.ts';
+import { isCredential, isPassing } from '../../shared/model/credential.ts';
 import { type Cookie, type Item, isCookieKey } from '../../shared/model/item.ts';
 import { log } from '../log.ts';
 import type { Burst, Cause, Write } from '../replica/burst.ts';
 import type { Replica } from '../replica/replica.ts';
 import type { Response } from './responses.ts';
+
+/** A probe that is gone again within this time is never sent. Other orbs' pages would take it for their own. */
+const PASSING_MS = 100;
 
 export interface Sighting extends Write {
   /** The response that set this cookie. */
@@ -109,7 +112,8 @@ export class Collector {
   }
 
   private async complete(site: string, waiting: Sighting[]): Promise<void> {
-    const delay = this.replica.delayOf(site);
+    const passes = waiting.some((sighting) => isPassing(sighting.item) && this.isUnexplained(site, sighting));
+    const delay = Math.max(this.replica.delayOf(site), passes ? PASSING_MS : 0);
     if (delay > 0) await sleep(delay);
     const heldBefore = ({ key }: Sighting) => this.replica.recorded(site, key);
     const byScript = waiting.filter(

@@ -31,18 +31,22 @@ export async function openHidden(cdp: Connection, url: string): Promise<{ target
   return { targetId, session: await attach(cdp, targetId) };
 }
 
-/** Runs a function in a page. It is sent as text, so it can use nothing from its own module. */
-export async function run<Args extends unknown[], Result>(
-  session: CDPSession,
-  code: (...args: Args) => Result,
-  ...args: Args
-): Promise<Awaited<Result>> {
-  const expression = `(${code})(...${JSON.stringify(args)})`;
+export async function evaluate<Result>(session: CDPSession, expression: string, contextId?: number): Promise<Result> {
   const { result, exceptionDetails } = await session.send('Runtime.evaluate', {
     expression,
+    contextId,
     awaitPromise: true,
     returnByValue: true,
   });
   if (exceptionDetails) throw new Error(exceptionDetails.exception?.description ?? exceptionDetails.text);
   return result.value;
+}
+
+/** Runs a function in a page. It is sent as text, so it can use nothing from its own module. */
+export function run<Args extends unknown[], Result>(
+  session: CDPSession,
+  code: (...args: Args) => Result,
+  ...args: Args
+): Promise<Awaited<Result>> {
+  return evaluate(session, `(${code})(...${JSON.stringify(args)})`);
 }

@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import type { Connection } from 'puppeteer-core';
 import * as z from 'zod';
@@ -72,6 +73,11 @@ export class Chrome {
   async showTabs(blankTab: string): Promise<void> {
     const { targetInfos } = await this.cdp.send('Target.getTargets', { filter: [{ type: 'page' }] });
     if (targetInfos.length > 1) await this.cdp.send('Target.closeTarget', { targetId: blankTab });
+  }
+
+  /** About when this Chrome began to load pages. */
+  get restoredAt(): number {
+    return statSync(handoverPath(this.userDataDir)).mtimeMs;
   }
 
   answers(): Promise<boolean> {

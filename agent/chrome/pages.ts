@@ -10,6 +10,7 @@ const ANSWER_TIMEOUT_MS = 500;
 export class Page {
   constructor(
     readonly session: CDPSession,
+    readonly frameId: string,
     public url: string,
   ) {}
 
@@ -31,7 +32,7 @@ export class Pages {
   ) {}
 
   /** Attaching makes a restored tab load. */
-  async start(onPage: (page: Page) => void): Promise<void> {
+  async start(onPage: (page: Page) => void, onMoved: (page: Page) => void): Promise<void> {
     const { defaultBrowserContextId } = await this.cdp.send('Target.getBrowserContexts');
     this.cdp.on('Target.targetCreated', ({ targetInfo }) => {
       if (targetInfo.browserContextId !== defaultBrowserContextId || this.isOurOwn(targetInfo.parentFrameId)) return;
@@ -41,7 +42,9 @@ export class Pages {
     this.cdp.on('Target.targetInfoChanged', ({ targetInfo }) => {
       if (this.known.has(targetInfo.targetId)) this.known.set(targetInfo.targetId, targetInfo);
       const page = this.byTarget.get(targetInfo.targetId);
-      if (page) page.url = targetInfo.url;
+      if (!page || page.url === targetInfo.url) return;
+      page.url = targetInfo.url;
+      onMoved(page);
     });
     this.cdp.on('Target.targetDestroyed', ({ targetId }) => {
       this.known.delete(targetId);
@@ -66,7 +69,7 @@ export class Pages {
     const session = await attach(this.cdp, info.targetId);
     const url = this.known.get(info.targetId)?.url;
     if (url === undefined) return;
-    const page = new Page(session, url);
+    const page = new Page(session, info.targetId, url);
     this.byTarget.set(info.targetId, page);
     onPage(page);
     await session.send('DOMStorage.enable');

@@ -1,58 +1,57 @@
 import { createHash } from 'node:crypto';
 import { uncompressSync } from 'snappy';
 import { ZSTDDecoder } from 'zstddec';
-import { isCredential, MAX_TOKEN_LENGTH } from '../../shared/model/credential.ts';
+import { MAX_SEARCHED_RECORDS } from '../../shared/model/record.ts';
 import { hasTable, withCopy } from './chrome-database.ts';
 import { liveEntries } from './leveldb-entries.ts';
 import { ByteReader } from './leveldb-format.ts';
+import { liveness, type StoredRecord, textOfLevelDbKey, textOfSqliteKey } from './live-record.ts';
 
 const zstd = new ZSTDDecoder();
 await zstd.init();
 
-const MAY_HOLD_TOKEN = /eyJ|token|jwt/i;
-/** V8 serializes a string as a tag (`"` or `c`), its length and its text. This is a name, then a string with text. */
-const TOKEN_PROPERTY = /["c][^!-~](?:(?:access|refresh|id|auth|session|bearer)[_-]?token|token|jwt)["c]./is;
-
-/** Whether a record's serialized value is a sign-in. Those sync live, so a change to one is no reason for a save. */
-export function holdsToken(value: Buffer): boolean {
-  if (value.length > MAX_TOKEN_LENGTH) return false;
-  // Without its zero bytes, ASCII in a two-byte string reads like any other.
-  const text = value.toString('latin1').replaceAll('\0', '');
-  if (!MAY_HOLD_TOKEN.test(text)) return false;
-  return TOKEN_PROPERTY.test(text) || isCredential({ kind: 'entry', storageKey: '', name: '', value: text });
-}
-
-/** A piece of a database's state: a record, or a part of its schema, which has no `value`. */
+/** A piece of a database's state: a record, or a part of its schema. */
 interface Fact {
   name: string;
   bytes: Uint8Array;
-  value?: () => Buffer;
+  record?: StoredRecord & { store: string };
 }
 
-const digestOf = ({ name, bytes, value }: Fact) =>
-  value && bytes.length <= MAX_TOKEN_LENGTH && holdsToken(value())
-    ? undefined
-    : createHash('sha256').update(`${name}\n`).update(bytes).digest();
+const summaryOf = ({ name, bytes, record }: Fact) => ({
+  digest: createHash('sha256').update(`${name}\n`).update(bytes).digest(),
+  store: record?.store,
+  live: record && liveness(record, bytes.length),
+});
 
 /**
  * The hash of an IndexedDB store's schema and live records, from a copy of it. Chrome rewrites the files when a site
- * merely opens them, so only this tells a real change. It is empty for a store that holds nothing, and throws
+ * merely opens them, so only this tells a real change. Records that sync live are left out. It is empty for a store that holds nothing, and throws
  * for one that is torn.
  */
 export function printOfRecords(format: 'sqlite' | 'leveldb', path: string): string {
   // The digests are combined in a way that ignores their order, which compaction changes.
   const sum = Buffer.alloc(16);
-  const add = (digest: Buffer | undefined) => {
-    for (let at = 0; digest && at < sum.length; at += 4)
-      sum.writeInt32LE(sum.readInt32LE(at) ^ digest.readInt32LE(at), at);
+  const add = (digest: Buffer) => {
+    for (let at = 0; at < sum.length; at += 4) sum.writeInt32LE(sum.readInt32LE(at) ^ digest.readInt32LE(at), at);
   };
-  if (format === 'sqlite') walkSqlite(path, (fact) => add(digestOf(fact)));
+  const stores = new Map<string | undefined, { others: number; ifSearched: Buffer[] }>();
+  const take = ({ digest, store, live }: ReturnType<typeof summaryOf>) => {
+    const counted = stores.get(store) ?? { others: 0, ifSearched: [] };
+    stores.set(store, counted);
+    if (live === 'if-searched') counted.ifSearched.push(digest);
+    else counted.others++;
+    if (!live) add(digest);
+  };
+  if (format === 'sqlite') walkSqlite(path, (fact) => take(summaryOf(fact)));
   else {
-    const digests = liveEntries(path, (key, value) => {
+    const summaries = liveEntries(path, (key, value) => {
       const fact = factOfLevelDbEntry(key, value);
-      return fact && digestOf(fact);
+      return fact && summaryOf(fact);
     });
-    for (const digest of digests.values()) add(digest);
+    for (const summary of summaries.values()) take(summary);
+  }
+  for (const { others, ifSearched } of stores.values()) {
+    if (others + ifSearched.length > MAX_SEARCHED_RECORDS) ifSearched.forEach(add);
   }
   return sum.some(Boolean) ? sum.toString('base64url') : '';
 }
@@ -81,7 +80,16 @@ function walkSqlite(path: string, visit: (fact: Fact) => void): void {
       "SELECT object_store_id || ' ' || hex(key), compression_type, value FROM records",
     );
     for (const [name, compression, bytes] of records.raw().iterate()) {
-      visit({ name, bytes, value: () => UNCOMPRESS[compression]?.(bytes) ?? bytes });
+      const [store = '', key = ''] = name.split(' ');
+      visit({
+        name,
+        bytes,
+        record: {
+          store,
+          key: () => textOfSqliteKey(Buffer.from(key, 'hex')),
+          value: () => UNCOMPRESS[compression]?.(bytes) ?? bytes,
+        },
+      });
     }
   });
 }
@@ -109,5 +117,6 @@ function factOfLevelDbEntry(key: Buffer, stored: Buffer): Fact | undefined {
   const _writeCount = record.varint();
   const bytes = record.take();
   const isCompressed = bytes.subarray(0, 3).equals(WRAPPED_IN_SNAPPY);
-  return { ...fact, bytes, value: () => (isCompressed ? (uncompressSync(bytes.subarray(3)) as Buffer) : bytes) };
+  const value = () => (isCompressed ? (uncompressSync(bytes.subarray(3)) as Buffer) : bytes);
+  return { ...fact, bytes, record: { store: `${database} ${store}`, key: () => textOfLevelDbKey(reader), value } };
 }

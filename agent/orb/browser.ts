@@ -1,4 +1,5 @@
 import { type Cookie, type Entry, type Item, keyOf } from '../../shared/model/item.ts';
+import { isRecordMark } from '../../shared/model/record.ts';
 import { Applier } from '../apply/applier.ts';
 import { Capture } from '../capture/capture.ts';
 import { Chrome } from '../chrome/chrome.ts';
@@ -6,6 +7,7 @@ import { expired, readCookies, writeCookies } from '../chrome/cookie-jar.ts';
 import type { ChromeSettings } from '../chrome/flags.ts';
 import { loadExtension } from '../chrome/watcher.ts';
 import { seedLocalStorage } from '../disk/local-storage.ts';
+import { databasesWrittenSince } from '../disk/written-databases.ts';
 import { Failure } from '../failure.ts';
 import { log } from '../log.ts';
 import type { Write } from '../replica/burst.ts';
@@ -42,6 +44,8 @@ export class Browser {
 
   /** Starts a Chrome that is complete before its first page loads (P2). */
   static async start(home: Home, settings: ChromeSettings, holding: Holding | undefined): Promise<Browser> {
+    // Asked before the restart, which forgets the records that have been removed since Chrome last ran.
+    const recordStorageKeys = holding?.replica.recordStorageKeys ?? [];
     const items = holding?.replica.restart() ?? [];
     if (holding) await seedLocalStorage(home.chrome, items.filter(isEntry), holding.replica.neverSync);
     const browser = new Browser(await Chrome.start(home.chrome, settings));
@@ -55,6 +59,7 @@ export class Browser {
         : [];
       const blankTab = await chrome.openWindow();
       if (holding && extensionId) await browser.confirmRestore(holding, extensionId, items.filter(isEntry));
+      await browser.restoreRecords(recordStorageKeys, items);
       chrome.confirmRestored();
       await browser.goLive();
       await chrome.showTabs(blankTab);
@@ -73,6 +78,7 @@ export class Browser {
     try {
       if (holding) await browser.catchUp(holding, await loadExtension(chrome.cdp, home.extension));
       await browser.goLive();
+      browser.lookAtRecords();
       return browser;
     } catch (error) {
       // A new Chrome loses only what was written since the last agent; one that cannot be watched would lose more.
@@ -85,6 +91,13 @@ export class Browser {
   /** Resolves when Chrome has ended, or can no longer be watched. */
   get lost(): Promise<void> {
     return Promise.race([this.chrome.disconnected, ...(this.sync ? [this.sync.capture.watcher.lost] : [])]);
+  }
+
+  get problems(): string[] {
+    return (this.sync?.capture.records.unportableSites ?? []).map(
+      (site) =>
+        `A sign-in of ${site} holds a key that cannot leave Chrome, so it travels with the saves; other orbs get it at their next start.`,
+    );
   }
 
   /** Returns once the replica has everything that Chrome has done so far. */
@@ -125,6 +138,26 @@ export class Browser {
       holding.replica.observe({ site, writes, cause: { by: 'unknown' } });
     }
     holding.step();
+  }
+
+  /** Live records win over the saves that have just been restored (M7, M12). */
+  private async restoreRecords(storageKeys: string[], items: Item[]): Promise<void> {
+    if (!this.sync) return;
+    const { capture, holding } = this.sync;
+    const records = items.filter((item) => item.kind === 'record').filter((record) => !isRecordMark(record));
+    for (const area of storageKeys.flatMap((storageKey) => capture.records.area(storageKey) ?? [])) {
+      const refused = await area.restore(records.filter(({ storageKey }) => storageKey === area.storageKey));
+      const writes = refused.map((record): Write => ({ key: keyOf(record), item: null, lapsed: true }));
+      holding.replica.observe({ site: area.site, writes, cause: { by: 'unknown' } });
+    }
+    holding.step();
+  }
+
+  private lookAtRecords(): void {
+    if (!this.sync) return;
+    const written = databasesWrittenSince(this.chrome.userDataDir, this.chrome.restoredAt);
+    for (const storageKey of [...this.sync.holding.replica.recordStorageKeys, ...written])
+      this.sync.capture.records.area(storageKey)?.hear();
   }
 
   private async catchUp(holding: Holding, extensionId: string): Promise<void> {

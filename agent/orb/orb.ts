@@ -96,6 +96,7 @@ export class Orb {
         ...(phase.is === 'failed' ? [phase.problem] : []),
         ...(uplink.state.is === 'down' ? [uplink.state.reason.message] : []),
         ...(holding?.problems ?? []),
+        ...(this.browser?.problems ?? []),
         ...problems,
       ],
     };

@@ -1,7 +1,8 @@
 import { isCredential } from '../../shared/model/credential.ts';
 import { profileDigest } from '../../shared/model/fingerprint.ts';
-import { type Item, siteOf } from '../../shared/model/item.ts';
+import { type Item, siteOf, storageKeyIn } from '../../shared/model/item.ts';
 import type { NeverSync } from '../../shared/model/never-sync.ts';
+import type { DatabaseRecord } from '../../shared/model/record.ts';
 import type { OrbMessage, ServerMessage, Snapshot } from '../../shared/protocol/sync.ts';
 import type { Burst, Exchange, Write } from './burst.ts';
 import { differences, type Survey } from './differences.ts';
@@ -140,6 +141,24 @@ export class Replica {
   recorded(site: string, key: string): Item | null {
     const slot = this.sites.get(site)?.slots.get(key);
     return slot && !slot.missing ? slot.chrome : null;
+  }
+
+  /** The IndexedDB records and marks that Chrome or the server has under a storage key. */
+  records(site: string, storageKey: string): DatabaseRecord[] {
+    const { slots } = this.site(site);
+    const items = [...slots.records].map((key) => slots.get(key).chrome ?? slots.get(key).server?.item);
+    return items.filter((item): item is DatabaseRecord => item?.kind === 'record' && item.storageKey === storageKey);
+  }
+
+  get recordStorageKeys(): string[] {
+    return [...new Set([...this.sites.values()].flatMap(({ slots }) => [...slots.records].map(storageKeyIn)))];
+  }
+
+  /** Has records written again that Chrome could not take, now that it may have their store. */
+  retryRecords(site: string): void {
+    const { slots } = this.site(site);
+    const missing = [...slots.records].filter((key) => slots.get(key).missing);
+    for (const key of missing) this.touch(site).slots.update(key, { chrome: null, missing: undefined });
   }
 
   /** How long the site's next change has to wait (L8). */

@@ -34,6 +34,7 @@ export class Slots {
   /** Keys where Chrome differs from the server, or is being written. */
   readonly unsettled = new Set<string>();
   readonly credentials = new Set<string>();
+  readonly records = new Set<string>();
   /** Keys altered since they were last stored. */
   readonly dirty = new Set<string>();
 
@@ -48,6 +49,7 @@ export class Slots {
     slot.server || slot.chrome || slot.intent ? this.all.set(key, slot) : this.all.delete(key);
     slot.intent || !(agrees || slot.kept) ? this.unsettled.add(key) : this.unsettled.delete(key);
     holdsCredential(slot) ? this.credentials.add(key) : this.credentials.delete(key);
+    (slot.chrome ?? slot.server?.item)?.kind === 'record' ? this.records.add(key) : this.records.delete(key);
     this.dirty.add(key);
   }
 

@@ -2,6 +2,7 @@ import { bySite } from '../../shared/formats/import-into.ts';
 import { importItems } from '../../shared/merge/owner-changes.ts';
 import { expiryOf, type Item, isExpired, keyOf } from '../../shared/model/item.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
+import { isRecordMark } from '../../shared/model/record.ts';
 import { siteOfUrl } from '../../shared/model/site.ts';
 import type { ImportBatch, ImportReport } from '../../shared/protocol/transfers.ts';
 import type { Saves } from '../saves/saves.ts';
@@ -10,6 +11,7 @@ import type { Store } from '../store/store.ts';
 import type { Rooms } from '../sync/rooms.ts';
 import type { Sites } from './sites.ts';
 
+const COUNTED_AS = { cookie: 'cookies', entry: 'entries', record: 'records' } as const;
 const NEVER_SYNCED = 'a profile never keeps that';
 const TOO_LARGE = 'it is past a size limit';
 
@@ -25,7 +27,7 @@ export class Transfers {
   /** Items are ordinary changes, which running orbs get at once. Passwords are saves. */
   async import(profile: ProfileRecord, { items, passwords }: ImportBatch): Promise<ImportReport> {
     const neverSync = new NeverSync([...this.store.neverSync, ...profile.neverSync]);
-    const report: ImportReport = { cookies: 0, entries: 0, passwords: 0, sites: [], skipped: [] };
+    const report: ImportReport = { cookies: 0, entries: 0, records: 0, passwords: 0, sites: [], skipped: [] };
     const importSite = async ([site, all]: [string, Item[]]) => {
       const skip = (count: number, reason: string) =>
         count > 0 && report.skipped.push({ what: `cookies and entries of ${site} (${count})`, reason });
@@ -35,7 +37,7 @@ export class Transfers {
       const tooLarge = new Set((await this.rooms.act(profile.id, site, importItems(allowed), 'imported')).tooLarge);
       const kept = allowed.filter((item) => !tooLarge.has(keyOf(item)));
       skip(allowed.length - kept.length, TOO_LARGE);
-      for (const { kind } of kept) report[kind === 'cookie' ? 'cookies' : 'entries']++;
+      for (const item of kept) if (!isRecordMark(item)) report[COUNTED_AS[item.kind]]++;
       if (kept.length > 0) report.sites.push(site);
     };
     await Promise.all([...bySite(items)].map(importSite));

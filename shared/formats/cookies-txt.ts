@@ -1,4 +1,5 @@
 import type { Item } from '../model/item.ts';
+import { isRecordMark } from '../model/record.ts';
 import type { Skipped } from '../protocol/transfers.ts';
 import { addCookie, expiryInSeconds } from './cookie-rules.ts';
 import type { Imported } from './imported.ts';
@@ -74,7 +75,7 @@ export function writeCookiesTxt(items: readonly Item[]): { text: string; skipped
     if (reason) skipped.push({ what: `cookie ${name} on ${domain}`, reason });
     else lines.push(fields.join('\t'));
   }
-  const others = items.length - cookies.length;
+  const others = items.filter((item) => !isRecordMark(item)).length - cookies.length;
   if (others > 0) skipped.push({ what: `storage entries (${others})`, reason: 'the format holds only cookies' });
   return { text: `${lines.join('\n')}\n`, skipped };
 }

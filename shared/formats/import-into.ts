@@ -21,7 +21,7 @@ export async function importInto(
   profile: string,
   { items, passwords, skipped }: Imported,
 ): Promise<ImportReport> {
-  const total: ImportReport = { cookies: 0, entries: 0, passwords: 0, sites: [], skipped: [...skipped] };
+  const total: ImportReport = { cookies: 0, entries: 0, records: 0, passwords: 0, sites: [], skipped: [...skipped] };
   // Even a file that gave nothing is sent, so that a wrong profile is reported.
   const batches: (ImportBatch & { size: number })[] = [{ items: [], passwords: [], size: 0 }];
   for (const [site, own] of bySite(items)) {
@@ -39,7 +39,7 @@ export async function importInto(
 
   for (const { size: _, ...batch } of batches) {
     const report = await client.importBatch(profile, batch);
-    for (const kind of ['cookies', 'entries', 'passwords'] as const) total[kind] += report[kind];
+    for (const kind of ['cookies', 'entries', 'records', 'passwords'] as const) total[kind] += report[kind];
     total.sites.push(...report.sites);
     total.skipped.push(...report.skipped);
   }

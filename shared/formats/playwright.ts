@@ -1,9 +1,11 @@
 import * as z from 'zod';
 import type { Cookie, Item } from '../model/item.ts';
+import { type DatabaseRecord, isRecordMark } from '../model/record.ts';
 import { parseStorageKey } from '../model/storage-key.ts';
 import type { Skipped } from '../protocol/transfers.ts';
 import { addJsonCookies } from './cookie-json.ts';
 import type { Imported } from './imported.ts';
+import { addDatabases, stateDatabases } from './playwright-databases.ts';
 
 const List = z.array(z.unknown()).nullish();
 
@@ -23,7 +25,6 @@ const StorageEntry = z.object({ name: z.string(), value: z.string() });
 
 const NOT_IMPORTED = {
   sessionStorage: ['sessionStorage', 'it belongs to one tab'],
-  indexedDB: ['IndexedDB', 'it cannot be imported; sign in once with `amp-profile open`'],
   opfs: ['origin-private files', 'they cannot be imported'],
 } as const;
 
@@ -45,6 +46,7 @@ export function readState(state: z.infer<typeof StateFile>, now: number): Import
       if (entry) imported.items.push({ kind: 'entry', storageKey: `${origin}/`, ...entry });
       else skip(`entry number ${number + 1} of ${origin}`, 'its name or its value is not a string');
     });
+    addDatabases(imported, origin, data.indexedDB ?? []);
     for (const [field, [what, reason]] of Object.entries(NOT_IMPORTED)) {
       const count = data[field as keyof typeof NOT_IMPORTED]?.length;
       if (count) skip(`${what} of ${origin} (${count})`, reason);
@@ -63,21 +65,24 @@ function stateCookie({ name, value, domain, path, expires = -1, httpOnly, secure
 }
 
 export function writeState(items: readonly Item[]): { text: string; skipped: Skipped[] } {
-  const origins = new Map<string, z.infer<typeof StorageEntry>[]>();
+  const origins = new Map<string, { localStorage: z.infer<typeof StorageEntry>[]; records: DatabaseRecord[] }>();
   const skipped: Skipped[] = [];
   for (const item of items) {
-    if (item.kind !== 'entry') continue;
-    const entries = origins.get(item.storageKey) ?? [];
-    origins.set(item.storageKey, entries);
-    entries.push({ name: item.name, value: item.value });
+    if (item.kind === 'cookie' || isRecordMark(item)) continue;
+    const stored = origins.get(item.storageKey) ?? { localStorage: [], records: [] };
+    origins.set(item.storageKey, stored);
+    item.kind === 'record'
+      ? stored.records.push(item)
+      : stored.localStorage.push({ name: item.name, value: item.value });
   }
   const state = {
     cookies: items.flatMap((item) => (item.kind === 'cookie' ? stateCookie(item) : [])),
-    origins: [...origins].flatMap(([storageKey, localStorage]) => {
+    origins: [...origins].flatMap(([storageKey, { localStorage, records }]) => {
       const origin = parseStorageKey(storageKey)?.origin;
-      if (storageKey === `${origin}/`) return { origin, localStorage };
+      if (storageKey === `${origin}/`)
+        return { origin, localStorage, ...(records.length > 0 && { indexedDB: stateDatabases(records, skipped) }) };
       skipped.push({
-        what: `local storage of ${origin} in a frame (${localStorage.length})`,
+        what: `storage of ${origin} in a frame (${localStorage.length + records.length})`,
         reason: 'the format has no partitions for it',
       });
       return [];

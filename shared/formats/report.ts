@@ -3,8 +3,8 @@ import type { ImportReport, Skipped } from '../protocol/transfers.ts';
 
 const SKIPPED_SHOWN = 100;
 
-export function describeImport({ cookies, entries, passwords, sites }: ImportReport): string {
-  const parts = `${count(cookies, 'cookie')}, ${count(entries, 'local storage entry', 'local storage entries')} and ${count(passwords, 'password')}`;
+export function describeImport({ cookies, entries, records, passwords, sites }: ImportReport): string {
+  const parts = `${count(cookies, 'cookie')}, ${count(entries, 'local storage entry', 'local storage entries')}${records > 0 ? `, ${count(records, 'IndexedDB record')}` : ''} and ${count(passwords, 'password')}`;
   return `Imported ${parts} for ${count(sites.length, 'site')}.${passwords > 0 ? ' A running Chrome gets passwords at its next start.' : ''}`;
 }
 

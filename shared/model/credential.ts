@@ -19,15 +19,12 @@ const LOAD_BALANCER =
 /** Deleted as soon as they are shown. As credentials they would end a login that another orb has just made. */
 const ONE_TIME_MESSAGE = '(?:^|[._-])flash$|^messages$';
 
+/** Probes of whether storage works, locks between tabs, and messages from one tab to the others. */
+const PASSING = '^__.*test|^lswt-|^__sak$|modernizr|(?:^|[^a-z])(?:lock|mutex|probe|leader)(?:$|[^a-z])|\\.message$';
+const PASSING_ENTRY = anyOf(PASSING);
+
 const KNOWN_HARMLESS_COOKIE = anyOf(CSRF, OAUTH_SCRATCH, ANALYTICS, BOT_CHECK, LOAD_BALANCER, ONE_TIME_MESSAGE);
-const KNOWN_HARMLESS_ENTRY = anyOf(
-  CSRF,
-  ANALYTICS,
-  BOT_CHECK,
-  'nonce|pkce|code.?verifier|oauth.?state',
-  // Probes of whether storage works, locks between tabs, and messages from one tab to the others.
-  '^__.*test|^lswt-|^__sak$|modernizr|(?:^|[^a-z])(?:lock|mutex|probe|leader)(?:$|[^a-z])|\\.message$',
-);
+const KNOWN_HARMLESS_ENTRY = anyOf(CSRF, ANALYTICS, BOT_CHECK, 'nonce|pkce|code.?verifier|oauth.?state', PASSING);
 
 const SIGN_IN_NAME = anyOf(
   'sess|token|jwt|auth(?!or(?!iz|is))|log(?:ged)?.?in|sign(?:ed)?.?in|remember|credential|bearer',
@@ -39,6 +36,10 @@ const TOKEN_NAME = anyOf(
 );
 const JWT = /eyJ[\w-]{6,}\.[\w-]{6,}\.[\w-]*/;
 const TOKEN_FIELD = /(?:(?:access|refresh|id|auth|session|bearer)[_-]?token|"token|"jwt)\\*"\s*:\s*\\*"[^"\\]/i;
+/** The same in a record's Map, whose entries are pairs. */
+const TOKEN_PAIR = /"(?:(?:access|refresh|id|auth|session|bearer)[_-]?token|token|jwt)","[^"]/i;
+/** Whatever is a token has one of these in its name or value. */
+export const TOKEN_HINT = /eyJ|token|jwt|auth|credential|bearer|api.?key|oidc|session|sid/i;
 const EMPTY_TOKEN_FIELD = /(?:token|jwt)\\*"\s*:\s*(?:null|\\*"(?:null)?\\*")/i;
 const BLANK = /^(?:|""|null|undefined|deleted|false|\{\}|\[\])$/;
 /** A flag or a time stamp beside a token, such as `token_expires_at`, is not a token. */
@@ -56,11 +57,18 @@ function isCredentialCookie({ name, value, httpOnly }: Cookie): boolean {
   return !BLANK.test(value) && !KNOWN_HARMLESS_COOKIE.test(family) && (httpOnly || SIGN_IN_NAME.test(family));
 }
 
-function isToken(name: string, value: string): boolean {
+export function isToken(name: string, value: string): boolean {
   if (value.length > MAX_TOKEN_LENGTH || BLANK.test(value) || FLAG_OR_TIME.test(value)) return false;
   if (KNOWN_HARMLESS_ENTRY.test(name)) return false;
   if (JWT.test(value) || TOKEN_FIELD.test(value)) return true;
   return TOKEN_NAME.test(name) && !EMPTY_TOKEN_FIELD.test(value);
+}
+
+function classify(item: Item): boolean {
+  if (item.kind === 'cookie') return isCredentialCookie(item);
+  if (item.kind === 'entry') return isToken(item.name, item.value);
+  const value = item.value.replace(TOKEN_PAIR, (pair) => pair.replace('","', '":"'));
+  return isToken(item.name.replace(/^"|"$/g, ''), value);
 }
 
 const classified = new WeakMap<Item, boolean>();
@@ -68,10 +76,14 @@ const classified = new WeakMap<Item, boolean>();
 /** Whether an item looks as if it holds a sign-in (M1). A blanked one holds none. */
 export function isCredential(item: Item | null | undefined): boolean {
   if (!item) return false;
-  const result =
-    classified.get(item) ?? (item.kind === 'cookie' ? isCredentialCookie(item) : isToken(item.name, item.value));
+  const result = classified.get(item) ?? classify(item);
   classified.set(item, result);
   return result;
+}
+
+/** An entry that a page is likely to remove again at once. */
+export function isPassing(item: Item | null): boolean {
+  return item?.kind === 'entry' && PASSING_ENTRY.test(item.name);
 }
 
 /** False for a cookie that is a credential only because it is HttpOnly. */
@@ -83,6 +95,8 @@ const ONLY_AFTER_LOGIN = /(?:access|refresh|id|auth|session)[._-]?token|remember
 
 /** Whether sites give this credential only to someone who has logged in. Visitors get session cookies too. */
 export function provesLogin(item: Item): boolean {
+  // Firebase gives every visitor tokens for messaging and analytics, in databases of their own.
+  if (item.kind === 'record' && item.database.startsWith('firebase-')) return false;
   if (/anon|guest|visitor|device/i.test(item.name)) return false;
   if (item.kind === 'cookie') return ONLY_AFTER_LOGIN.test(item.name);
   return /token/i.test(item.name) || JWT.test(item.value) || TOKEN_FIELD.test(item.value);

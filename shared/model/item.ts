@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { ITEM_OVERHEAD } from './limits.ts';
+import { DatabaseRecord } from './record.ts';
 import { siteOfHost, siteOfUrl } from './site.ts';
 import { siteOfStorageKey } from './storage-key.ts';
 
@@ -31,12 +32,13 @@ export const Entry = z.object({
 export type Entry = z.infer<typeof Entry>;
 
 /** One thing that syncs live. Items are never mutated, so what is derived from one can be cached. */
-export const Item = z.discriminatedUnion('kind', [Cookie, Entry]);
+export const Item = z.discriminatedUnion('kind', [Cookie, Entry, DatabaseRecord]);
 export type Item = z.infer<typeof Item>;
 
 /** What makes two items the same item in Chrome, whatever their values. */
 export function keyOf(item: Item): string {
   if (item.kind === 'entry') return `e ${item.storageKey} ${item.name}`;
+  if (item.kind === 'record') return `r ${item.storageKey} ${JSON.stringify([item.database, item.store, item.name])}`;
   const { domain, path, name, partitionKey } = item;
   const partition = partitionKey ? [partitionKey.topLevelSite, partitionKey.hasCrossSiteAncestor] : [];
   return `c ${JSON.stringify([domain, path, name, ...partition])}`;
@@ -71,7 +73,8 @@ export function isExpired(expires: number | undefined, now: number): boolean {
 }
 
 export function sizeOf(item: Item | null | undefined): number {
-  return item ? keyOf(item).length + item.value.length + ITEM_OVERHEAD : 0;
+  const schema = item?.kind === 'record' ? JSON.stringify(item.schema).length : 0;
+  return item ? keyOf(item).length + item.value.length + schema + ITEM_OVERHEAD : 0;
 }
 
 /** Whether two items of one key agree in value and attributes. */

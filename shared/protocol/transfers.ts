@@ -15,6 +15,8 @@ export type Skipped = z.infer<typeof Skipped>;
 export const ImportReport = z.object({
   cookies: z.int(),
   entries: z.int(),
+  /** IndexedDB records that hold a sign-in. */
+  records: z.int(),
   passwords: z.int(),
   sites: z.array(z.string()),
   skipped: z.array(Skipped),

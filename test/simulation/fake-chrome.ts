@@ -1,4 +1,5 @@
 import { keyOf } from '../../shared/model/item.ts';
+import { recordMark } from '../../shared/model/record.ts';
 
 export const cookie = (name, value, more = {}) => ({
   kind: 'cookie',
@@ -12,6 +13,13 @@ export const cookie = (name, value, more = {}) => ({
 });
 export const session = (name, value, more = {}) => cookie(name, value, { httpOnly: true, ...more });
 export const entry = (name, value) => ({ kind: 'entry', storageKey: 'https://app.test/', name, value });
+export const record = (name, value) => ({
+  ...recordMark('https://app.test/'),
+  database: 'auth',
+  store: 'users',
+  name,
+  value,
+});
 export const SITE = 'app.test';
 
 /** A Chrome reduced to what sync sees: items, events in order, and the agent's writes still to be carried out. */

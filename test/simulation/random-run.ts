@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { cookie, entry, session } from './fake-chrome.ts';
+import { cookie, entry, record, session } from './fake-chrome.ts';
 import { World } from './world.ts';
 
 const STEPS = 400;
@@ -30,7 +30,7 @@ function actions(world, orb, ledger) {
           orb.chrome === chrome &&
           orb.removals === mark &&
           chrome.get('sid') &&
-          chrome.act([entry('access_token', fresh(id))], { by: 'page' });
+          chrome.act([ledger.token('access_token', fresh(id))], { by: 'page' });
       }),
     login &&
       (() => {
@@ -41,7 +41,7 @@ function actions(world, orb, ledger) {
         else orb.inFlight = { answer, replica: orb.replica, chrome };
       }),
     chrome.get('access_token') &&
-      (() => chrome.act([entry('access_token', fresh(loginOf(chrome.get('access_token'))))], { by: 'page' })),
+      (() => chrome.act([ledger.token('access_token', fresh(loginOf(chrome.get('access_token'))))], { by: 'page' })),
     login &&
       ledger.hasLogouts &&
       (() => {
@@ -69,8 +69,9 @@ function faults(world, orb, ledger) {
     () => orb.drop() ?? Object.assign(orb, { isCut: true }),
     () => orb.killAgent(),
     () => orb.restartChrome(),
+    () => orb.save(),
     () => world.server.crash(),
-    () => Object.assign(orb, { saved: orb.snapshot() }),
+    () => orb.chrome.events.length === 0 && Object.assign(orb, { saved: orb.snapshot() }),
     () => {
       if (!orb.saved || world.random() < 0.5) return;
       orb.resume(orb.saved);
@@ -114,6 +115,8 @@ export async function randomRun(seed) {
     endedInChrome: new Set(),
     evictedIn: new Set(),
     notes: [],
+    /** Half of the sites keep their token in IndexedDB. */
+    token: seed % 4 < 2 ? entry : record,
     hasNotices: seed % 3 === 0,
     hasLogouts: seed % 5 !== 0,
   };

@@ -1,4 +1,5 @@
 import { Replica } from '../../agent/replica/replica.ts';
+import { correctRestored } from '../../agent/replica/restored-records.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
 import { PROTOCOL_VERSION } from '../../shared/protocol/sync.ts';
 import { FakeChrome, SITE } from './fake-chrome.ts';
@@ -34,7 +35,7 @@ export class SimOrb {
       this.chrome.events = [];
       this.replica.adopt(this.replica.compare({ items: [...this.chrome.items.values()], covers: () => true }));
     } else {
-      this.chrome = new FakeChrome(this.replica.restart());
+      this.startChrome();
     }
     this.step();
   }
@@ -46,8 +47,28 @@ export class SimOrb {
   }
 
   restartChrome() {
-    this.chrome = new FakeChrome(this.replica.restart());
+    this.startChrome();
     this.step();
+  }
+
+  /** It starts on any save that was ever made, however old, and the live records are written over that. */
+  startChrome() {
+    const hasRecords = this.replica.recordStorageKeys.length > 0;
+    const items = this.replica.restart();
+    const restored = (hasRecords && this.world.pick(this.world.saves)) || [];
+    const { write, remove } = correctRestored(
+      restored,
+      items.filter(({ kind }) => kind === 'record'),
+    );
+    this.chrome = new FakeChrome([
+      ...items.filter(({ kind }) => kind !== 'record'),
+      ...restored.filter((saved) => !remove.includes(saved)),
+      ...write,
+    ]);
+  }
+
+  save() {
+    this.world.saves.push([...this.chrome.items.values()].filter(({ kind }) => kind === 'record'));
   }
 
   /** A copy of the whole machine, as a snapshot makes it. */

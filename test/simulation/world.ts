@@ -7,6 +7,7 @@ const MAX_MOVES = 5000;
 export class World {
   now = Date.UTC(2030, 0, 1);
   orbs = [];
+  saves = [];
   onMessage = () => {};
   #count = 0;
   #state;

@@ -1,0 +1,38 @@
+import type { CDPSession } from 'puppeteer-core';
+import { cloneCodec } from '../../shared/model/clone-codec.ts';
+import { MAX_TOKEN_LENGTH, TOKEN_HINT } from '../../shared/model/credential.ts';
+import { MAX_SEARCHED_RECORDS } from '../../shared/model/record.ts';
+import { parseStorageKey } from '../../shared/model/storage-key.ts';
+import { evaluate } from './cdp.ts';
+import type { Page, Pages } from './pages.ts';
+import { type RecordsJob, type RecordsResult, workOnRecords } from './records-script.ts';
+import type { StandIn } from './stand-in.ts';
+
+const LIMITS = { searchedRecords: MAX_SEARCHED_RECORDS, valueLength: MAX_TOKEN_LENGTH, hint: TOKEN_HINT.source };
+
+export async function storageKeyOf({ session, frameId }: Page): Promise<string> {
+  return (await session.send('Storage.getStorageKey', { frameId })).storageKey;
+}
+
+/** Reads and writes one storage key's IndexedDB, through an open page that has it or else through the stand-in. */
+export async function runRecordsJob(
+  { pages, standIn }: { pages: Pages; standIn: StandIn },
+  storageKey: string,
+  wanted: Pick<RecordsJob, 'places' | 'search'>,
+): Promise<RecordsResult> {
+  const job: RecordsJob = { ...wanted, origin: parseStorageKey(storageKey)?.origin ?? '', limits: LIMITS };
+  const expression = `(${workOnRecords})((${cloneCodec})(), JSON.parse(${JSON.stringify(JSON.stringify(job))}))`;
+  const runIn = (session: CDPSession, contextId?: number) => evaluate<RecordsResult>(session, expression, contextId);
+
+  for (const page of pages.ofOrigin(job.origin)) {
+    try {
+      if (!(await page.answers())) continue;
+      const world = page.session.send('Page.createIsolatedWorld', { frameId: page.frameId, worldName: 'amp-profile' });
+      const [{ executionContextId }, itsKey] = await Promise.all([world, storageKeyOf(page)]);
+      if (itsKey === storageKey) return await runIn(page.session, executionContextId);
+    } catch {
+      // The page has moved on.
+    }
+  }
+  return standIn.visit(storageKey, runIn);
+}
