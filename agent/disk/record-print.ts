@@ -17,18 +17,19 @@ interface Fact {
   record?: StoredRecord & { store: string };
 }
 
-const summaryOf = ({ name, bytes, record }: Fact) => ({
-  digest: createHash('sha256').update(`${name}\n`).update(bytes).digest(),
-  store: record?.store,
-  live: record && liveness(record, bytes.length),
-});
-
 /**
- * The hash of an IndexedDB store's schema and live records, from a copy of it. Chrome rewrites the files when a site
- * merely opens them, so only this tells a real change. Records that sync live are left out. It is empty for a store that holds nothing, and throws
- * for one that is torn.
+ * The hash of an IndexedDB store's schema and records, from a copy of it. Chrome rewrites the files when a site merely
+ * opens them, so only this tells a real change. It is empty for a store that holds nothing, and throws for one that is
+ * torn. Records that sync live are left out, and a store with no other is nothing: the agent may have made it, and its
+ * save must not beat that of the orb in which the site really ran.
  */
-export function printOfRecords(format: 'sqlite' | 'leveldb', path: string): string {
+export function printOfRecords(format: 'sqlite' | 'leveldb', path: string, hasLiveRecords: boolean): string {
+  const summaryOf = ({ name, bytes, record }: Fact) => ({
+    digest: createHash('sha256').update(`${name}\n`).update(bytes).digest(),
+    store: record?.store,
+    live: hasLiveRecords ? record && liveness(record, bytes.length) : undefined,
+  });
+  let holdsOthers = !hasLiveRecords;
   // The digests are combined in a way that ignores their order, which compaction changes.
   const sum = Buffer.alloc(16);
   const add = (digest: Buffer) => {
@@ -41,6 +42,7 @@ export function printOfRecords(format: 'sqlite' | 'leveldb', path: string): stri
     if (live === 'if-searched') counted.ifSearched.push(digest);
     else counted.others++;
     if (!live) add(digest);
+    holdsOthers ||= !live && store !== undefined;
   };
   if (format === 'sqlite') walkSqlite(path, (fact) => take(summaryOf(fact)));
   else {
@@ -51,9 +53,11 @@ export function printOfRecords(format: 'sqlite' | 'leveldb', path: string): stri
     for (const summary of summaries.values()) take(summary);
   }
   for (const { others, ifSearched } of stores.values()) {
-    if (others + ifSearched.length > MAX_SEARCHED_RECORDS) ifSearched.forEach(add);
+    if (others + ifSearched.length <= MAX_SEARCHED_RECORDS) continue;
+    ifSearched.forEach(add);
+    holdsOthers = true;
   }
-  return sum.some(Boolean) ? sum.toString('base64url') : '';
+  return holdsOthers && sum.some(Boolean) ? sum.toString('base64url') : '';
 }
 
 const SCHEMA_QUERIES = [

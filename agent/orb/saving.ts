@@ -91,6 +91,7 @@ export class Saving {
       formats: storeFormats(chrome),
       profileId: holding.profile.id,
       readOnly: holding.profile.readOnly,
+      liveStorageKeys: holding.replica.recordStorageKeys,
       server: uplink.server,
       neverSync: { hosts: holding.replica.neverSync.hosts, loopback: insideOrb },
     };

@@ -12,11 +12,11 @@ import {
 } from '../../shared/protocol/saves.ts';
 import { type LocalBucket, listBuckets } from '../disk/buckets.ts';
 import { liveEntries } from '../disk/leveldb-entries.ts';
-import type { Pause } from '../disk/pause.ts';
 import { printOfRecords } from '../disk/record-print.ts';
 import { type Listing, snapshot } from '../disk/snapshot.ts';
 import { hashBlocks } from './blocks.ts';
 import type { Entry } from './ledger.ts';
+import type { Workplace } from './workplace.ts';
 
 /** A site as it was at one instant. Its blocks have hashes; the upload gives them their places. */
 export interface Capture {
@@ -81,7 +81,7 @@ export function captureSite(
   locals: LocalBucket[],
   base: Pick<Entry, 'data' | 'stamps'>,
   folder: string,
-  pause: Pause,
+  { pause, setup }: Workplace,
 ): Capture {
   const { stamps = {} } = base;
   const earlier = storesOf(Object.keys(stamps));
@@ -103,8 +103,13 @@ export function captureSite(
   const buckets = new Map(locals.map(({ id, bucket }) => [id, { ...bucket, stores: [] as SavedStore[] }]));
   for (const [id, store] of storesOf(listing.keys())) {
     const copied = new Set(toCopy(id, store, listing));
-    const saved = copied.size === 0 ? baseOf(store) : describeStore(store, copied, baseOf(store), folder, copies);
-    if (saved) buckets.get(store.bucketId)?.stores.push(saved);
+    const bucket = buckets.get(store.bucketId);
+    const hasLiveRecords = bucket?.name === DEFAULT_BUCKET && setup.liveStorageKeys.includes(bucket.storageKey);
+    const saved =
+      copied.size === 0
+        ? baseOf(store)
+        : describeStore({ ...store, hasLiveRecords }, copied, baseOf(store), folder, copies);
+    if (saved) bucket?.stores.push(saved);
   }
   const kept = [...buckets.values()].filter(({ name, stores }) => stores.length > 0 || name !== DEFAULT_BUCKET);
   return { buckets: kept, copies, stamps: stampsOf(listing) };
@@ -112,13 +117,13 @@ export function captureSite(
 
 /** Undefined for a store that holds nothing, and `base` for one whose records are the same. */
 function describeStore(
-  store: StoreFiles,
+  store: StoreFiles & { hasLiveRecords: boolean },
   copied: Set<string>,
   base: SavedStore | undefined,
   folder: string,
   copies: Capture['copies'],
 ) {
-  const { name, format } = store;
+  const { name, format, hasLiveRecords } = store;
   const describeFiles = () => {
     const known = new Map(base?.files.map((file) => [file.path, file]));
     return store.names.flatMap((each): SavedFile[] | SavedFile => {
@@ -137,8 +142,8 @@ function describeStore(
   let print = '';
   try {
     if (files) print = printOfFileSystem(root, files);
-    else if (format === 'leveldb') print = printOfRecords(format, `${root}.leveldb`);
-    else if (existsSync(root)) print = printOfRecords('sqlite', root);
+    else if (format === 'leveldb') print = printOfRecords(format, `${root}.leveldb`, hasLiveRecords);
+    else if (existsSync(root)) print = printOfRecords('sqlite', root, hasLiveRecords);
   } catch (cause) {
     throw isDamage(cause) ? new TornStore('one of its stores is damaged', { cause }) : cause;
   }

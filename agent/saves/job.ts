@@ -21,6 +21,8 @@ export interface SaveSetup {
   server: { url: string; token: string };
   neverSync: { hosts: readonly string[]; loopback: boolean };
   readOnly: boolean;
+  /** The storage keys whose sign-in records sync live (M12). */
+  liveStorageKeys: string[];
 }
 
 export type Task =

@@ -43,7 +43,7 @@ const namedBuckets = (buckets: Bucket[] = []) =>
 export function examine(place: Workplace, site: string, locals: LocalBucket[], chrome: number, folder: string) {
   const entry = place.ledger.entry(dataKey(site));
   const base = entry.data && isWorthBuildingOn(entry.data) ? entry : {};
-  const { buckets, copies, stamps } = captureSite(locals, base, folder, place.pause);
+  const { buckets, copies, stamps } = captureSite(locals, base, folder, place);
   const draft: SiteData | null = buckets.length > 0 ? { kind: 'data', site, chrome, chunks: [], buckets } : null;
   if (place.ledger.differs(dataKey(site), printOfContent(draft))) {
     return { draft, copies, stamps, base: base === entry ? entry.data : undefined };

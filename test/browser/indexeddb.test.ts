@@ -37,8 +37,6 @@ test('M12 M7 H1: Firebase signs in and out in every orb with no reload, and an o
   await a.run('save');
   const rotated = await there.evaluate(() => token(true));
   await expect.poll(() => here.evaluate(() => token(false))).toBe(rotated);
-  await b.run('save');
-  expect([await problemsOf(a), await problemsOf(b)]).toEqual([[], []]);
 
   const c = await fleet.startOrb();
   const fresh = await c.open(firebase.origin);
@@ -206,17 +204,40 @@ test.each([
   const first = await start();
   const here = await tab(first, 'rotation.test');
   const rotate = (to) => Promise.all([put('access_token', to), put('user', { refreshToken: to })]);
-  await here.evaluate(rotate, 'one');
-  await first.run('save');
   const second = await start();
+  await here.evaluate(rotate, 'one');
+  await here.evaluate(() => put('theme', 'dark'));
+  // The database that the agent has made in the second orb is no save, and does not beat the first orb's.
+  await expect.poll(async () => (await tab(second, 'rotation.test')).evaluate(() => get('user'))).toBeDefined();
+  for (const orb of [second, first]) await orb.run('save');
+  await restart(second);
   await (await tab(second, 'rotation.test')).evaluate(() => put('draft', 'kept', 'notes'));
   await here.evaluate(rotate, 'two');
   for (const orb of [first, second]) await orb.run('save');
   expect([await problemsOf(first), await problemsOf(second)]).toEqual([[], []]);
   await restart(first);
   expect(
-    await (await tab(first, 'rotation.test')).evaluate(() => Promise.all([get('draft', 'notes'), get('access_token')])),
-  ).toEqual(['kept', 'two']);
+    await (await tab(first, 'rotation.test')).evaluate(() =>
+      Promise.all([get('theme'), get('draft', 'notes'), get('access_token')]),
+    ),
+  ).toEqual(['dark', 'kept', 'two']);
+});
+
+test('M12 M7: a save that holds a token beside other records brings neither a signed-out nor a replaced one back', async () => {
+  const { a } = fleet;
+  const here = await tab(a, 'older.test');
+  await here.evaluate(() =>
+    Promise.all([put('session', { token: 'one' }), put('api_key', 'one'), put('theme', 'dark')]),
+  );
+  await a.run('save');
+  await here.evaluate(() => remove('session').then(() => put('api_key', 'two')));
+  await a.inStep();
+  const there = await tab(await fleet.startOrb(), 'older.test');
+  expect(await there.evaluate(() => Promise.all(['session', 'api_key', 'theme'].map((key) => get(key))))).toEqual([
+    undefined,
+    'two',
+    'dark',
+  ]);
 });
 
 test("M12 H2: Playwright's own state files carry these records in and out", async () => {

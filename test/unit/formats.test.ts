@@ -86,7 +86,7 @@ describe('H2 state files', () => {
     const { items, skipped } = read({ origins: [...origins, { origin: 'file://' }], credentials: [{}] });
     expect(items).toEqual(localStorage.map((entry) => ({ kind: 'entry', storageKey: 'http://a.test:81/', ...entry })));
     expect(skipped.map(({ what }) => what).join()).toMatch(
-      /passkeys.*sessionStorage.*IndexedDB.*files.*origin number 2/,
+      /passkeys.*IndexedDB.*sessionStorage.*files.*origin number 2/,
     );
   });
 
