@@ -51,7 +51,7 @@ function coalesce(first: Change, second: Change): Change | undefined {
 export class Queue {
   constructor(
     public entries: Queued[] = [],
-    /** Credentials of this orb that the server refused. What was built on them must not be sent (M2). */
+    /** Credentials of this orb that the server refused or the agent undoes. What was built on them must not be sent (M2). */
     public lost: [key: string, print: string][] = [],
   ) {}
 
@@ -113,6 +113,10 @@ export class Queue {
     return (key, credential) => keys.has(key) || (credential && (signsOut || (signsIn && isCookieKey(key))));
   }
 
+  lose(operations: readonly Pick<Operation, 'key' | 'item'>[]): void {
+    for (const { key, item } of operations) if (item) this.lost.push([key, printOf(item)]);
+  }
+
   logsInWith(key: string): boolean {
     return this.entries.some(
       ({ change }) => change.action === 'login' && change.operations.some((written) => written.key === key),
@@ -121,10 +125,6 @@ export class Queue {
 
   get touchesCredentials(): boolean {
     return this.entries.some(({ change }) => change.kind !== 'write' || credentialOperations(change).length > 0);
-  }
-
-  private lose(operations: Operation[]): void {
-    for (const { key, item } of operations) if (item) this.lost.push([key, printOf(item)]);
   }
 
   private dropBuiltOnLost(change: Change): void {

@@ -271,6 +271,7 @@ export class SiteReplica {
       const counts = this.queue.add(this.identify({ ...draft, epoch }));
       if (counts && draft.kind !== 'write') epoch += 1;
     }
+    this.queue.lose(reading.undone);
     this.chromeEpoch = Math.max(this.chromeEpoch, epoch);
   }
 

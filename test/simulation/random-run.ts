@@ -24,9 +24,12 @@ function actions(world, orb, ledger) {
       (() => {
         const id = `L${world.nextNumber()}`;
         chrome.act([session('sid', fresh(id)), session('remember', fresh(id))], response({ login: 'confirmed' }));
-        // The page stores its token a moment later, unless it has been signed out by then.
-        const mark = orb.removals;
+        // The page stores its token a moment later, unless it has been signed out by then. An agent that
+        // missed the login cannot know whose token it is.
+        const [mark, { replica }] = [orb.removals, orb];
         orb.later = () =>
+          replica &&
+          orb.replica === replica &&
           orb.chrome === chrome &&
           orb.removals === mark &&
           chrome.get('sid') &&

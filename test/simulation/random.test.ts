@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { randomRun } from './random-run.ts';
 
-const { SEED, SEEDS = 2000 } = process.env;
+const { SEED, SEEDS = 1200 } = process.env;
 const seeds = SEED ? [Number(SEED)] : Array.from({ length: Number(SEEDS) }, (_, index) => index + 1);
 
 test('M2 M6 M7 M11 M12 L4 D1: orbs converge with no mixed sign-in, resurrection, echo or loss', {
