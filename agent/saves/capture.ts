@@ -74,7 +74,7 @@ export function isWorthBuildingOn(base: SiteData): boolean {
   return stored <= 2 * totalSize(filesOf(base)) + 2 ** 20;
 }
 
-const isSameBucket = (a: Bucket, b: Bucket) => a.storageKey === b.storageKey && a.name === b.name;
+export const isSameBucket = (a: Bucket, b: Bucket) => a.storageKey === b.storageKey && a.name === b.name;
 
 /** Copies into `folder` the stores of a site that were touched since `base`, and describes the whole site. */
 export function captureSite(

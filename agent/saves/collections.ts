@@ -8,6 +8,7 @@ import type { Workplace } from './workplace.ts';
 /** A file of Chrome's that holds many small units of one kind. */
 export interface Collection {
   kind: Content['kind'];
+  file: string;
   /** The key under which a fault of the whole file is reported. */
   fileKey: string;
   /** Undefined when Chrome has no such file, which is not the same as an empty one. */
@@ -17,11 +18,13 @@ export interface Collection {
 
 function collection<T extends Content>(
   kind: T['kind'],
+  file: string,
   read: (place: Workplace) => T[] | undefined,
   write: (profile: string, changes: ReadonlyMap<string, T | null>) => void,
 ): Collection {
   return {
     kind,
+    file,
     fileKey: `${kind}-file`,
     read(place) {
       const allowed = read(place)?.flatMap((content) => allowedPart(content, place.neverSync) ?? []);
@@ -33,7 +36,12 @@ function collection<T extends Content>(
 }
 
 export const COLLECTIONS = [
-  collection('password', (place) => readPasswords(place.profile, place.newFolder(), place.pause), writePasswords),
-  collection('bookmark', (place) => readBookmarks(place.profile), writeBookmarks),
-  collection('permissions', (place) => readPermissions(place.profile), writePermissions),
+  collection(
+    'password',
+    'Login Data',
+    (place) => readPasswords(place.profile, place.newFolder(), place.pause),
+    writePasswords,
+  ),
+  collection('bookmark', 'Bookmarks', (place) => readBookmarks(place.profile), writeBookmarks),
+  collection('permissions', 'Preferences', (place) => readPermissions(place.profile), writePermissions),
 ];

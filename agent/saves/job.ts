@@ -26,7 +26,8 @@ export interface SaveSetup {
 }
 
 export type Task =
-  { type: 'save'; chromePid: number | undefined; digest: string } | { type: 'restore'; engine: Engine };
+  | { type: 'save'; chromePid: number | undefined; digest: string }
+  | { type: 'restore'; engine: Engine; isServerAway: boolean };
 
 export interface Progress {
   doing: 'saving' | 'restoring';

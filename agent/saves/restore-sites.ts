@@ -1,15 +1,12 @@
-import { join } from 'node:path';
 import pMap from 'p-map';
 import { describeKey, printOfContent, sizeOfContent } from '../../shared/merge/units.ts';
 import type { SavedFile, SiteData, Unit } from '../../shared/protocol/saves.ts';
 import { type LocalBucket, listBuckets } from '../disk/buckets.ts';
 import { emptyBuckets, moveInto, registerBuckets, removeBuckets } from '../disk/install-buckets.ts';
-import { isDamage, TornStore } from './capture.ts';
 import { download } from './download.ts';
-import { type Engine, isAtLeast } from './job.ts';
-import { save } from './save.ts';
+import type { Engine } from './job.ts';
 import { ServerAway } from './save-api.ts';
-import { examine, isSettled } from './site-changes.ts';
+import { compareSite, isSettled } from './site-changes.ts';
 import { causeOf, type Problem } from './summary.ts';
 import type { Workplace } from './workplace.ts';
 
@@ -24,30 +21,6 @@ function objection(data: SiteData, engine: Engine): Problem | undefined {
   return foreign && { reason: 'held_back', detail: `a Chrome with the ${foreign.format} back end for IndexedDB` };
 }
 
-/** When the orb's own Chrome was swapped for a lesser one, the site data is saved and then taken away from it. */
-export async function withholdUnreadable(place: Workplace, engine: Engine): Promise<void> {
-  const { ledger } = place;
-  const last = ledger.summary.engine;
-  if (!last || isAtLeast(engine, last)) return;
-  if (!place.setup.readOnly) await save(place, null);
-  // Every site goes, since a mere visit may have moved a store to a newer format. The restore brings back what it can.
-  for (const key of ledger.keysOf('data')) ledger.entries.delete(key);
-  removeBuckets(place.profile, [...(readableBuckets(place)?.values() ?? [])].flat());
-  Object.assign(ledger.summary, { revision: null, engine });
-  ledger.write();
-}
-
-/** Chrome would throw away a damaged list of buckets, and their data with it. Without the list, all is restored. */
-function readableBuckets(place: Workplace) {
-  try {
-    return place.bucketsBySite();
-  } catch (error) {
-    if (!isDamage(error)) throw error;
-    for (const name of ['WebStorage', 'File System']) place.remove(join(place.profile, name));
-    return undefined;
-  }
-}
-
 interface Arrival {
   key: string;
   version: string;
@@ -60,25 +33,11 @@ interface Arrival {
 /** Downloads and checks every site that differs, and only then replaces what Chrome has. Returns the files written. */
 export async function restoreSites(place: Workplace, units: Unit[], engine: Engine): Promise<string[]> {
   const { ledger, profile } = place;
-  const sites = units.length > 0 ? readableBuckets(place) : undefined;
+  const due = units.filter(
+    ({ key, version }) => ledger.entries.get(key)?.version !== version || isSettled(ledger.entries.get(key)),
+  );
+  const sites = due.length > 0 ? place.bucketsBySite() : undefined;
   const localsOf = (key: string) => sites?.get(describeKey(key).site ?? '') ?? [];
-  const compare = (key: string): 'same' | 'changed' | 'torn' => {
-    if (localsOf(key).length === 0 && !ledger.entries.get(key)?.print) return 'same';
-    const folder = place.newFolder();
-    try {
-      return examine(place, describeKey(key).site ?? '', localsOf(key), engine.chrome, folder) ? 'changed' : 'same';
-    } catch (error) {
-      return error instanceof TornStore ? 'torn' : 'changed';
-    } finally {
-      place.remove(folder);
-    }
-  };
-  const due = units.filter(({ key, version }) => {
-    const entry = ledger.entries.get(key);
-    if (!sites || entry?.version !== version || isSettled(entry)) return true;
-    // Chrome would empty a torn store, and that would be saved as a deletion.
-    return entry.problem?.reason === 'save_failed' && compare(key) === 'torn';
-  });
 
   const progress = {
     doing: 'restoring' as const,
@@ -92,7 +51,11 @@ export async function restoreSites(place: Workplace, units: Unit[], engine: Engi
     try {
       const onBytes = (bytes: number) => place.onProgress(Object.assign(progress, { bytes: progress.bytes + bytes }));
       const paths = data && !problem ? await download(place.api, data, folder, onBytes) : new Map();
-      const wasChangedHere = !!sites && !problem && compare(key) === 'changed';
+      const wasChangedHere =
+        !!sites &&
+        !problem &&
+        ledger.entries.get(key)?.problem?.reason !== 'evicted' &&
+        compareSite(place, key, localsOf(key)) === 'changed';
       if (!problem) return [{ key, version, data, paths, locals: localsOf(key), wasChangedHere }];
     } catch (error) {
       if (error instanceof ServerAway) throw error;

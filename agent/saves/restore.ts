@@ -2,18 +2,16 @@ import { allowedPart, describeKey, printOfContent } from '../../shared/merge/uni
 import type { Content, Unit } from '../../shared/protocol/saves.ts';
 import { COLLECTIONS, type Collection } from './collections.ts';
 import type { Engine } from './job.ts';
-import { restoreSites, withholdUnreadable } from './restore-sites.ts';
+import { restoreSites } from './restore-sites.ts';
 import { causeOf } from './summary.ts';
 import type { Workplace } from './workplace.ts';
 
 /** Brings a stopped Chrome's folder up to the profile, keeping the changes that it can still save. Returns the files written. */
 export async function restore(place: Workplace, engine: Engine): Promise<string[]> {
   const { ledger } = place;
-  await withholdUnreadable(place, engine);
   const { revision, units: all } = await place.api.units();
   const units = all.map((unit) => ({ ...unit, content: allowedPart(unit.content, place.neverSync) }));
   reconcile(place, units);
-  Object.assign(ledger.summary, { revision: null, digest: null });
 
   const ofKind = (kind: string) => units.filter(({ key }) => describeKey(key).kind === kind);
   const written = await restoreSites(place, ofKind('data'), engine);
@@ -44,8 +42,7 @@ function restoreCollection(place: Workplace, collection: Collection, units: Unit
   const { ledger } = place;
   try {
     const held = collection.read(place);
-    // Without its file, Chrome has none of what the ledger says.
-    const due = units.filter(({ key, version }) => !held || ledger.entries.get(key)?.version !== version);
+    const due = units.filter(({ key, version }) => ledger.entries.get(key)?.version !== version);
     const heldPrint = (key: string) => printOfContent(held?.get(key) ?? null);
     const changes = new Map<string, Content | null>();
     for (const { key, content } of due) if (heldPrint(key) !== printOfContent(content)) changes.set(key, content);

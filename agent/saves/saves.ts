@@ -1,18 +1,19 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Failure } from '../failure.ts';
 import { Turns } from '../waiting.ts';
 import { folderDigest } from './folder-digest.ts';
-import { isAtLeast, type Job, type Progress, type Report, type SaveSetup, type Task } from './job.ts';
+import { type Engine, isAtLeast, type Job, type Progress, type Report, type SaveSetup, type Task } from './job.ts';
 import { SaveApi, ServerAway } from './save-api.ts';
-import { EMPTY_SUMMARY, readSummary, writeSummary } from './summary.ts';
+import { EMPTY_SUMMARY, readSummary, type Summary, writeSummary } from './summary.ts';
 
 const WORKER = fileURLToPath(new URL('save-worker.js', import.meta.url));
 /** How long a Chrome that has its data waits for a silent server before it starts without news. */
 const BRIEF_SILENCE_MS = 3000;
+
+type Run = (task: Task) => Promise<void>;
 
 export interface SaveSurroundings {
   /** Asked for at the start of each run, since the thread's settings change. */
@@ -36,23 +37,9 @@ export class Saves {
   async restore(): Promise<void> {
     // Chrome, and with it live sync, must not wait for a save. The next one finds the same changes.
     await this.interrupt();
-    await this.inTurn(async (setup, run) => {
+    await this.inTurn((setup, run) => {
       const summary = readSummary(setup.stateFolder);
-      const isNew = !summary && !existsSync(setup.chromeFolder);
-      const engineNow = async () => ({ chrome: await this.around.chromeVersion(), formats: setup.formats });
-      const canStartAsItIs = !!summary && (!summary.engine || isAtLeast(await engineNow(), summary.engine));
-      try {
-        const { revision } = await new SaveApi(setup).head(canStartAsItIs ? BRIEF_SILENCE_MS : undefined);
-        const hasAll = canStartAsItIs && summary.revision === revision && summary.problems.length === 0;
-        if (hasAll && existsSync(join(setup.chromeFolder, 'Default'))) return;
-        if (summary || revision !== '') await run({ type: 'restore', engine: await engineNow() });
-      } catch (error) {
-        if (canStartAsItIs && error instanceof ServerAway) return;
-        throw error;
-      }
-      if (summary) return;
-      const digest = isNew ? await folderDigest(setup.chromeFolder) : null;
-      writeSummary(setup.stateFolder, { ...(readSummary(setup.stateFolder) ?? EMPTY_SUMMARY), digest });
+      return summary ? this.restoreAgain(setup, summary, run) : this.restoreFirst(setup, run);
     });
   }
 
@@ -74,7 +61,34 @@ export class Saves {
     await this.turns.take(async () => {});
   }
 
-  private inTurn(work: (setup: SaveSetup, run: (task: Task) => Promise<void>) => Promise<void>): Promise<void> {
+  private async restoreFirst(setup: SaveSetup, run: Run): Promise<void> {
+    const isNew = !existsSync(setup.chromeFolder);
+    const { revision } = await new SaveApi(setup).head();
+    if (revision !== '') await run({ type: 'restore', engine: await this.engineFor(setup), isServerAway: false });
+    const digest = isNew ? await folderDigest(setup.chromeFolder) : null;
+    writeSummary(setup.stateFolder, { ...(readSummary(setup.stateFolder) ?? EMPTY_SUMMARY), digest });
+  }
+
+  private async restoreAgain(setup: SaveSetup, summary: Summary, run: Run): Promise<void> {
+    const unlessAway = (error: unknown) => (error instanceof ServerAway ? undefined : Promise.reject(error));
+    const [engine, head, digest] = await Promise.all([
+      this.engineFor(setup),
+      new SaveApi(setup).head(BRIEF_SILENCE_MS).catch(unlessAway),
+      folderDigest(setup.chromeFolder),
+    ]);
+    const last = summary.engine ?? engine;
+    const hasNews = head && (head.revision !== summary.revision || summary.problems.length > 0);
+    if (!hasNews && digest === summary.digest && isAtLeast(engine, last) && isAtLeast(last, engine)) return;
+    const restoring = run({ type: 'restore', engine, isServerAway: !head });
+    // A lesser Chrome must not start on data that could not be saved and taken away from it.
+    await (isAtLeast(engine, last) ? restoring.catch(unlessAway) : restoring);
+  }
+
+  private async engineFor({ formats }: SaveSetup): Promise<Engine> {
+    return { chrome: await this.around.chromeVersion(), formats };
+  }
+
+  private inTurn(work: (setup: SaveSetup, run: Run) => Promise<void>): Promise<void> {
     const { era } = this;
     return this.turns.take(async () => {
       const setup = this.around.setup();

@@ -11,6 +11,7 @@ import {
 } from '../../shared/protocol/saves.ts';
 import { type LocalBucket, listBuckets } from '../disk/buckets.ts';
 import { captureSite, isUntouched, isWorthBuildingOn } from './capture.ts';
+import { mayBeEvicted } from './eviction.ts';
 import type { Entry } from './ledger.ts';
 import { ServerAway } from './save-api.ts';
 import { causeOf } from './summary.ts';
@@ -34,13 +35,13 @@ const SITES_AT_ONCE = 3;
 
 /** Until the next restore, Chrome's files say nothing about such a unit that the server could accept. */
 export const isSettled = (entry: Entry | undefined) =>
-  ['lost', 'held_back', 'restore_failed'].includes(entry?.problem?.reason ?? '');
+  ['lost', 'held_back', 'restore_failed', 'evicted'].includes(entry?.problem?.reason ?? '');
 
 const namedBuckets = (buckets: Bucket[] = []) =>
   String(buckets.flatMap(({ storageKey, name }) => (name === DEFAULT_BUCKET ? [] : `${storageKey} ${name}`)).sort());
 
 /** A site as it is now, with its copies in `folder`; undefined if it holds what the ledger says. */
-export function examine(place: Workplace, site: string, locals: LocalBucket[], chrome: number, folder: string) {
+function examine(place: Workplace, site: string, locals: LocalBucket[], chrome: number, folder: string) {
   const entry = place.ledger.entry(dataKey(site));
   const base = entry.data && isWorthBuildingOn(entry.data) ? entry : {};
   const { buckets, copies, stamps } = captureSite(locals, base, folder, place);
@@ -50,6 +51,24 @@ export function examine(place: Workplace, site: string, locals: LocalBucket[], c
   }
   entry.stamps = stamps;
   return undefined;
+}
+
+function isQuiet(entry: Entry | undefined, locals: LocalBucket[], listing = listBuckets(locals)): boolean {
+  const hasSameBuckets = namedBuckets(locals.map(({ bucket }) => bucket)) === namedBuckets(entry?.data?.buckets);
+  return hasSameBuckets && isUntouched(listing, entry?.stamps) && !entry?.unanswered;
+}
+
+/** How a site in a stopped Chrome's folder stands to the ledger. A site that cannot be looked at gives the reason. */
+export function compareSite(place: Workplace, key: string, locals: LocalBucket[]): 'same' | 'changed' | Error {
+  if (isQuiet(place.ledger.entries.get(key), locals)) return 'same';
+  const folder = place.newFolder();
+  try {
+    return examine(place, describeKey(key).site ?? '', locals, 0, folder) ? 'changed' : 'same';
+  } catch (error) {
+    return error as Error;
+  } finally {
+    place.remove(folder);
+  }
 }
 
 /** Finds the sites whose data changed, and uploads their new chunks. A site that fails gets a problem and is left out. */
@@ -63,10 +82,7 @@ export async function uploadChangedSites(place: Workplace, chrome: number, sent:
     const [entry, locals] = [ledger.entries.get(key), sites.get(site) ?? []];
     if (isSettled(entry)) return [];
     const listing = listBuckets(locals);
-    const isQuiet =
-      isUntouched(listing, entry?.stamps) &&
-      namedBuckets(locals.map(({ bucket }) => bucket)) === namedBuckets(entry?.data?.buckets);
-    if (isQuiet && !entry?.unanswered) return [];
+    if (isQuiet(entry, locals, listing)) return [];
     return [{ key, site, locals, files: listing.size, size: totalSize([...listing.values()]) }];
   });
 
@@ -94,6 +110,10 @@ export async function uploadChangedSites(place: Workplace, chrome: number, sent:
       const found = examine(place, site, locals, chrome, folder);
       if (!found) return [];
       const { draft, copies, stamps, base } = found;
+      if (mayBeEvicted(ledger.entry(key).data, draft, folder)) {
+        ledger.entry(key).problem = { reason: 'evicted' };
+        return [];
+      }
       if (!draft) return [{ key, content: null, stamps }];
       const verdict = await verdictOf(index);
       if (verdict !== 'accepted') return [{ key, content: null, verdict }];

@@ -4,7 +4,7 @@ import { readText, writeJson } from '../disk/files.ts';
 import type { Engine } from './job.ts';
 
 export interface Problem {
-  reason: 'lost' | 'replaced' | 'held_back' | 'too_large' | 'save_failed' | 'restore_failed';
+  reason: 'lost' | 'replaced' | 'held_back' | 'too_large' | 'save_failed' | 'restore_failed' | 'evicted';
   detail?: string;
 }
 
@@ -66,6 +66,7 @@ export function explain(key: string, { reason, detail }: Problem): SaveProblem {
     lost: `The profile got another change to ${what} first, so this orb's is not saved; restart its Chrome to get the profile's.`,
     replaced: `The profile got another change to ${what} first, and it has replaced this orb's; make yours again if you need it.`,
     held_back: `This Chrome would destroy ${what}, which ${detail} wrote, so it is neither restored nor saved here; use such a Chrome.`,
+    evicted: `Chrome may have dropped ${what} because the disk is nearly full, so the profile keeps it; free some space and restart the agent.`,
     too_large: `Could not save ${what}, as it is past a limit on saves; clear it in Chrome, or make room with "amp-profile forget".`,
     save_failed: `Could not save ${what} (${detail}); put that right and run "amp-profile save".`,
     restore_failed: `Could not restore ${what} (${detail}); restart the agent to try again, or drop it with "amp-profile forget".`,

@@ -2,6 +2,7 @@ import { open } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { Job, Progress, Report } from './job.ts';
+import { prepareFolder } from './prepare-folder.ts';
 import { restore } from './restore.ts';
 import { save } from './save.ts';
 import { ServerAway } from './save-api.ts';
@@ -25,7 +26,10 @@ function onProgress(progress: Progress): void {
 async function run({ setup, task }: Job): Promise<string[]> {
   const place = new Workplace(setup, task.type === 'save' ? task.chromePid : undefined, onProgress);
   process.once('exit', () => place.remove());
-  if (task.type === 'restore') return restore(place, task.engine);
+  if (task.type === 'restore') {
+    await prepareFolder(place, task.engine);
+    return task.isServerAway ? [] : restore(place, task.engine);
+  }
   await save(place, task.digest);
   return [];
 }

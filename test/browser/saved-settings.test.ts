@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { problemsOf, restart, useSavingFleet } from '../support/saving-fleet.ts';
 
@@ -96,7 +98,11 @@ test("S2 S5 bookmarks and permissions merge, and a bookmark outlives its folder'
   });
   await Promise.all([allow(a, 'a.test'), allow(b, 'b.test')]);
   await a.run('stop');
-  await restart(b);
+  await b.run('stop');
+  // L5: Chrome would start afresh on such files, which must not count as deleting what they held.
+  for (const name of ['Bookmarks', 'Preferences', 'Login Data'])
+    writeFileSync(join(b.home.chrome, 'Default', name), 'torn '.repeat(999));
+  await b.start();
 
   const titles = () =>
     chrome.bookmarks
