@@ -1,5 +1,7 @@
+import { execFile } from 'node:child_process';
 import { rm } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
 import { build } from 'esbuild';
 
 const common = { absWorkingDir: fileURLToPath(new URL('..', import.meta.url)), bundle: true, logLevel: 'warning' };
@@ -30,6 +32,10 @@ await Promise.all([
     entryPoints: { 'amp-profile-server': 'server/cli/main.ts', local: 'local/main.ts' },
     chunkNames: 'server-[name]-[hash]',
     packages: 'external',
+  }),
+  build({ ...forNode, entryPoints: { client: 'shared/client/index.ts' }, splitting: false, packages: 'external' }),
+  promisify(execFile)('node_modules/.bin/tsc', ['-p', 'tsconfig.client.json', '--noCheck'], {
+    cwd: common.absWorkingDir,
   }),
   build({
     ...common,

@@ -13,6 +13,7 @@ import type { App } from './http/app-type.ts';
 import { desktopRoutes } from './http/desktop.ts';
 import { answerErrors, callersFault, sendError } from './http/errors.ts';
 import { eventsRoute } from './http/events.ts';
+import { observe } from './http/metrics.ts';
 import { describeRoutes } from './http/openapi.ts';
 import { orbRoutes } from './http/orb.ts';
 import { pageRoutes } from './http/pages.ts';
@@ -86,6 +87,7 @@ export async function buildApp(services: Services): Promise<App> {
   const sockets = new Sockets(app, services);
   const fleet = new Fleet(services);
   app.addHook('onClose', async () => fleet.stop());
+  observe(app, services, sockets, fleet);
   syncRoute(sockets, fleet);
   desktopRoutes(sockets, fleet, services);
   eventsRoute(sockets, services);

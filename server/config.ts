@@ -44,7 +44,16 @@ const Environment = z.object({
     .describe('pairs such as their-id=our-user-name, with commas between them'),
   AMP_PROFILE_OIDC_USER_CLAIM: z.string().default('user_id'),
   AMP_PROFILE_OIDC_THREAD_CLAIM: z.string().default('thread_id'),
-  AMP_PROFILE_TRUST_PROXY: list.default([]),
+  AMP_PROFILE_S3_BUCKET: z.string().optional(),
+  AMP_PROFILE_S3_ENDPOINT: z
+    .url({ protocol: /^https?$/ })
+    .optional()
+    .describe('an http or https address'),
+  AWS_REGION: z.string().default('us-east-1'),
+  AMP_PROFILE_TRUST_PROXY: list
+    .pipe(z.array(z.union([z.ipv4(), z.ipv6(), z.cidrv4(), z.cidrv6()])))
+    .default([])
+    .describe('IP addresses or ranges with commas between them'),
   AMP_PROFILE_MAX_SOCKETS: count(20_000),
   AMP_PROFILE_REQUESTS_PER_MINUTE: count(30_000),
   LOG_LEVEL: z
@@ -62,6 +71,7 @@ export function readConfig(variables: NodeJS.ProcessEnv = process.env) {
     throw new Error(`${name} is not valid; set it to ${Environment.shape[name].description}.`);
   }
   const env = parsed.data;
+  const bucket = env.AMP_PROFILE_S3_BUCKET;
   const [dataDir, keyFile] = [resolve(env.AMP_PROFILE_DATA_DIR), resolve(env.AMP_PROFILE_KEY_FILE)];
   if (!env.AMP_PROFILE_KEY && keyFile.startsWith(dataDir + sep)) {
     throw new Error(
@@ -78,6 +88,7 @@ export function readConfig(variables: NodeJS.ProcessEnv = process.env) {
     key: env.AMP_PROFILE_KEY,
     neverSync: env.AMP_PROFILE_NEVER_SYNC,
     oidc: oidcFrom(env),
+    s3: bucket ? { bucket, endpoint: env.AMP_PROFILE_S3_ENDPOINT, region: env.AWS_REGION } : undefined,
     trustedProxies: env.AMP_PROFILE_TRUST_PROXY,
     maxSockets: env.AMP_PROFILE_MAX_SOCKETS,
     requestsPerMinute: env.AMP_PROFILE_REQUESTS_PER_MINUTE,

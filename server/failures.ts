@@ -29,7 +29,7 @@ const KNOWN_FAULTS: [RegExp, 'unavailable' | 'internal', string][] = [
   ],
   [/^(?:SQLITE_(?:CORRUPT|NOTADB)|XX00[12])/, 'internal', "The server's database is damaged; restore a backup."],
   [
-    /^(?:ECONN|EPIPE|ETIMEDOUT|SQLITE_BUSY|08...$|57P0.$|53300$)/,
+    /^(?:ECONN|EPIPE|ETIMEDOUT|SQLITE_BUSY|08...$|57P0.$|53300$|40P01$)/,
     'unavailable',
     'The server cannot reach its database just now; try again in a moment.',
   ],

@@ -1,5 +1,7 @@
+import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
+import type { ErrorCode } from '../shared/protocol/errors.ts';
 import { Oidc } from './auth/oidc.ts';
 import { Tokens } from './auth/tokens.ts';
 import { Users } from './auth/users.ts';
@@ -11,10 +13,12 @@ import { Profiles } from './profiles/profiles.ts';
 import { Sites } from './profiles/sites.ts';
 import { Suggestions } from './profiles/suggestions.ts';
 import { Transfers } from './profiles/transfers.ts';
-import { FolderChunkStore } from './saves/chunk-store.ts';
 import { Chunks } from './saves/chunks.ts';
 import { Saves } from './saves/saves.ts';
-import { openStore } from './store/open.ts';
+import { Keyring } from './store/keyring.ts';
+import { migrate } from './store/migrate.ts';
+import { openStorage, type Storage } from './store/open.ts';
+import { Store } from './store/store.ts';
 import { Rooms } from './sync/rooms.ts';
 import { Enrolment } from './threads/enrolment.ts';
 import { Orbs } from './threads/orbs.ts';
@@ -22,12 +26,31 @@ import { Threads } from './threads/threads.ts';
 
 export type Services = Awaited<ReturnType<typeof openServices>>;
 
+async function unlock(storage: Storage, config: Config): Promise<Keyring> {
+  try {
+    await migrate(storage.engine, async (version) => {
+      mkdirSync(config.dataDir, { recursive: true, mode: 0o700 });
+      await (await import('./backup/backup.ts')).backUp(storage, join(config.dataDir, `format-${version}.backup`));
+    });
+    return await Keyring.unlock(storage.engine, config);
+  } catch (error) {
+    await storage.engine.close();
+    throw error;
+  }
+}
+
 /** The service's rules on an open store, for the server and the operator's commands alike. */
 export async function openServices(config: Config, log: Logger = createLog(config)) {
-  const report = (error: unknown) => explain(log, error);
-  const store = await openStore(config, report);
+  const failures = new Map<ErrorCode, number>();
+  const report = (error: unknown) => {
+    const explained = explain(log, error);
+    failures.set(explained.code, (failures.get(explained.code) ?? 0) + 1);
+    return explained;
+  };
+  const storage = await openStorage(config);
+  const store = new Store(storage.engine, await unlock(storage, config), config.neverSync, report);
   const rooms = new Rooms({ store: store.sites, now: Date.now, newId: randomName });
-  const saves = new Saves(store, new Chunks(new FolderChunkStore(join(config.dataDir, 'chunks'))));
+  const saves = new Saves(store, new Chunks(storage.chunks));
   const hooks: ProfileHooks[] = [saves];
   const sites = new Sites(store, rooms, hooks);
   const profiles = new Profiles(store, sites, hooks);
@@ -37,6 +60,7 @@ export async function openServices(config: Config, log: Logger = createLog(confi
     log,
     /** Logs a failure if it is the server's own, and gives what a caller may be told of it. */
     report,
+    failures,
     store,
     rooms,
     sites,

@@ -1,5 +1,6 @@
-import { readConfig } from '../config.ts';
+import { type Config, readConfig } from '../config.ts';
 import type { Services } from '../services.ts';
+import type { Storage } from '../store/open.ts';
 
 export interface Output {
   json?: boolean;
@@ -18,4 +19,11 @@ export async function withServices<T>(work: (services: Services) => Promise<T>):
   } finally {
     await services.store.close();
   }
+}
+
+/** For the commands that move sealed data as it is. */
+export async function withStorage<T>(work: (storage: Storage, config: Config) => Promise<T>): Promise<T> {
+  const config = readConfig();
+  const storage = await (await import('../store/open.ts')).openStorage(config);
+  return work(storage, config).finally(() => storage.engine.close());
 }

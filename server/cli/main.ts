@@ -3,6 +3,9 @@ import { Command, CommanderError } from 'commander';
 import { version } from '../../package.json';
 import { knownFault } from '../failures.ts';
 import { adminTokenCommand } from './admin-token.ts';
+import { backupCommand } from './backup.ts';
+import { restoreCommand } from './restore.ts';
+import { rotateKeyCommand } from './rotate-key.ts';
 import { serveCommand } from './serve.ts';
 import { userCommand } from './user.ts';
 
@@ -20,7 +23,8 @@ const program = new Command('amp-profile-server')
   .description('The server that keeps browser profiles in sync.')
   .version(version)
   .exitOverride();
-for (const add of [serveCommand, userCommand, adminTokenCommand]) add(program);
+for (const add of [serveCommand, userCommand, adminTokenCommand, backupCommand, restoreCommand, rotateKeyCommand])
+  add(program);
 
 process.umask(0o077);
 try {

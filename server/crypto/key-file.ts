@@ -13,10 +13,13 @@ export function parseMasterKey(text: string, source: string): SecretKey {
   return new SecretKey(bytes);
 }
 
-export async function syncFolder(folder: string): Promise<void> {
-  const handle = await open(folder);
+export async function syncFile(path: string): Promise<void> {
+  const handle = await open(path);
   await handle.sync().finally(() => handle.close());
 }
+
+/** Makes the names in a folder survive a crash. */
+export const syncFolder = syncFile;
 
 export class KeyFile {
   constructor(readonly path: string) {}

@@ -2,6 +2,7 @@ import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { NewProfile, Profile, ProfilePatch } from '../../shared/protocol/profiles.ts';
 import { type EnrolCaller, type OrbCaller, type UserCaller, valid } from '../auth/callers.ts';
 import { newId } from '../crypto/ids.ts';
+import { Damaged } from '../crypto/secret-key.ts';
 import type { ProfileRecord } from '../store/profiles.ts';
 import type { OwnerRecords, Records, Store } from '../store/store.ts';
 import { withdraw } from '../threads/guard.ts';
@@ -31,15 +32,14 @@ export class Profiles {
   async show(profile: ProfileRecord): Promise<Profile> {
     const { id, name, allowAgent, allowMultiplayer, neverSync } = profile;
     const createdAt = new Date(profile.createdAt).toISOString();
-    return {
-      id,
-      name,
-      allowAgent,
-      allowMultiplayer,
-      neverSync,
-      createdAt,
-      signedInSites: await this.sites.signedIn(profile),
-    };
+    const shown = { id, name, allowAgent, allowMultiplayer, neverSync, createdAt };
+    try {
+      return { ...shown, signedInSites: await this.sites.signedIn(profile) };
+    } catch (error) {
+      // One damaged profile must not hide the others.
+      if (!(error instanceof Damaged)) throw error;
+      return { ...shown, signedInSites: [], damaged: true };
+    }
   }
 
   /** All of a user's; for an orb or an enrol token, those that it may select. */

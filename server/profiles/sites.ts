@@ -4,6 +4,7 @@ import { NeverSync } from '../../shared/model/never-sync.ts';
 import { hostOfUrl, siteOfHost } from '../../shared/model/site.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { LogEntry, SiteSummary } from '../../shared/protocol/profiles.ts';
+import { Damaged } from '../crypto/secret-key.ts';
 import type { ProfileRecord } from '../store/profiles.ts';
 import type { Store } from '../store/store.ts';
 import type { SiteHead, StoredSite } from '../sync/ports.ts';
@@ -94,7 +95,13 @@ export class Sites {
 
   async forget(profileId: string, name: string): Promise<void> {
     const site = siteNamed(name);
-    await this.rooms.act(profileId, site, forgetSite, 'forgot');
+    const forget = () => this.rooms.act(profileId, site, forgetSite, 'forgot');
+    await forget().catch(async (error) => {
+      if (!(error instanceof Damaged)) throw error;
+      await this.store.sites.discard(profileId, site);
+      await this.rooms.hint(profileId, undefined);
+      await forget();
+    });
     for (const hook of this.hooks) await hook.forgot?.(profileId, site);
   }
 

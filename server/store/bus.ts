@@ -48,8 +48,12 @@ export class Bus {
     this.hasPeers = engine.kind === 'postgres';
     this.peers = await engine.join(node, {
       heard: (text) => {
-        const [name, event] = this.key.openJson<[keyof Events, never]>(Buffer.from(text, 'base64'), 'bus');
-        void this.deliver(name, event, false);
+        try {
+          const [name, event] = this.key.openJson<[keyof Events, never]>(Buffer.from(text, 'base64'), 'bus');
+          void this.deliver(name, event, false);
+        } catch (error) {
+          this.onError(error);
+        }
       },
       mayHaveMissed: () => void this.deliver('recheck', null, false),
       rejoined: () => void this.deliver('rejoined', null, false),

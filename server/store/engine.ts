@@ -25,7 +25,7 @@ export interface Engine {
   /** Runs reads that must all see the same moment. */
   snapshot<T>(read: (db: Queries) => Promise<T>): Promise<T>;
   /** Holds the selected rows until the transaction ends. */
-  locking<Query extends { forUpdate(): Query }>(query: Query): Query;
+  locking<Query extends { forNoKeyUpdate(): Query }>(query: Query): Query;
   /** Makes this process a serving node, or says why it cannot be one. */
   join(node: string, listener: PeerListener): Promise<Peers>;
   liveNodes(): Promise<string[]>;
@@ -37,6 +37,9 @@ export interface Engine {
 }
 
 /** Both databases limit how many parameters a statement has. */
-export function* slices<T>(rows: readonly T[], size = 500): Generator<T[]> {
+export function* slices<Part>(
+  rows: { length: number; slice(start: number, end: number): Part },
+  size = 500,
+): Generator<Part> {
   for (let start = 0; start < rows.length; start += size) yield rows.slice(start, start + size);
 }

@@ -1,21 +1,21 @@
+import { join } from 'node:path';
 import type { Config } from '../config.ts';
+import { type ChunkStore, FolderChunkStore } from '../saves/chunk-store.ts';
 import type { Engine } from './engine.ts';
-import { Keyring } from './keyring.ts';
-import { migrate } from './migrate.ts';
-import { SqliteEngine } from './sqlite.ts';
-import { Store } from './store.ts';
 
-export async function openEngine(config: Config): Promise<Engine> {
-  return new SqliteEngine(config.dataDir);
+/** Where everything lies, still sealed. Opening it needs no key. */
+export interface Storage {
+  engine: Engine;
+  chunks: ChunkStore;
 }
 
-export async function openStore(config: Config, onError: (error: unknown) => void): Promise<Store> {
-  const engine = await openEngine(config);
-  try {
-    await migrate(engine, async () => {});
-    return new Store(engine, await Keyring.unlock(engine, config), config.neverSync, onError);
-  } catch (error) {
-    await engine.close();
-    throw error;
-  }
+/** Only the drivers in use are loaded. */
+export async function openStorage({ databaseUrl, dataDir, s3 }: Config): Promise<Storage> {
+  const chunks = s3
+    ? new (await import('../saves/s3-chunk-store.ts')).S3ChunkStore(s3)
+    : new FolderChunkStore(join(dataDir, 'chunks'));
+  const engine = databaseUrl
+    ? await (await import('./postgres.ts')).PostgresEngine.open(databaseUrl)
+    : new (await import('./sqlite.ts')).SqliteEngine(dataDir);
+  return { engine, chunks };
 }

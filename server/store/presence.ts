@@ -46,6 +46,10 @@ export class Presence {
     await this.engine.db.deleteFrom('presence').where('node', 'not in', live).execute();
   }
 
+  async forgetThisNode(): Promise<void> {
+    await this.engine.db.deleteFrom('presence').where('node', '=', this.node).execute();
+  }
+
   idle(): Promise<void> {
     return this.writes.idle();
   }

@@ -17,7 +17,8 @@ export interface SealedCommit {
   commit: Commit;
   sites: Tables['sites'][];
   items: Tables['items'][];
-  removed: { profileId: string; siteHash: string; keyHashes: string[] }[];
+  /** Without `keyHashes`, all of the site's items. */
+  removed: { profileId: string; siteHash: string; keyHashes?: string[] }[];
   receipts: Tables['receipts'][];
   activity: Tables['activity'][];
 }
@@ -55,7 +56,7 @@ export function writeCommits(engine: Engine, batch: SealedCommit[]): Promise<Set
     const accepted = await claim(engine, db, batch);
     for (const { profileId, siteHash, keyHashes } of accepted.flatMap(({ removed }) => removed)) {
       const ofSite = db.deleteFrom('items').where('profileId', '=', profileId).where('siteHash', '=', siteHash);
-      await ofSite.where('keyHash', 'in', keyHashes).execute();
+      await (keyHashes ? ofSite.where('keyHash', 'in', keyHashes) : ofSite).execute();
     }
     await upsert(db, 'sites', ['profileId', 'siteHash'], accepted);
     await upsert(db, 'items', ['profileId', 'siteHash', 'keyHash'], accepted);

@@ -1,4 +1,5 @@
 import type { Held } from '../../shared/merge/site-state.ts';
+import { randomName } from '../crypto/ids.ts';
 import { Damaged, type SecretKey } from '../crypto/secret-key.ts';
 import type { Commit, KeptReceipt, ProfileHead, SiteHead, SiteStore, StoredSite } from '../sync/ports.ts';
 import { Batcher } from './batcher.ts';
@@ -10,6 +11,7 @@ import { place, type SealedCommit, sealCommit, writeCommits } from './site-write
 
 /** What syncs live, with a sealed row for each item, so that a change costs nothing for the rest of its site. */
 export class SqlSiteStore implements SiteStore {
+  onWritten?: (commits: number, ms: number) => void;
   private readonly commits = new Batcher((batch: SealedCommit[]) => this.write(batch));
 
   constructor(
@@ -67,6 +69,20 @@ export class SqlSiteStore implements SiteStore {
     return this.commits.add(sealCommit(await this.keyring.of(commit.profileId), commit));
   }
 
+  /** Empties a site without reading its items, as a sign-out. It is the way out when one of them is damaged. */
+  async discard(profileId: string, site: string): Promise<void> {
+    const key = await this.keyring.of(profileId);
+    for (let isDone = false; !isDone; ) {
+      const { seq = 0, sites = [] } = (await this.head(profileId, -1)) ?? {};
+      const old = sites.find((head) => head.site === site);
+      if (!old) return;
+      const emptied = { version: randomName(), size: 0, count: 0, signedInUntil: 0, updatedAt: Date.now() };
+      const written = [{ head: { site, epoch: old.epoch + 1, ...emptied }, put: [], remove: [] }];
+      const rows = sealCommit(key, { profileId, seq, sites: written, receipts: [], activity: [], notable: true });
+      isDone = await this.commits.add({ ...rows, removed: [{ profileId, siteHash: key.lookup(site) }] });
+    }
+  }
+
   /** At which commit each of these profiles is. Deleted ones are left out. */
   async seqs(profileIds: string[]): Promise<Map<string, number>> {
     const seqs = new Map<string, number>();
@@ -82,7 +98,9 @@ export class SqlSiteStore implements SiteStore {
   }
 
   private async write(batch: SealedCommit[]): Promise<(commit: SealedCommit) => boolean> {
+    const began = performance.now();
     const written = await writeCommits(this.engine, batch);
+    this.onWritten?.(written.size, performance.now() - began);
     const moved = [...written].map(({ commit: { profileId, seq, notable } }) => ({ profileId, seq: seq + 1, notable }));
     if (moved.length > 0) void this.bus.publish('sites', moved);
     return (commit) => written.has(commit);
@@ -94,8 +112,12 @@ function openHead(key: SecretKey, row: { siteHash: string; sealed: Buffer }): Si
 }
 
 function openSite(key: SecretKey, head: SiteHead, rows: { siteHash: string; keyHash: string; sealed: Buffer }[]) {
-  const items = rows.map((row) => key.openJson<Held>(row.sealed, place.item(row.siteHash, row.keyHash)));
-  // Damage to an index hides a row without touching it.
-  if (items.length !== head.count) throw new Damaged();
-  return { head, items };
+  try {
+    const items = rows.map((row) => key.openJson<Held>(row.sealed, place.item(row.siteHash, row.keyHash)));
+    // Damage to an index hides a row without touching it.
+    if (items.length === head.count) return { head, items };
+  } catch (error) {
+    if (!(error instanceof Damaged)) throw error;
+  }
+  throw new Damaged(`What the profile holds of ${head.site}`, 'forget that site, or restore a backup');
 }

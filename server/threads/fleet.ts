@@ -29,7 +29,10 @@ export class Fleet {
       (moved, fromHere) => fromHere || Promise.all(moved.map(({ profileId, seq }) => rooms.hint(profileId, seq))),
     );
     store.bus.on('recheck', () => this.recheck());
-    store.bus.on('rejoined', () => Promise.all(this.members().map(({ orb }) => this.announce(orb))));
+    store.bus.on('rejoined', async () => {
+      await store.presence.forgetThisNode();
+      await Promise.all(this.members().map(({ orb }) => this.announce(orb)));
+    });
   }
 
   get size(): number {

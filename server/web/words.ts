@@ -3,7 +3,8 @@ import { count } from '../../shared/model/count.ts';
 
 export { count };
 
-export function signedInTo({ signedInSites: { length } }: Profile): string {
+export function signedInTo({ signedInSites: { length }, damaged }: Profile): string {
+  if (damaged) return 'damaged on the server';
   return length === 0 ? 'not signed in anywhere' : `signed in to ${count(length, 'site')}`;
 }
 

@@ -23,6 +23,8 @@ export const Profile = z.object({
   ...Toggles.shape,
   neverSync: z.array(z.string()),
   signedInSites: z.array(z.string()),
+  /** Its list of sites cannot be read, so `signedInSites` says nothing. */
+  damaged: z.literal(true).optional(),
   createdAt: z.iso.datetime(),
 });
 export type Profile = z.infer<typeof Profile>;

@@ -1,0 +1,46 @@
+import { closeSync, openSync, renameSync, rmSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { syncFile, syncFolder } from '../crypto/key-file.ts';
+import { Archive } from '../store/archive.ts';
+import { checkReadable, storedFormat } from '../store/migrate.ts';
+import type { Storage } from '../store/open.ts';
+
+/** A live server can delete a chunk between the copy of the tables and that of the chunks. */
+const ATTEMPTS = 3;
+
+/** The file appears whole or not at all. Returns how many listed chunks the chunk store has lost. */
+export async function backUp(storage: Storage, path: string): Promise<number> {
+  const version = await storedFormat(storage.engine);
+  checkReadable(version);
+  if (version === 0) throw new Error('There is no data to back up; check AMP_PROFILE_DATA_DIR and DATABASE_URL.');
+  const draft = `${path}.${process.pid}.partial`;
+  try {
+    let missing = await write(storage, draft);
+    for (let attempt = 1; missing !== 0 && attempt < ATTEMPTS; attempt++) missing = await write(storage, draft);
+    if (missing === undefined)
+      throw new Error('A profile has lost its key, so no backup is whole; delete that profile first.');
+    await syncFile(draft);
+    renameSync(draft, path);
+    await syncFolder(dirname(path));
+    return missing;
+  } finally {
+    rmSync(draft, { force: true });
+  }
+}
+
+/** Undefined if a key is missing. */
+async function write({ engine, chunks }: Storage, path: string): Promise<number | undefined> {
+  closeSync(openSync(path, 'w', 0o600));
+  const archive = Archive.create(path);
+  try {
+    if (!(await archive.takeTables(engine))) return undefined;
+    let missing = 0;
+    for (const chunk of await archive.listedChunks()) {
+      const bytes = await chunks.get(chunk.profileId, chunk.name);
+      bytes ? await archive.putChunk(chunk, bytes) : missing++;
+    }
+    return missing;
+  } finally {
+    archive.close();
+  }
+}

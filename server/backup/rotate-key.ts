@@ -1,0 +1,24 @@
+import { KeyFile } from '../crypto/key-file.ts';
+import type { Engine } from '../store/engine.ts';
+import { Keyring, type KeySource } from '../store/keyring.ts';
+import { storedFormat } from '../store/migrate.ts';
+
+/**
+ * The new key is on disk beside the old before anything is wrapped with it. Wherever this is cut off, one of the two
+ * fits, and the next start finds out which.
+ */
+export async function rotateKey(engine: Engine, source: KeySource): Promise<void> {
+  if (source.key) {
+    throw new Error(
+      'A key in AMP_PROFILE_KEY cannot be replaced from here; put it in a file, and name that in AMP_PROFILE_KEY_FILE instead.',
+    );
+  }
+  await engine.excludeServers();
+  if ((await storedFormat(engine)) === 0)
+    throw new Error('There is no data here; check AMP_PROFILE_DATA_DIR and DATABASE_URL.');
+  const keyring = await Keyring.unlock(engine, source);
+  const file = new KeyFile(source.keyFile);
+  await keyring.rewrap(await file.next.readOrCreate());
+  await file.promoteNext();
+  await engine.scrub();
+}

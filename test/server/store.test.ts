@@ -1,0 +1,149 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { identify } from '../../server/auth/callers.ts';
+import { readConfig } from '../../server/config.ts';
+import { keepHouse } from '../../server/housekeeping.ts';
+import { openServices } from '../../server/services.ts';
+import { KEPT_ACTIVITY } from '../../server/store/activity.ts';
+import { migrate, storedFormat } from '../../server/store/migrate.ts';
+import { MIGRATIONS } from '../../server/store/migrations.ts';
+import { HAND_IN_MS } from '../../server/threads/guard.ts';
+import { keyOf } from '../../shared/model/item.ts';
+import { ServiceError } from '../../shared/protocol/errors.ts';
+import { startPostgres } from '../support/postgres.ts';
+import { entry } from '../support/wire-orb.ts';
+import { guardSteps, runGuardSteps } from './guard-model.ts';
+
+describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
+  const folder = mkdtempSync(join(tmpdir(), 'amp-profile-store-'));
+  let postgres, services, store;
+  let users = 0;
+
+  beforeAll(async () => {
+    postgres = kind === 'PostgreSQL' ? await startPostgres() : undefined;
+    const env = { AMP_PROFILE_DATA_DIR: join(folder, 'data'), AMP_PROFILE_KEY_FILE: join(folder, 'key'), DATABASE_URL: await postgres?.newDatabase() };
+    services = await openServices(readConfig(env));
+    ({ store } = services);
+  });
+  afterAll(async () => {
+    await store.close();
+    await postgres?.close();
+    rmSync(folder, { recursive: true });
+  });
+
+  const newUser = async () => (await services.users.add(`user-${++users}`)).id;
+  const newProfile = async () => services.profiles.create(await newUser(), { name: 'Work' });
+  const held = (name, value) => ({ item: entry('a.test', name, value), born: 0 });
+  const written = (site, version, count, put, remove = []) => ({
+    head: { site, version, epoch: 0, size: 1, count, signedInUntil: Number.MAX_SAFE_INTEGER, updatedAt: 1 },
+    put,
+    remove,
+  });
+  const commit = (profileId, seq, fields) => store.sites.commit({ profileId, seq, sites: [], receipts: [], activity: [], notable: false, ...fields });
+  const later = async (ms, work) => {
+    vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + ms });
+    return work().finally(() => vi.useRealTimers());
+  };
+
+  test('L2: items come back exactly, and are replaced and removed by key', async () => {
+    const { id } = await newProfile();
+    const odd = [held('\ud800', '\0'), held('\ud801', '\udc00')];
+    const many = Array.from({ length: 1200 }, (_, n) => held(`n${n}`, 'x'));
+    await commit(id, 0, { sites: [written('a.test', 'v1', 1202, [...odd, ...many])] });
+    const remove = many.slice(1).map(({ item }) => keyOf(item));
+    await commit(id, 1, { sites: [written('a.test', 'v2', 3, [held('n0', 'y')], remove), written('b.test', 'v3', 0, [])] });
+    const [site, ...others] = await store.sites.read(id, ['a.test', 'absent.test']);
+    expect([site.head.version, new Set(site.items), others]).toEqual(['v2', new Set([...odd, held('n0', 'y')]), []]);
+  });
+
+  test('a head lists only the sites that were written since', async () => {
+    const { id } = await newProfile();
+    for (const [seq, site] of ['a.test', 'b.test'].entries()) await commit(id, seq, { sites: [written(site, 'v', 0, [])] });
+    expect(await store.sites.head(id, 1)).toMatchObject({ seq: 2, sites: [{ site: 'b.test' }] });
+    expect((await store.sites.head(id, -1)).sites).toHaveLength(2);
+  });
+
+  test('D1: of commits on the same state exactly one is written, whole, and the others in its group are unharmed', async () => {
+    const [{ id }, other] = [await newProfile(), await newProfile()];
+    const kept = (name) => [[name, 'connection', { epoch: 0, refused: [], tooLarge: [] }]];
+    const attempt = (name) => commit(id, 0, { sites: [written(name, 'v', 0, [])], receipts: [{ site: 'a.test', threadId: 't', kept: kept(name) }] });
+    expect(await Promise.all([attempt('first'), attempt('second'), commit(other.id, 0, {})])).toEqual([true, false, true]);
+    expect(await attempt('late')).toBe(false);
+    expect((await store.sites.head(id, -1)).sites).toMatchObject([{ site: 'first' }]);
+    expect(await store.sites.receipts(id, 'a.test', 't')).toEqual(kept('first'));
+  });
+
+  test('H4: the log keeps its newest entries, in order', async () => {
+    const { id } = await newProfile();
+    const activity = Array.from({ length: KEPT_ACTIVITY + 5 }, (_, n) => ({ at: 1, kind: 'signed-in', site: `${n}`, threadId: null }));
+    await commit(id, 0, { activity });
+    expect(await store.records.activity.read(id)).toEqual(activity.slice(5).reverse());
+  });
+
+  test("an owner's transaction that fails leaves nothing", async () => {
+    const profile = await newProfile();
+    const failing = store.asOwner(profile.ownerId, async ({ profiles }) => {
+      await profiles.update({ ...profile, allowAgent: true });
+      throw new ServiceError('forbidden', 'No.');
+    });
+    await expect(failing).rejects.toThrow('No.');
+    expect(await services.profiles.find(profile.ownerId, 'work')).toEqual(profile);
+  });
+
+  test('X4: a deleted profile has no key and takes no commit, and housekeeping finishes a delete that was cut off', async () => {
+    const [deleted, cutOff, kept] = [await newProfile(), await newProfile(), await newProfile()];
+    await services.profiles.delete(deleted.ownerId, 'Work');
+    await store.records.profiles.delete(cutOff.id);
+    await expect(commit(deleted.id, 0, {})).rejects.toThrow('deleted');
+    expect(await commit(cutOff.id, 0, {})).toBe(false);
+    await later(2 * 3_600_000, () => keepHouse(services));
+    const keyed = await store.keyring.profileIds(Number.MAX_SAFE_INTEGER);
+    expect([deleted, cutOff, kept].map(({ id }) => keyed.includes(id))).toEqual([false, false, true]);
+  });
+
+  test('X1: the time to hand in starts when the orb is told, and ends ten minutes later', async () => {
+    const { id, ownerId: userId } = await newProfile();
+    const thread = await services.threads.create({ kind: 'user', userId }, { profile: id });
+    const orb = await identify(store.records, thread.orbToken, 'header');
+    await services.orbs.hold(orb, id);
+    await services.threads.update(userId, thread.id, { profile: null });
+    const handInAfter = (ms) => later(ms, async () => (await services.orbs.standing(orb)).assignment.handIn);
+    expect(await handInAfter(5 * HAND_IN_MS)).toEqual([id]);
+    expect(await handInAfter(5.5 * HAND_IN_MS)).toEqual([id]);
+    expect(await handInAfter(6 * HAND_IN_MS)).toEqual([]);
+    expect((await services.threads.get(userId, thread.id)).clearing).toBe(true);
+  });
+
+  test('X7: a sign-in link works once, even when used twice at once, and not after it has expired', async () => {
+    const userId = await newUser();
+    const [link, old] = [await services.tokens.signInLink(userId), await services.tokens.signInLink(userId)];
+    const uses = await Promise.allSettled([1, 2, 3].map(() => services.tokens.signIn(link.secret)));
+    expect(uses.filter(({ status }) => status === 'fulfilled')).toHaveLength(1);
+    await expect(later(3_600_000, () => services.tokens.signIn(old.secret))).rejects.toThrow('expired');
+  });
+
+  test('G4: no order or interleaving of calls gets a private profile to a guest', async () => {
+    const seen = new Set();
+    const property = fc.asyncProperty(guardSteps, async (steps) => runGuardSteps(services, await newUser(), steps, seen));
+    await fc.assert(property, { numRuns: kind === 'SQLite' ? 120 : 30, endOnFailure: true });
+    expect([...seen]).toEqual(expect.arrayContaining(['shared', 'profile_in_use', 'profile_clearing', 'profile_not_multiplayer']));
+  });
+
+  test('D6: a migration backs up first and is undone if it fails, and an older release refuses the result', async () => {
+    const events = [];
+    const backUp = async (version) => events.push(`backup of ${version}`);
+    const adding = async ({ table }) => {
+      events.push('migration');
+      await table('added', ['id'], { id: 'text' });
+    };
+    const failing = (schema) => adding(schema).then(() => Promise.reject(new Error('cut off')));
+    await expect(migrate(store.engine, backUp, [...MIGRATIONS, failing])).rejects.toThrow('cut off');
+    expect(await storedFormat(store.engine)).toBe(MIGRATIONS.length);
+    await migrate(store.engine, backUp, [...MIGRATIONS, adding]);
+    expect(events.slice(2)).toEqual([`backup of ${MIGRATIONS.length}`, 'migration']);
+    await expect(migrate(store.engine, backUp)).rejects.toThrow('upgrade the server');
+  });
+});

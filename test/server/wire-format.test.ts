@@ -1,0 +1,15 @@
+import { expect, test } from 'vitest';
+import * as z from 'zod';
+import { fingerprint } from '../../shared/model/fingerprint.ts';
+import { DesktopMessage, ViewerMessage } from '../../shared/protocol/desktop.ts';
+import { OrbMessage, PROTOCOL_VERSION, ServerMessage } from '../../shared/protocol/sync.ts';
+
+/** When this test fails, raise PROTOCOL_VERSION and add a line. A released version's line never changes. */
+const FORMATS = {
+  1: 'PENDING',
+};
+
+test('D6: the wire format changes only with the protocol version', () => {
+  const schemas = [OrbMessage, ServerMessage, ViewerMessage, DesktopMessage].map((schema) => z.toJSONSchema(schema));
+  expect(fingerprint(JSON.stringify(schemas))).toBe(FORMATS[PROTOCOL_VERSION]);
+});
