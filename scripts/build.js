@@ -9,8 +9,8 @@ const common = { absWorkingDir: fileURLToPath(new URL('..', import.meta.url)), b
 /** Chunks lie beside the entry points, so that any module finds the built assets from `import.meta.url`. */
 const forNode = { ...common, platform: 'node', target: 'node20', format: 'esm', splitting: true, outdir: 'dist' };
 
-/** Libraries are bundled into the agent, which starts several times faster for it. */
-const forAgent = {
+/** Libraries are bundled into the commands, which start several times faster for it. */
+const forCommands = {
   ...forNode,
   external: ['better-sqlite3', 'classic-level', 'snappy'],
   minifyWhitespace: true,
@@ -19,19 +19,19 @@ const forAgent = {
 
 await rm(new URL('../dist', import.meta.url), { recursive: true, force: true });
 await Promise.all([
-  build({ ...forAgent, entryPoints: { 'amp-profile': 'agent/cli/main.ts' }, chunkNames: 'agent-[name]-[hash]' }),
+  build({ ...forCommands, entryPoints: { 'amp-profile': 'agent/cli/main.ts' }, chunkNames: 'agent-[name]-[hash]' }),
   // One file, since it starts for every save. Given `fetch`, zstddec would load all of that to read its own WebAssembly.
   build({
-    ...forAgent,
+    ...forCommands,
     entryPoints: { 'save-worker': 'agent/saves/worker.ts' },
     splitting: false,
     define: { fetch: 'undefined' },
   }),
   build({
-    ...forNode,
+    ...forCommands,
     entryPoints: { 'amp-profile-server': 'server/cli/main.ts', local: 'local/main.ts' },
     chunkNames: 'server-[name]-[hash]',
-    packages: 'external',
+    external: ['better-sqlite3', 'pg', '@aws-sdk/client-s3'],
   }),
   build({ ...forNode, entryPoints: { client: 'shared/client/index.ts' }, splitting: false, packages: 'external' }),
   promisify(execFile)('node_modules/.bin/tsc', ['-p', 'tsconfig.client.json', '--noCheck'], {

@@ -3,7 +3,7 @@ import helmet from '@fastify/helmet';
 import rateLimit from '@fastify/rate-limit';
 import websocket from '@fastify/websocket';
 import Fastify from 'fastify';
-import { serializerCompiler, validatorCompiler, type ZodTypeProvider } from 'fastify-type-provider-zod';
+import { serializerCompiler, type ZodTypeProvider } from 'fastify-type-provider-zod';
 import * as z from 'zod';
 import { MAX_MESSAGE_BYTES } from '../shared/model/limits.ts';
 import { PROTOCOL_VERSION } from '../shared/protocol/sync.ts';
@@ -13,6 +13,7 @@ import type { App } from './http/app-type.ts';
 import { desktopRoutes } from './http/desktop.ts';
 import { answerErrors, callersFault, sendError } from './http/errors.ts';
 import { eventsRoute } from './http/events.ts';
+import { parseInput } from './http/input.ts';
 import { observe } from './http/metrics.ts';
 import { describeRoutes } from './http/openapi.ts';
 import { orbRoutes } from './http/orb.ts';
@@ -41,7 +42,8 @@ export async function buildApp(services: Services): Promise<App> {
     routerOptions: { maxParamLength: 1024 },
     frameworkErrors: (error, _request, reply) => sendError(reply, callersFault(error) ?? report(error)),
   }).withTypeProvider<ZodTypeProvider>();
-  app.setValidatorCompiler(validatorCompiler).setSerializerCompiler(serializerCompiler);
+  app.setSerializerCompiler(serializerCompiler);
+  parseInput(app);
   answerErrors(app, services);
 
   await app.register(helmet, { contentSecurityPolicy: { directives: { upgradeInsecureRequests: null } } });

@@ -44,7 +44,11 @@ const POLICY = {
 
 const allowed = new Map(
   Object.entries(POLICY).flatMap(([callers, lines]) =>
-    lines.flatMap((line) => line.match(/\b[A-Z]{3,}/g).flatMap((method) => line.match(/\/\S+/g).map((path) => [`${method} ${path}`, callers]))),
+    lines.flatMap((line) =>
+      line
+        .match(/\b[A-Z]{3,}/g)
+        .flatMap((method) => line.match(/\/\S+/g).map((path) => [`${method} ${path}`, callers])),
+    ),
   ),
 );
 
@@ -66,7 +70,11 @@ async function world() {
   const suggestion = await server.client(orb.token).suggestProfile('Idea');
   const secretOf = ({ url }) => new URL(url).hash.slice(1);
   const headers = { origin: server.url, 'content-type': 'application/json' };
-  const signIn = await fetch(`${server.url}/v1/session`, { method: 'POST', headers, body: JSON.stringify({ token: secretOf(await client.signInLink()) }) });
+  const signIn = await fetch(`${server.url}/v1/session`, {
+    method: 'POST',
+    headers,
+    body: JSON.stringify({ token: secretOf(await client.signInLink()) }),
+  });
   const bearer = (secret) => ({ authorization: `Bearer ${secret}` });
   const revoked = await client.createToken({ kind: 'user' });
   await client.revokeToken(revoked.id);
@@ -81,7 +89,16 @@ async function world() {
     browser: { cookie: signIn.headers.getSetCookie()[0].split(';')[0], origin: server.url },
     user: bearer(token),
   };
-  const ids = { threads: orb.id, tokens: enrol.id, suggestions: suggestion.id, chunks: 'a'.repeat(64), profiles: profile.id, saves: profile.id, sites: 'shop.test', desktop: 'session' };
+  const ids = {
+    threads: orb.id,
+    tokens: enrol.id,
+    suggestions: suggestion.id,
+    chunks: 'a'.repeat(64),
+    profiles: profile.id,
+    saves: profile.id,
+    sites: 'shop.test',
+    desktop: 'session',
+  };
   return { callers, client, fill: (path) => path.replace(/(\w+)\/\{\w+\}/g, (_all, kind) => `${kind}/${ids[kind]}`) };
 }
 
@@ -89,7 +106,13 @@ async function world() {
 async function call(operation, path, headers) {
   if (!operation['x-websocket']) {
     const { type, body } = operation.sample;
-    return (await fetch(server.url + path, { method: operation.method, body, headers: { ...headers, ...(type && { 'content-type': type }) } })).status;
+    return (
+      await fetch(server.url + path, {
+        method: operation.method,
+        body,
+        headers: { ...headers, ...(type && { 'content-type': type }) },
+      })
+    ).status;
   }
   const peer = await new Peer(server.url + path, headers).opened();
   // A refusal comes after at most a few queries, all of which are done once a later request has been answered.
@@ -110,11 +133,16 @@ test('X1 X6: every route and socket lets in exactly the callers of its policy', 
   for (const operation of operations.filter(({ name }) => allowed.get(name) !== 'anyone')) {
     for (const who of Object.keys(own.callers)) {
       const status = await call(operation, own.fill(operation.path), own.callers[who]);
-      const isAllowed = allowed.get(operation.name)?.split(' ').includes(who === 'browser' ? 'user' : who);
+      const isAllowed = allowed
+        .get(operation.name)
+        ?.split(' ')
+        .includes(who === 'browser' ? 'user' : who);
       const expected = ['nobody', 'revoked', 'link'].includes(who) ? [401, 429] : [403];
-      if (isAllowed ? [401, 403, 500].includes(status) : !expected.includes(status)) wrong.push(`${operation.name} by ${who}: ${status}`);
+      if (isAllowed ? [401, 403, 500].includes(status) : !expected.includes(status))
+        wrong.push(`${operation.name} by ${who}: ${status}`);
       // These take the world's tokens with them.
-      if (isAllowed && (operation.method === 'DELETE' || /reset|answer|orb\/profile/.test(operation.path))) own = await world();
+      if (isAllowed && (operation.method === 'DELETE' || /reset|answer|orb\/profile/.test(operation.path)))
+        own = await world();
     }
   }
   expect(wrong).toEqual([]);
@@ -122,7 +150,11 @@ test('X1 X6: every route and socket lets in exactly the callers of its policy', 
 
 test("X1: on every route and socket, another user's things do not exist", async () => {
   const [own, other] = [await world(), await world()];
-  const before = await Promise.all([other.client.listProfiles(), other.client.listTokens(), other.client.listSuggestions()]);
+  const before = await Promise.all([
+    other.client.listProfiles(),
+    other.client.listTokens(),
+    other.client.listSuggestions(),
+  ]);
   const wrong = [];
   // A Desktop session is addressed within the orb's own thread, so its name reaches nobody else's.
   for (const operation of operations.filter(({ path }) => path.includes('{') && !path.includes('{session}'))) {
@@ -132,5 +164,7 @@ test("X1: on every route and socket, another user's things do not exist", async 
     }
   }
   expect(wrong).toEqual([]);
-  expect(await Promise.all([other.client.listProfiles(), other.client.listTokens(), other.client.listSuggestions()])).toEqual(before);
+  expect(
+    await Promise.all([other.client.listProfiles(), other.client.listTokens(), other.client.listSuggestions()]),
+  ).toEqual(before);
 });

@@ -10,17 +10,28 @@ const profile = fc.constantFrom('Private', 'Private', 'Shared', 'Toggled', null)
 const call = fc.oneof(
   { weight: 4, arbitrary: fc.record({ patch: fc.record({ profile }) }) },
   { weight: 4, arbitrary: fc.constant({ patch: { multiplayer: true } }) },
-  fc.record({ patch: fc.record({ profile, multiplayer: fc.boolean(), archived: fc.boolean(), readOnly: fc.boolean() }, { requiredKeys: [] }) }),
+  fc.record({
+    patch: fc.record(
+      { profile, multiplayer: fc.boolean(), archived: fc.boolean(), readOnly: fc.boolean() },
+      { requiredKeys: [] },
+    ),
+  }),
   fc.record({ choose: profile }),
   fc.record({ allow: fc.boolean() }),
   fc.record({ profilesEnabled: fc.boolean() }),
-  { weight: 6, arbitrary: fc.record({ orb: fc.constantFrom('sync', 'sync', 'hear', 'follow', 'deliver', 'offline', 'online') }) },
+  {
+    weight: 6,
+    arbitrary: fc.record({ orb: fc.constantFrom('sync', 'sync', 'hear', 'follow', 'deliver', 'offline', 'online') }),
+  },
 );
 
 /** Each step is up to three calls at once, or a reset. */
 export const guardSteps = fc.record({
   first: profile,
-  steps: fc.array(fc.oneof({ weight: 8, arbitrary: fc.array(call, { minLength: 1, maxLength: 3 }) }, fc.constant('reset')), { minLength: 8, maxLength: 20 }),
+  steps: fc.array(
+    fc.oneof({ weight: 8, arbitrary: fc.array(call, { minLength: 1, maxLength: 3 }) }, fc.constant('reset')),
+    { minLength: 8, maxLength: 20 },
+  ),
 });
 
 export async function runGuardSteps({ store, profiles, threads, orbs, users }, userId, { first, steps }, seen) {
@@ -29,7 +40,13 @@ export async function runGuardSteps({ store, profiles, threads, orbs, users }, u
     ids[name] = (await profiles.create(userId, { name, allowAgent: true, allowMultiplayer: name !== 'Private' })).id;
   }
   const { id, orbToken } = await threads.create({ kind: 'user', userId }, { profile: first });
-  const freshOrb = async (token) => ({ caller: await identify(store.records, token, 'header'), disk: null, heard: null, outbox: [], isOnline: true });
+  const freshOrb = async (token) => ({
+    caller: await identify(store.records, token, 'header'),
+    disk: null,
+    heard: null,
+    outbox: [],
+    isOnline: true,
+  });
   let orb = await freshOrb(orbToken);
   let hadGuests = false;
 
@@ -43,7 +60,8 @@ export async function runGuardSteps({ store, profiles, threads, orbs, users }, u
       const { generation, profile } = orb.heard;
       if (orb.disk !== profile?.id) orb.disk = null;
       orb.outbox.push({ generation, holds: orb.disk, ready: false });
-      if (profile && (await orbs.hold(orb.caller, profile.id)).assignment.profile?.id === profile.id) orb.disk = profile.id;
+      if (profile && (await orbs.hold(orb.caller, profile.id)).assignment.profile?.id === profile.id)
+        orb.disk = profile.id;
     },
     async deliver() {
       if (orb.outbox.length > 0) await orbs.report(orb.caller, orb.outbox.shift());

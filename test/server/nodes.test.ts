@@ -37,7 +37,10 @@ const stateOf = (orb) => new Map([...orb.sites].map(([site, { items }]) => [site
 
 test('L1 M2 U4: real Chromes on two nodes sync, settle a conflict, and show a Desktop through the other node', async () => {
   const [site, line] = [closing(await startSite()), closing(await startLine(nodes[1].port))];
-  const orbs = await Promise.all([startOrb(one, { profile: 'Work' }), startOrb(two, { profile: 'Work' }, { url: line.url })]);
+  const orbs = await Promise.all([
+    startOrb(one, { profile: 'Work' }),
+    startOrb(two, { profile: 'Work' }, { url: line.url }),
+  ]);
   const [a, b] = orbs.map(closing);
   const signIn = (orb, host, value) => orb.visit(site.url(host, '/', { set: `sid=${value}; HttpOnly` }));
   await signIn(a, 'shop.test', 'a');
@@ -53,10 +56,15 @@ test('L1 M2 U4: real Chromes on two nodes sync, settle a conflict, and show a De
   await expect.poll(() => b.cookieValues('mail.test')).toEqual({ sid: 'first' });
   expect(await a.cookieValues('mail.test')).toEqual({ sid: 'first' });
 
-  const viewer = closing(new Peer(`${two.url}/v1/threads/${a.thread.id}/desktop`, { authorization: `Bearer ${token}` }));
+  const viewer = closing(
+    new Peer(`${two.url}/v1/threads/${a.thread.id}/desktop`, { authorization: `Bearer ${token}` }),
+  );
   viewer.socket.on('message', () => viewer.send({ type: 'seen' }));
   await viewer.next('view', ({ activeId }) => activeId);
-  viewer.send({ type: 'navigate', url: site.url('text.test', '/', { html: '<script>document.write("Words ".repeat(3000))</script>' }) });
+  viewer.send({
+    type: 'navigate',
+    url: site.url('text.test', '/', { html: '<script>document.write("Words ".repeat(3000))</script>' }),
+  });
   const { data } = await viewer.next('binary', ({ data }) => data.length > 50_000);
   expect([data.readUInt16BE(0), data.readUInt16BE(data.length - 2)]).toEqual([0xffd8, 0xffd9]);
 });
@@ -137,7 +145,8 @@ test('D1: kill -9 of a node and a crash of PostgreSQL under load lose no acknowl
 
   const orb = await orbOn(one, 'Work');
   expect(acknowledged.filter(({ domain, name }) => !(name in orb.values(domain)))).toEqual([]);
-  if (watcher.socket.readyState === watcher.socket.OPEN) await expect.poll(() => stateOf(watcher)).toEqual(stateOf(orb));
+  if (watcher.socket.readyState === watcher.socket.OPEN)
+    await expect.poll(() => stateOf(watcher)).toEqual(stateOf(orb));
 });
 
 test('backup and restore move a server from SQLite to PostgreSQL and back, with a key rotation between', async () => {
@@ -151,7 +160,10 @@ test('backup and restore move a server from SQLite to PostgreSQL and back, with 
   const file = join(small.folder, 'backup');
   const succeeds = async (...args) => expect(await small.command(args)).toMatchObject({ status: 0, stderr: '' });
 
-  for (const [name, DATABASE_URL] of [['large', await postgres.newDatabase()], ['small-again', '']]) {
+  for (const [name, DATABASE_URL] of [
+    ['large', await postgres.newDatabase()],
+    ['small-again', ''],
+  ]) {
     await succeeds('backup', file);
     await small.stop();
     Object.assign(small.env, { DATABASE_URL, AMP_PROFILE_DATA_DIR: join(small.folder, name) });

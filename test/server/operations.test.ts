@@ -1,5 +1,15 @@
 import { randomBytes } from 'node:crypto';
-import { copyFileSync, cpSync, existsSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  copyFileSync,
+  cpSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
@@ -28,12 +38,27 @@ async function filled(wrapper = []) {
     expect(again.values('hidden-site.test')).toEqual({ sid: 'hidden-value' });
     expect(await hasSaved(on.url, again, 'hidden-chunk')).toBe(true);
   };
-  return { server, ...user, profile, orb, expectWhole, keyFile: server.env.AMP_PROFILE_KEY_FILE, file: join(server.folder, 'backup') };
+  return {
+    server,
+    ...user,
+    profile,
+    orb,
+    expectWhole,
+    keyFile: server.env.AMP_PROFILE_KEY_FILE,
+    file: join(server.folder, 'backup'),
+  };
 }
 
-const filesIn = (folder) => readdirSync(folder, { recursive: true }).map((name) => join(folder, name)).filter((path) => statSync(path).isFile());
+const filesIn = (folder) =>
+  readdirSync(folder, { recursive: true })
+    .map((name) => join(folder, name))
+    .filter((path) => statSync(path).isFile());
 const bytesIn = (folder) => Buffer.concat(filesIn(folder).map((path) => readFileSync(path)));
-const failsWith = async (running, text) => expect(await running).toMatchObject({ status: 1, stderr: expect.stringMatching(new RegExp(`^[^\\n]*${text}[^\\n]*\\.\\n$`)) });
+const failsWith = async (running, text) =>
+  expect(await running).toMatchObject({
+    status: 1,
+    stderr: expect.stringMatching(new RegExp(`^[^\\n]*${text}[^\\n]*\\.\\n$`)),
+  });
 
 function query(server, file, work) {
   const db = new Database(join(server.dataDir, file));
@@ -48,7 +73,8 @@ test('X5: the first start makes a private key and prints a link once, and a stop
   const server = await (await newServer()).start();
   await expect.poll(() => server.output).toMatch(new RegExp(`${server.url}/sign-in#apl_`));
   const orb = await orbOn((await server.addUser()).client, null);
-  for (const path of [server.env.AMP_PROFILE_KEY_FILE, server.dataDir, ...filesIn(server.dataDir)]) expect(statSync(path).mode & 0o077).toBe(0);
+  for (const path of [server.env.AMP_PROFILE_KEY_FILE, server.dataDir, ...filesIn(server.dataDir)])
+    expect(statSync(path).mode & 0o077).toBe(0);
   expect([await server.stop(), await orb.closed]).toEqual([0, 1001]);
   await (await server.start()).stop();
   expect(server.output.match(/sign-in#/g)).toHaveLength(1);
@@ -59,7 +85,10 @@ test('D6: a second server, a taken port, a bad setting and a wrong or missing ke
   await failsWith(server.command(['serve'], { PORT: `${await freePort()}` }), 'already running');
   await failsWith((await newServer()).command(['serve'], { PORT: `${server.port}` }), 'is taken');
   await failsWith(server.command(['serve'], { PORT: 'eighty' }), 'PORT is not valid');
-  await failsWith(server.command(['serve'], { AMP_PROFILE_KEY_FILE: join(server.dataDir, 'key') }), 'inside the data folder');
+  await failsWith(
+    server.command(['serve'], { AMP_PROFILE_KEY_FILE: join(server.dataDir, 'key') }),
+    'inside the data folder',
+  );
   await server.kill();
   await failsWith(server.command(['serve'], { AMP_PROFILE_KEY: randomBytes(32).toString('hex') }), 'wrong key');
   renameSync(keyFile, `${keyFile}.away`);
@@ -79,7 +108,9 @@ test('D1: no acknowledged change is lost to kill -9 under load', async () => {
     await writing;
   }
   const orb = await orbOn(client, 'Work');
-  expect(acknowledged.filter(({ domain, name }) => !orb.sites.has(domain) || !(name in orb.values(domain)))).toEqual([]);
+  expect(acknowledged.filter(({ domain, name }) => !orb.sites.has(domain) || !(name in orb.values(domain)))).toEqual(
+    [],
+  );
 });
 
 test('X2: the data folder, a backup, the log and the metrics show no site, value or token', async () => {
@@ -94,8 +125,11 @@ test('X2: the data folder, a backup, the log and the metrics show no site, value
   expect(metrics).toMatch(/amp_profile_commits_total 1\n/);
   expect(metrics).toContain('amp_profile_failures_total{code="not_found"} 1');
   expect(server.output).toContain('"route":"POST /v1/profiles/:profile/sites/:site/sign-out"');
-  const everything = bytesIn(server.dataDir).toString('latin1') + readFileSync(file, 'latin1') + metrics + server.output;
-  expect(['hidden-', token, orb.token, await server.admin()].filter((secret) => everything.includes(secret))).toEqual([]);
+  const everything =
+    bytesIn(server.dataDir).toString('latin1') + readFileSync(file, 'latin1') + metrics + server.output;
+  expect(['hidden-', token, orb.token, await server.admin()].filter((secret) => everything.includes(secret))).toEqual(
+    [],
+  );
 });
 
 test('X3: a host that the operator adds is purged at the next start', async () => {
@@ -111,9 +145,15 @@ test("X4: after a delete, no byte of the profile's wrapped key or data is left i
   const neighbour = await orbOn(client, 'Kept');
   const traces = [];
   const note = () => {
-    traces.push(query(server, 'keys.db', (db) => db.prepare('select wrapped from keys where id = ?').pluck().get(profile.id)));
+    traces.push(
+      query(server, 'keys.db', (db) => db.prepare('select wrapped from keys where id = ?').pluck().get(profile.id)),
+    );
     for (const table of ['sites', 'items', 'receipts', 'activity', 'units']) {
-      traces.push(...query(server, 'data.db', (db) => db.prepare(`select sealed from ${table} where profileId = ?`).pluck().all(profile.id)));
+      traces.push(
+        ...query(server, 'data.db', (db) =>
+          db.prepare(`select sealed from ${table} where profileId = ?`).pluck().all(profile.id),
+        ),
+      );
     }
   };
   for (let round = 0; round < 4; round++) {
@@ -124,7 +164,8 @@ test("X4: after a delete, no byte of the profile's wrapped key or data is left i
   traces.push(bytesIn(join(server.dataDir, 'chunks')));
   const left = () => {
     const folder = bytesIn(server.dataDir);
-    return traces.filter((trace) => folder.includes(trace.subarray(0, 16)) || folder.includes(trace.subarray(-16))).length;
+    return traces.filter((trace) => folder.includes(trace.subarray(0, 16)) || folder.includes(trace.subarray(-16)))
+      .length;
   };
   expect(left()).toBeGreaterThan(60);
   await client.deleteProfile('Work');
@@ -189,7 +230,9 @@ test('a flipped stored byte is named, never served, and goes when its site is fo
   await client.forkProfile('Work', { name: 'Other' });
   await orb.write(cookie('shop.test', 'large', 'x'.repeat(1000)));
   await server.stop();
-  const sealed = query(server, 'data.db', (db) => db.prepare('select sealed from items order by length(sealed) desc').pluck().get());
+  const sealed = query(server, 'data.db', (db) =>
+    db.prepare('select sealed from items order by length(sealed) desc').pluck().get(),
+  );
   const bytes = readFileSync(join(server.dataDir, 'data.db'));
   bytes[bytes.indexOf(sealed.subarray(100, 132))] ^= 1;
   writeFileSync(join(server.dataDir, 'data.db'), bytes);
@@ -222,7 +265,9 @@ test.each(MIGRATIONS.map((_, index) => index + 1))('D6: a data folder of format 
   cpSync(fixtureOf(version), server.folder, { recursive: true });
   const [token, orbToken] = readFileSync(join(server.folder, 'tokens.txt'), 'utf8').split(' ');
   const client = (await server.start()).client(token);
-  expect(await client.listProfiles()).toMatchObject([{ name: 'Work', neverSync: ['bank.test'], signedInSites: ['hidden-site.test'] }]);
+  expect(await client.listProfiles()).toMatchObject([
+    { name: 'Work', neverSync: ['bank.test'], signedInSites: ['hidden-site.test'] },
+  ]);
   expect(await client.listThreads()).toMatchObject([{ profile: 'Work' }]);
   expect(await client.activityLog('Work')).toMatchObject([{ kind: 'signed-in' }, { kind: 'used' }]);
   const orb = Object.assign(await WireOrb.connect(server.url, orbToken), { token: orbToken });

@@ -27,7 +27,11 @@ const enrolled = async (terms) => server.client((await client.createToken(terms)
 function raw(method, path, headers, body?) {
   return new Promise((done) => {
     request(server.url + path, { method, headers }, async (response) => {
-      done({ status: response.statusCode, headers: response.headers, body: await json(response).catch(() => undefined) });
+      done({
+        status: response.statusCode,
+        headers: response.headers,
+        body: await json(response).catch(() => undefined),
+      });
     }).end(body);
   });
 }
@@ -68,7 +72,9 @@ test('a thread shows whether its orb is online, ready and clearing', async () =>
   await expect.poll(shown).toMatchObject({ ready: true, appliedProfile: 'Work', clearing: false });
   expect(await client.updateThread(orb.id, { profile: 'Demo' })).toMatchObject({ ready: false, clearing: true });
   await orb.close();
-  await expect.poll(() => client.listThreads({ externalId: 'T-1' })).toMatchObject([{ online: false, appliedProfile: 'Work' }]);
+  await expect
+    .poll(() => client.listThreads({ externalId: 'T-1' }))
+    .toMatchObject([{ online: false, appliedProfile: 'Work' }]);
 });
 
 test('P9: archiving clears the orb and suspends its token; unarchiving brings both back', async () => {
@@ -165,7 +171,10 @@ test('X4: removing a user beside the running server revokes their orbs', async (
 test('H3: a fork has what the original had, and its own life', async () => {
   const orb = await orbOn(client, 'Work');
   await orb.signIn('shop.test');
-  expect(await client.forkProfile('Work', { name: 'Copy' })).toMatchObject({ allowAgent: false, signedInSites: ['shop.test'] });
+  expect(await client.forkProfile('Work', { name: 'Copy' })).toMatchObject({
+    allowAgent: false,
+    signedInSites: ['shop.test'],
+  });
   await refused(client.forkProfile('Work', { name: 'copy' }), 'name_taken');
   await client.signOutSite('Work', 'shop.test');
   await client.deleteProfile('Work');
@@ -185,7 +194,9 @@ test("X7: the cookie counts only from the service's own origin and host, and a s
     expect(await create(headers)).toBe(403);
   }
   expect((await raw('GET', '/v1/profiles', { cookie, 'sec-fetch-site': 'same-site' })).status).toBe(403);
-  expect(await new Peer(`${server.url}/v1/events`, { cookie, origin: 'http://evil.test' }).next('error')).toMatchObject({ code: 'forbidden' });
+  expect(await new Peer(`${server.url}/v1/events`, { cookie, origin: 'http://evil.test' }).next('error')).toMatchObject(
+    { code: 'forbidden' },
+  );
   await refused(server.client(cookie.split('=')[1]).me(), 'unauthorized');
 });
 
@@ -196,28 +207,49 @@ test.each([
   ['a control character', '{"title":"a\\u0000"}', 400],
   ['too large', JSON.stringify({ title: 'x'.repeat(300_000) }), 413],
 ])('a body that is %s gets one sentence', async (_name, body, status) => {
-  const answer = await raw('POST', '/v1/threads', { authorization: `Bearer ${user.token}`, 'content-type': 'application/json' }, body);
+  const answer = await raw(
+    'POST',
+    '/v1/threads',
+    { authorization: `Bearer ${user.token}`, 'content-type': 'application/json' },
+    body,
+  );
   expect(answer).toMatchObject({ status, body: { error: { message: expect.stringMatching(/^[A-Z].*; .*\.$/) } } });
 });
 
 test('X5: the client names a bad address or an absent server, and keeps a token off plain HTTP', async () => {
   expect(() => new Client({ url: 'profiles.test', token: 'x' })).toThrow('AMP_PROFILE_URL');
   expect(() => new Client({ url: 'http://profiles.test', token: 'x' })).toThrow('use https');
-  expect(new Client({ url: 'http://profiles.test/', token: 'x', allowPlainHttp: true }).url).toBe('http://profiles.test');
+  expect(new Client({ url: 'http://profiles.test/', token: 'x', allowPlainHttp: true }).url).toBe(
+    'http://profiles.test',
+  );
   await refused(new Client({ url: `http://127.0.0.1:${await freePort()}`, token: 'x' }).me(), 'unavailable');
   await refused(new Client({ url: `${server.url}/settings`, token: 'x' }).me(), 'unavailable');
   await refused(client.forgetSite('Work', '..'), 'bad_request');
 });
 
-test('D5: sockets and requests are limited for each token, and guesses for each address', async ({ onTestFinished }) => {
+test('D5: sockets and requests are limited for each token, and guesses for each address', async ({
+  onTestFinished,
+}) => {
   const strict = await startServer({ AMP_PROFILE_REQUESTS_PER_MINUTE: '20', AMP_PROFILE_MAX_SOCKETS: '2' });
   onTestFinished(() => strict.close());
   const [busy, calm] = [(await strict.addUser()).client, (await strict.addUser()).client];
-  const codes = async (count, call) => new Set(await Promise.all(Array.from({ length: count }, () => call().then(() => 'ok', ({ code }) => code))));
+  const codes = async (count, call) =>
+    new Set(
+      await Promise.all(
+        Array.from({ length: count }, () =>
+          call().then(
+            () => 'ok',
+            ({ code }) => code,
+          ),
+        ),
+      ),
+    );
   expect(await codes(21, () => busy.me())).toEqual(new Set(['ok', 'too_fast']));
   expect(await codes(61, () => strict.client('apu_guess').me())).toEqual(new Set(['unauthorized', 'too_fast']));
   const headers = { origin: strict.url, 'content-type': 'application/json' };
-  expect((await fetch(`${strict.url}/v1/session`, { method: 'POST', headers, body: '{"token":"apl_guess"}' })).status).toBe(429);
+  expect(
+    (await fetch(`${strict.url}/v1/session`, { method: 'POST', headers, body: '{"token":"apl_guess"}' })).status,
+  ).toBe(429);
 
   const [first] = [await orbOn(calm, null), await orbOn(calm, null)];
   expect(await new WireOrb(strict.url, first.token).next('error')).toMatchObject({ code: 'unavailable' });

@@ -24,7 +24,11 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
 
   beforeAll(async () => {
     postgres = kind === 'PostgreSQL' ? await startPostgres() : undefined;
-    const env = { AMP_PROFILE_DATA_DIR: join(folder, 'data'), AMP_PROFILE_KEY_FILE: join(folder, 'key'), DATABASE_URL: await postgres?.newDatabase() };
+    const env = {
+      AMP_PROFILE_DATA_DIR: join(folder, 'data'),
+      AMP_PROFILE_KEY_FILE: join(folder, 'key'),
+      DATABASE_URL: await postgres?.newDatabase(),
+    };
     services = await openServices(readConfig(env));
     ({ store } = services);
   });
@@ -42,7 +46,8 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
     put,
     remove,
   });
-  const commit = (profileId, seq, fields) => store.sites.commit({ profileId, seq, sites: [], receipts: [], activity: [], notable: false, ...fields });
+  const commit = (profileId, seq, fields) =>
+    store.sites.commit({ profileId, seq, sites: [], receipts: [], activity: [], notable: false, ...fields });
   const later = async (ms, work) => {
     vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + ms });
     return work().finally(() => vi.useRealTimers());
@@ -54,14 +59,17 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
     const many = Array.from({ length: 1200 }, (_, n) => held(`n${n}`, 'x'));
     await commit(id, 0, { sites: [written('a.test', 'v1', 1202, [...odd, ...many])] });
     const remove = many.slice(1).map(({ item }) => keyOf(item));
-    await commit(id, 1, { sites: [written('a.test', 'v2', 3, [held('n0', 'y')], remove), written('b.test', 'v3', 0, [])] });
+    await commit(id, 1, {
+      sites: [written('a.test', 'v2', 3, [held('n0', 'y')], remove), written('b.test', 'v3', 0, [])],
+    });
     const [site, ...others] = await store.sites.read(id, ['a.test', 'absent.test']);
     expect([site.head.version, new Set(site.items), others]).toEqual(['v2', new Set([...odd, held('n0', 'y')]), []]);
   });
 
   test('a head lists only the sites that were written since', async () => {
     const { id } = await newProfile();
-    for (const [seq, site] of ['a.test', 'b.test'].entries()) await commit(id, seq, { sites: [written(site, 'v', 0, [])] });
+    for (const [seq, site] of ['a.test', 'b.test'].entries())
+      await commit(id, seq, { sites: [written(site, 'v', 0, [])] });
     expect(await store.sites.head(id, 1)).toMatchObject({ seq: 2, sites: [{ site: 'b.test' }] });
     expect((await store.sites.head(id, -1)).sites).toHaveLength(2);
   });
@@ -69,8 +77,16 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
   test('D1: of commits on the same state exactly one is written, whole, and the others in its group are unharmed', async () => {
     const [{ id }, other] = [await newProfile(), await newProfile()];
     const kept = (name) => [[name, 'connection', { epoch: 0, refused: [], tooLarge: [] }]];
-    const attempt = (name) => commit(id, 0, { sites: [written(name, 'v', 0, [])], receipts: [{ site: 'a.test', threadId: 't', kept: kept(name) }] });
-    expect(await Promise.all([attempt('first'), attempt('second'), commit(other.id, 0, {})])).toEqual([true, false, true]);
+    const attempt = (name) =>
+      commit(id, 0, {
+        sites: [written(name, 'v', 0, [])],
+        receipts: [{ site: 'a.test', threadId: 't', kept: kept(name) }],
+      });
+    expect(await Promise.all([attempt('first'), attempt('second'), commit(other.id, 0, {})])).toEqual([
+      true,
+      false,
+      true,
+    ]);
     expect(await attempt('late')).toBe(false);
     expect((await store.sites.head(id, -1)).sites).toMatchObject([{ site: 'first' }]);
     expect(await store.sites.receipts(id, 'a.test', 't')).toEqual(kept('first'));
@@ -78,7 +94,12 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
 
   test('H4: the log keeps its newest entries, in order', async () => {
     const { id } = await newProfile();
-    const activity = Array.from({ length: KEPT_ACTIVITY + 5 }, (_, n) => ({ at: 1, kind: 'signed-in', site: `${n}`, threadId: null }));
+    const activity = Array.from({ length: KEPT_ACTIVITY + 5 }, (_, n) => ({
+      at: 1,
+      kind: 'signed-in',
+      site: `${n}`,
+      threadId: null,
+    }));
     await commit(id, 0, { activity });
     expect(await store.records.activity.read(id)).toEqual(activity.slice(5).reverse());
   });
@@ -127,9 +148,13 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
 
   test('G4: no order or interleaving of calls gets a private profile to a guest', async () => {
     const seen = new Set();
-    const property = fc.asyncProperty(guardSteps, async (steps) => runGuardSteps(services, await newUser(), steps, seen));
+    const property = fc.asyncProperty(guardSteps, async (steps) =>
+      runGuardSteps(services, await newUser(), steps, seen),
+    );
     await fc.assert(property, { numRuns: kind === 'SQLite' ? 120 : 30, endOnFailure: true });
-    expect([...seen]).toEqual(expect.arrayContaining(['shared', 'profile_in_use', 'profile_clearing', 'profile_not_multiplayer']));
+    expect([...seen]).toEqual(
+      expect.arrayContaining(['shared', 'profile_in_use', 'profile_clearing', 'profile_not_multiplayer']),
+    );
   });
 
   test('D6: a migration backs up first and is undone if it fails, and an older release refuses the result', async () => {

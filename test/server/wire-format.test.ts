@@ -6,7 +6,7 @@ import { OrbMessage, PROTOCOL_VERSION, ServerMessage } from '../../shared/protoc
 
 /** When this test fails, raise PROTOCOL_VERSION and add a line. A released version's line never changes. */
 const FORMATS = {
-  1: 'PENDING',
+  1: '2b24da0f27029daff60ccd395be3496d',
 };
 
 test('D6: the wire format changes only with the protocol version', () => {

@@ -17,5 +17,7 @@ export async function saveSite(url, orb, site, text) {
 /** Whether the profile lists a save that uses the chunk with this text, and the chunk comes back whole. */
 export async function hasSaved(url, orb, text) {
   const api = apiOf(url, orb);
-  return JSON.stringify(await api.units()).includes(chunkIdOf(text)) && String(await api.getChunk(chunkIdOf(text))) === text;
+  return (
+    JSON.stringify(await api.units()).includes(chunkIdOf(text)) && String(await api.getChunk(chunkIdOf(text))) === text
+  );
 }
