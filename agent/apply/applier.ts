@@ -90,13 +90,12 @@ export class Applier {
     );
     await this.capture.watcher.catchUp();
     await this.capture.collector.drained(site);
-    for (const order of silent)
-      this.settle(site, [order], held.get(order.key)?.value === order.item.value ? 'held' : 'refused');
+    this.settle(site, silent, ({ key, item }) => (held.get(key)?.value === item.value ? 'held' : 'refused'));
   }
 
   private async writeEntries(site: string, storageKey: string, orders: OrderOf<Entry>[]): Promise<void> {
     const area = this.capture.storage.area(storageKey);
-    if (!area) return this.settle(site, orders, 'refused');
+    if (!area) return this.settle(site, orders, () => 'refused');
     await area.reach(async (session, isStandIn) => {
       // The site may have written the same while a page was being found.
       const removalsFirst = orders
@@ -104,7 +103,7 @@ export class Applier {
         .sort((a, b) => Number(b.remove) - Number(a.remove));
       const stored = await Promise.all(removalsFirst.map((order) => writeEntry(session, area, order)));
       for (const [at, order] of removalsFirst.entries()) {
-        if (!stored[at]) this.settle(site, [order], 'refused');
+        if (!stored[at]) this.settle(site, [order], () => 'refused');
         // Nobody listens to the stand-in, so its reply serves as the echo.
         else if (isStandIn && this.replica.awaits(site, order))
           area.believe(order.item.name, order.remove ? null : order.item.value);
@@ -115,7 +114,7 @@ export class Applier {
     await area.read();
     await this.capture.collector.drained(site);
     // An entry that is still awaited was taken away again at once, which the next write will show.
-    for (const order of silent) this.settle(site, [order], order.remove ? 'held' : 'failed');
+    this.settle(site, silent, ({ remove }) => (remove ? 'held' : 'failed'));
   }
 
   private async writeRecords(site: string, storageKey: string, orders: OrderOf<DatabaseRecord>[]): Promise<void> {
@@ -125,14 +124,16 @@ export class Applier {
     await this.capture.collector.drained(site);
     for (const order of orders) {
       const outcome = isRecordMark(order.item) ? 'held' : (outcomes[records.indexOf(order)] ?? 'refused');
-      if (outcome !== 'failed') this.settle(site, [order], outcome);
+      if (outcome !== 'failed') this.settle(site, [order], () => outcome);
     }
     if (outcomes.includes('failed')) throw new Error('A database is busy.');
   }
 
   private async withoutEcho<T extends Order>(site: string, orders: T[]): Promise<T[]> {
     await sleep(ECHO_MS, undefined, { ref: false });
-    return orders.filter((order) => this.replica.awaits(site, order));
+    const silent = orders.filter((order) => this.replica.awaits(site, order));
+    // The events of a large write take a while, so the wait goes on for as long as some come.
+    return silent.length > 0 && silent.length < orders.length ? this.withoutEcho(site, silent) : silent;
   }
 
   private guard(site: string, orders: Order[], work: Promise<void>): void {
@@ -140,13 +141,13 @@ export class Applier {
       if (this.isStopped) return;
       log('Could not write into Chrome, and will try again.', error);
       await sleep(RETRY_MS, undefined, { ref: false });
-      this.settle(site, orders, 'failed');
+      this.settle(site, orders, () => 'failed');
     });
   }
 
-  private settle(site: string, orders: Order[], outcome: Outcome): void {
+  private settle(site: string, orders: Order[], outcomeOf: (order: Order) => Outcome): void {
     if (this.isStopped) return;
-    this.replica.settle(site, orders, outcome);
+    for (const order of orders) this.replica.settle(site, [order], outcomeOf(order));
     this.onSettled();
   }
 }

@@ -9,6 +9,9 @@ import type { Response } from './responses.ts';
 /** A probe that is gone again within this time is never sent. Other orbs' pages would take it for their own. */
 const PASSING_MS = 100;
 
+/** Events that keep coming with hardly a gap are taken in a few times a second, not one by one. */
+const [FLOOD_ROUNDS, FLOOD_GAP_MS, FLOOD_MS] = [8, 5, 50];
+
 export interface Sighting extends Write {
   /** The response that set this cookie. */
   response?: Response;
@@ -52,6 +55,7 @@ function burstsOf(sightings: Sighting[], otherwise: Cause): Omit<Burst, 'site'>[
 
 /** Gathers each site's cookie and storage events, in order, until a whole response or script task is in. */
 export class Collector {
+  private readonly runs = new Map<string, { rounds: number; endedAt: number }>();
   private readonly sites = new Map<string, SiteEvents>();
 
   constructor(
@@ -103,8 +107,16 @@ export class Collector {
     } catch (error) {
       log('Could not record a change.', error);
     }
+    this.runs.set(site, { rounds: this.runs.get(site)?.rounds ?? 0, endedAt: performance.now() });
     this.sites.delete(site);
     for (const sighting of waiting) this.add(site, sighting);
+  }
+
+  private isFlooded(site: string): boolean {
+    for (const [each, { endedAt }] of this.runs) if (performance.now() - endedAt > FLOOD_GAP_MS) this.runs.delete(each);
+    const run = this.runs.get(site) ?? { rounds: 0, endedAt: Number.POSITIVE_INFINITY };
+    this.runs.set(site, { rounds: run.rounds + 1, endedAt: Number.POSITIVE_INFINITY });
+    return run.rounds >= FLOOD_ROUNDS;
   }
 
   private isUnexplained(site: string, sighting: Sighting): boolean {
@@ -113,7 +125,7 @@ export class Collector {
 
   private async complete(site: string, waiting: Sighting[]): Promise<void> {
     const passes = waiting.some((sighting) => isPassing(sighting.item) && this.isUnexplained(site, sighting));
-    const delay = Math.max(this.replica.delayOf(site), passes ? PASSING_MS : 0);
+    const delay = Math.max(this.replica.delayOf(site), passes ? PASSING_MS : 0, this.isFlooded(site) ? FLOOD_MS : 0);
     if (delay > 0) await sleep(delay);
     const heldBefore = ({ key }: Sighting) => this.replica.recorded(site, key);
     const byScript = waiting.filter(

@@ -1,4 +1,3 @@
-import { isCredential } from '../../shared/model/credential.ts';
 import { profileDigest } from '../../shared/model/fingerprint.ts';
 import { type Item, siteOf, storageKeyIn } from '../../shared/model/item.ts';
 import type { NeverSync } from '../../shared/model/never-sync.ts';
@@ -8,7 +7,7 @@ import type { Burst, Exchange, Write } from './burst.ts';
 import { differences, type Survey } from './differences.ts';
 import { LOGOUT_MS, REACTION_MS } from './recollection.ts';
 import { type Order, type SiteHeader, SiteReplica, type Surroundings } from './site-replica.ts';
-import { holdsCredential, type Slot } from './slots.ts';
+import { mayWriteCredential, type Slot } from './slots.ts';
 
 /** A site as it is stored. When it is an alteration, a null slot is one to delete. */
 export interface StoredSite {
@@ -185,11 +184,9 @@ export class Replica {
   adopt(writes: ReadonlyMap<string, Write[]>): void {
     for (const name of new Set([...writes.keys(), ...this.sites.keys()])) {
       const { slots } = this.site(name);
-      const interrupted = [...slots.unsettled].filter((key) => slots.get(key).intent);
+      const interrupted = [...slots.writing];
       if (interrupted.length === 0 && !writes.has(name)) continue;
-      const credentials = interrupted.filter(
-        (key) => holdsCredential(slots.get(key)) || isCredential(slots.get(key).intent?.item),
-      );
+      const credentials = interrupted.filter((key) => mayWriteCredential(slots.get(key)));
       this.touch(name).observe({ site: name, writes: writes.get(name) ?? [], cause: { by: 'unknown' } }, credentials);
       for (const key of interrupted) slots.update(key, { intent: undefined });
     }

@@ -190,12 +190,12 @@ export class SiteReplica {
   }
 
   private due(): string[] {
-    if (this.slots.unsettled.size === 0) return [];
+    if (this.slots.differing.size === 0) return [];
     const isAwaited = this.queue.awaited();
-    return [...this.slots.unsettled].filter((key) => {
+    return [...this.slots.differing].filter((key) => {
       const slot = this.slots.get(key);
       const item = slot.server?.item ?? slot.chrome;
-      if (!item || !this.around.neverSync.excludes(item)) return !slot.intent && !isAwaited(key, holdsCredential(slot));
+      if (!item || !this.around.neverSync.excludes(item)) return !isAwaited(key, holdsCredential(slot));
       // Chrome keeps whatever it has of an excluded host.
       this.slots.update(key, { chrome: slot.server?.item ?? null, missing: true });
       return false;
@@ -243,7 +243,9 @@ export class SiteReplica {
   /** Once Chrome has the profile's credentials, every sign-out has reached it. */
   private catchUp(): void {
     if (this.chromeEpoch === this.serverEpoch && this.queue.lost.length === 0) return;
-    const differs = [...this.slots.unsettled].some((key) => holdsCredential(this.slots.get(key)));
+    const differs = [...this.slots.differing, ...this.slots.writing].some((key) =>
+      holdsCredential(this.slots.get(key)),
+    );
     if (differs || this.queue.touchesCredentials) return;
     this.chromeEpoch = this.serverEpoch;
     this.queue.lost = [];

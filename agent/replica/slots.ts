@@ -26,13 +26,19 @@ export function holdsCredential(slot: Slot): boolean {
   return isCredential(slot.chrome) || isCredential(slot.server?.item);
 }
 
+/** An overtaken write no longer shows what it was meant to replace. */
+export function mayWriteCredential(slot: Slot): boolean {
+  return holdsCredential(slot) || isCredential(slot.intent?.item) || !!slot.intent?.overtaken;
+}
+
 const EMPTY: Readonly<Slot> = { server: null, chrome: null };
 
 /** One site's slots, indexed so that no step has to visit them all. */
 export class Slots {
   readonly all = new Map<string, Slot>();
-  /** Keys where Chrome differs from the server, or is being written. */
-  readonly unsettled = new Set<string>();
+  /** Keys where Chrome differs from the server, and is not being written. */
+  readonly differing = new Set<string>();
+  readonly writing = new Set<string>();
   readonly credentials = new Set<string>();
   readonly records = new Set<string>();
   /** Keys altered since they were last stored. */
@@ -47,7 +53,8 @@ export class Slots {
     const agrees = isIdentical(slot.chrome, slot.server?.item);
     if (agrees) Object.assign(slot, { chrome: slot.server?.item ?? null, kept: undefined });
     slot.server || slot.chrome || slot.intent ? this.all.set(key, slot) : this.all.delete(key);
-    slot.intent || !(agrees || slot.kept) ? this.unsettled.add(key) : this.unsettled.delete(key);
+    slot.intent || agrees || slot.kept ? this.differing.delete(key) : this.differing.add(key);
+    slot.intent ? this.writing.add(key) : this.writing.delete(key);
     holdsCredential(slot) ? this.credentials.add(key) : this.credentials.delete(key);
     (slot.chrome ?? slot.server?.item)?.kind === 'record' ? this.records.add(key) : this.records.delete(key);
     this.dirty.add(key);
