@@ -43,7 +43,7 @@ export class Capture {
     this.collector = new Collector(
       replica,
       {
-        finishTask: (site, removed) => this.finishTask(site, removed),
+        finishTask: (...task) => this.finishTask(...task),
         lookUp: (cookies) => lookUpCookies(chrome.cdp, this.watcher.session, cookies),
         hasPage: (site) => pages.ofSite(site).length > 0,
       },
@@ -131,13 +131,15 @@ export class Capture {
     this.cookies.hear(report);
   }
 
-  private async finishTask(site: string, removed: Item[]): Promise<void> {
+  private async finishTask(site: string, removed: Item[], mayBeRunning: boolean): Promise<void> {
     // Storage events trail their task, so only a read shows for certain that a removed token has no successor.
-    const reads = removed.map((item) => item.kind === 'entry' && this.storage.area(item.storageKey)?.read());
-    await Promise.all([
-      within(READ_TIMEOUT_MS, Promise.all(reads)),
-      ...this.pages.ofSite(site).map((page) => page.answers()),
-    ]);
-    await this.watcher.catchUp();
+    const reads = removed.flatMap(
+      (item) => (item.kind === 'entry' && this.storage.area(item.storageKey)?.read()) || [],
+    );
+    const answers = mayBeRunning ? this.pages.ofSite(site).map((page) => page.answers()) : [];
+    const ended = within(READ_TIMEOUT_MS, Promise.all([...reads, ...answers])).then(() => true);
+    // A task that ends before this round trip does has no cookie left to report.
+    const hasEnded = removed.length === 0 && (await this.watcher.catchUp().then(() => Promise.race([ended, false])));
+    if (!hasEnded) await ended.then(() => this.watcher.catchUp());
   }
 }

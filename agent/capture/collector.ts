@@ -15,12 +15,13 @@ const [FLOOD_ROUNDS, FLOOD_GAP_MS, FLOOD_MS] = [8, 5, 50];
 export interface Sighting extends Write {
   /** The response that set this cookie. */
   response?: Response;
+  hasPriority?: true;
 }
 
 /** What the collector needs of Chrome. */
 export interface Probes {
   /** Returns once all that the site's running script task writes has been seen. `removed` are credentials that it took away. */
-  finishTask(site: string, removed: Item[]): Promise<void>;
+  finishTask(site: string, removed: Item[], mayBeRunning: boolean): Promise<void>;
   lookUp(cookies: Cookie[]): Promise<Map<string, Cookie>>;
   hasPage(site: string): boolean;
 }
@@ -133,21 +134,22 @@ export class Collector {
         this.isUnexplained(site, sighting) && (isCredential(sighting.item) || isCredential(heldBefore(sighting))),
     );
     if (byScript.length > 0) {
-      await this.probes.finishTask(
-        site,
-        byScript.flatMap((sighting) => (isCredential(sighting.item) ? [] : (heldBefore(sighting) ?? []))),
-      );
+      const removed = byScript.flatMap((sighting) => (isCredential(sighting.item) ? [] : (heldBefore(sighting) ?? [])));
+      // A cookie's event can come in the middle of its task; a storage event comes only after it.
+      const mayBeRunning = byScript.every(({ key }) => isCookieKey(key));
+      await Promise.all([this.probes.finishTask(site, removed, mayBeRunning), this.addPriorities(site, waiting)]);
     }
     await Promise.all(waiting.map(({ response }) => response?.stored));
   }
 
   private async addPriorities(site: string, sightings: Sighting[]): Promise<void> {
     const lacking = sightings.filter(
-      (sighting) => sighting.item?.kind === 'cookie' && this.isUnexplained(site, sighting),
+      (sighting) => sighting.item?.kind === 'cookie' && !sighting.hasPriority && this.isUnexplained(site, sighting),
     );
     if (lacking.length === 0) return;
     const found = await this.probes.lookUp(lacking.map(({ item }) => item as Cookie));
     for (const sighting of lacking) {
+      sighting.hasPriority = true;
       const priority = found.get(sighting.key)?.priority;
       if (priority) sighting.item = { ...(sighting.item as Cookie), priority };
     }
