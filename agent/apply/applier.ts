@@ -7,8 +7,8 @@ import type { StorageArea } from '../capture/storage-area.ts';
 import type { Chrome } from '../chrome/chrome.ts';
 import { expired, lookUpCookies, writeCookies } from '../chrome/cookie-jar.ts';
 import { log } from '../log.ts';
+import type { Order } from '../replica/orders.ts';
 import type { Replica } from '../replica/replica.ts';
-import type { Order } from '../replica/site-replica.ts';
 
 /** A write ends with its event. After this long without one, Chrome has refused it or held it already. */
 const ECHO_MS = 250;

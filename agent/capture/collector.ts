@@ -15,7 +15,7 @@ const [FLOOD_ROUNDS, FLOOD_GAP_MS, FLOOD_MS] = [8, 5, 50];
 export interface Sighting extends Write {
   /** The response that set this cookie. */
   response?: Response;
-  hasPriority?: true;
+  hasDetails?: true;
 }
 
 /** What the collector needs of Chrome. */
@@ -100,7 +100,7 @@ export class Collector {
     await this.complete(site, waiting).catch(() => {});
     const open = waiting.findIndex(({ response }) => response && !response.isStored);
     const sightings = waiting.splice(0, open < 0 ? waiting.length : open);
-    await this.addPriorities(site, sightings).catch(() => {});
+    await this.addDetails(site, sightings).catch(() => {});
     try {
       const otherwise: Cause = { by: this.probes.hasPage(site) ? 'page' : 'unknown' };
       for (const burst of burstsOf(sightings, otherwise)) this.replica.observe({ site, ...burst });
@@ -137,21 +137,22 @@ export class Collector {
       const removed = byScript.flatMap((sighting) => (isCredential(sighting.item) ? [] : (heldBefore(sighting) ?? [])));
       // A cookie's event can come in the middle of its task; a storage event comes only after it.
       const mayBeRunning = byScript.every(({ key }) => isCookieKey(key));
-      await Promise.all([this.probes.finishTask(site, removed, mayBeRunning), this.addPriorities(site, waiting)]);
+      await Promise.all([this.probes.finishTask(site, removed, mayBeRunning), this.addDetails(site, waiting)]);
     }
     await Promise.all(waiting.map(({ response }) => response?.stored));
   }
 
-  private async addPriorities(site: string, sightings: Sighting[]): Promise<void> {
+  private async addDetails(site: string, sightings: Sighting[]): Promise<void> {
     const lacking = sightings.filter(
-      (sighting) => sighting.item?.kind === 'cookie' && !sighting.hasPriority && this.isUnexplained(site, sighting),
+      (sighting) => sighting.item?.kind === 'cookie' && !sighting.hasDetails && this.isUnexplained(site, sighting),
     );
     if (lacking.length === 0) return;
     const found = await this.probes.lookUp(lacking.map(({ item }) => item as Cookie));
     for (const sighting of lacking) {
-      sighting.hasPriority = true;
-      const priority = found.get(sighting.key)?.priority;
-      if (priority) sighting.item = { ...(sighting.item as Cookie), priority };
+      sighting.hasDetails = true;
+      const { value, priority, sourceScheme, sourcePort } = found.get(sighting.key) ?? {};
+      const isSame = value === sighting.item?.value;
+      sighting.item = { ...(sighting.item as Cookie), priority, ...(isSame && { sourceScheme, sourcePort }) };
     }
   }
 }

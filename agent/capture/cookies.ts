@@ -32,8 +32,8 @@ export class CookieCapture {
       this.collector.add(site, { key, item: null, lapsed: true });
       return;
     }
-    const { response, priority } = this.responses.claim(cookie, removed) ?? {};
-    this.collector.add(site, { key, item: removed ? null : { ...cookie, priority }, response, bySite: !!response });
+    const { response, details } = this.responses.claim(cookie, removed) ?? {};
+    this.collector.add(site, { key, item: removed ? null : { ...cookie, ...details }, response, bySite: !!response });
   }
 
   private hearResponse(report: ResponseReport): void {

@@ -4,8 +4,8 @@ import { type DatabaseRecord, isRecordMark, recordMark } from '../../shared/mode
 import { runRecordsJob } from '../chrome/records.ts';
 import type { Found, RecordsJob, RecordsResult, StoreName } from '../chrome/records-script.ts';
 import { log } from '../log.ts';
+import type { Order } from '../replica/orders.ts';
 import { correctRestored } from '../replica/restored-records.ts';
-import type { Order } from '../replica/site-replica.ts';
 import { Turns } from '../waiting.ts';
 import type { AreaContext } from './storage-area.ts';
 

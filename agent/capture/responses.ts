@@ -1,5 +1,6 @@
 import type { Cookie } from '../../shared/model/item.ts';
 import { siteOfUrl } from '../../shared/model/site.ts';
+import type { CookieDetails } from '../chrome/cookie-jar.ts';
 import type { ResponseReport, StoredReport } from '../chrome/watcher-script.ts';
 import type { Exchange } from '../replica/burst.ts';
 import { exchangeOf, headerValues } from './exchange.ts';
@@ -63,7 +64,7 @@ export class Response {
   }
 
   /** If this response explains the event, returns what its header adds to it. */
-  claim(cookie: Cookie, removed: boolean): Pick<Cookie, 'priority'> | undefined {
+  claim(cookie: Cookie, removed: boolean): CookieDetails | undefined {
     const domain = cookie.domain.replace(/^\./, '');
     if (removed && this.clearsCookies && siteOfUrl(`https://${domain}`) === siteOfUrl(this.report.url)) return {};
     if (this.host !== domain && !this.host.endsWith(`.${domain}`)) return undefined;
@@ -72,7 +73,10 @@ export class Response {
     );
     const [header] = at < 0 ? [] : this.expected.splice(at, 1);
     if (header && !this.touchesCookies) this.markStored();
-    return header && { priority: header.priority };
+    const { protocol, port } = new URL(this.report.url);
+    const isHttps = protocol === 'https:';
+    const sourceScheme = isHttps || cookie.secure ? 'Secure' : 'NonSecure';
+    return header && { priority: header.priority, sourceScheme, sourcePort: Number(port) || (isHttps ? 443 : 80) };
   }
 }
 
@@ -98,11 +102,11 @@ export class Responses {
       ?.markStored();
   }
 
-  claim(cookie: Cookie, removed: boolean): { response: Response; priority?: Cookie['priority'] } | undefined {
+  claim(cookie: Cookie, removed: boolean): { response: Response; details: CookieDetails } | undefined {
     // One that is still being stored comes before one that merely named a cookie which Chrome did not have.
     for (const response of [...this.open].sort((a, b) => Number(a.isStored) - Number(b.isStored))) {
       const claimed = response.claim(cookie, removed);
-      if (claimed) return { response, ...claimed };
+      if (claimed) return { response, details: claimed };
     }
     return undefined;
   }

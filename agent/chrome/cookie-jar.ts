@@ -2,12 +2,12 @@ import type { CDPSession, Connection, Protocol } from 'puppeteer-core';
 import { type Cookie, keyOf } from '../../shared/model/item.ts';
 
 /** Chrome's own expiry has microseconds, which its two interfaces round differently. */
-const wholeSeconds = (expires: number | undefined) =>
-  expires !== undefined && expires > 0 ? Math.ceil(expires) : undefined;
+const toMilliseconds = (expires: number | undefined) =>
+  expires !== undefined && expires > 0 ? Math.round(expires * 1000) / 1000 : undefined;
 
 function fromCdp(cookie: Protocol.Network.Cookie): Cookie {
   const { name, value, domain, path, httpOnly, secure, sameSite, priority, partitionKey } = cookie;
-  const expires = cookie.session ? undefined : wholeSeconds(cookie.expires);
+  const expires = cookie.session ? undefined : toMilliseconds(cookie.expires);
   return {
     kind: 'cookie',
     name,
@@ -20,18 +20,20 @@ function fromCdp(cookie: Protocol.Network.Cookie): Cookie {
     sameSite,
     priority: priority === 'Medium' ? undefined : priority,
     partitionKey,
+    sourceScheme: cookie.sourceScheme === 'Unset' ? undefined : cookie.sourceScheme,
+    sourcePort: cookie.sourcePort > 0 ? cookie.sourcePort : undefined,
   };
 }
 
 const SAME_SITE = { no_restriction: 'None', lax: 'Lax', strict: 'Strict', unspecified: undefined } as const;
 
-/** The extension's cookies lack their priority. One in an opaque partition has no meaning elsewhere. */
+/** The extension's cookies lack their priority and source. One in an opaque partition has no meaning elsewhere. */
 export function fromExtension(cookie: chrome.cookies.Cookie): Cookie | undefined {
   const { name, value, domain, path, httpOnly, secure } = cookie;
   const { topLevelSite, hasCrossSiteAncestor = true } = cookie.partitionKey ?? {};
   if (cookie.partitionKey && !topLevelSite) return undefined;
   const partitionKey = topLevelSite ? { topLevelSite, hasCrossSiteAncestor } : undefined;
-  const expires = wholeSeconds(cookie.expirationDate);
+  const expires = toMilliseconds(cookie.expirationDate);
   return {
     kind: 'cookie',
     name,
@@ -45,6 +47,8 @@ export function fromExtension(cookie: chrome.cookies.Cookie): Cookie | undefined
     partitionKey,
   };
 }
+
+export type CookieDetails = Pick<Cookie, 'priority' | 'sourceScheme' | 'sourcePort'>;
 
 export async function readCookies(cdp: Connection): Promise<Cookie[]> {
   const { cookies } = await cdp.send('Storage.getCookies');
@@ -75,7 +79,7 @@ export async function writeCookies(cdp: Connection, cookies: readonly Cookie[]):
   try {
     await cdp.send('Storage.setCookies', { cookies: cookies.map(({ kind: _, ...cookie }) => cookie) });
   } catch (error) {
-    if (!/invalid|sanitiz|partition/i.test(String(error))) throw error;
+    if (/closed|timed out/i.test(String(error))) throw error;
     if (cookies.length === 1) return;
     await writeCookies(cdp, cookies.slice(0, cookies.length >> 1));
     await writeCookies(cdp, cookies.slice(cookies.length >> 1));

@@ -1,6 +1,6 @@
 import Database from 'better-sqlite3';
 import { Failure } from '../failure.ts';
-import type { StoredSite } from '../replica/replica.ts';
+import type { StoredSite } from '../replica/sites.ts';
 import type { Slot } from '../replica/slots.ts';
 
 const FORMAT = 1;

@@ -39,7 +39,7 @@ export async function choose(orb: Orb, choice: Choice): Promise<void> {
   await orb.conditions.until(() => orb.uplink.state.is !== 'connecting', ASSIGNMENT_MS);
   if (isInUse(orb, choice)) return orb.converge();
 
-  const keep = choice.discard ? orb.discard() : undefined;
+  const keep = choice.discard ? orb.holdings.discard() : undefined;
   try {
     if (!choice.discard && orb.holding) {
       await orb

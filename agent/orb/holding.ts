@@ -2,10 +2,14 @@ import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { NeverSync } from '../../shared/model/never-sync.ts';
 import type { Assignment, OrbMessage } from '../../shared/protocol/sync.ts';
+import { describeError, Failure } from '../failure.ts';
 import { type HeldProfile, ReplicaStore } from '../link/replica-store.ts';
 import { log } from '../log.ts';
-import { type ProfileMessage, Replica, type StoredSite } from '../replica/replica.ts';
-import type { Order, Surroundings } from '../replica/site-replica.ts';
+import type { ProfileMessage } from '../replica/conversation.ts';
+import type { Order } from '../replica/orders.ts';
+import { Replica } from '../replica/replica.ts';
+import type { Surroundings } from '../replica/site-replica.ts';
+import type { StoredSite } from '../replica/sites.ts';
 
 export interface HoldingContext {
   /** Loopback hosts are this orb's own (X3). */
@@ -41,10 +45,17 @@ export class Holding {
   }
 
   static load(path: string, neverSync: readonly string[], context: HoldingContext): Holding | undefined {
-    const store = existsSync(path) ? new ReplicaStore(path) : undefined;
-    if (store?.profile) return new Holding(store.profile, neverSync, context, store);
-    store?.close();
-    return undefined;
+    try {
+      const store = existsSync(path) ? new ReplicaStore(path) : undefined;
+      if (store?.profile) return new Holding(store.profile, neverSync, context, store);
+      store?.close();
+      return undefined;
+    } catch (error) {
+      if (!/^SQLITE_(?:CORRUPT|NOTADB)/.test(describeError(error).code)) throw error;
+      throw new Failure(
+        `${path} is damaged, and with it any unsent change; empty that file to fetch the profile anew.`,
+      );
+    }
   }
 
   get problems(): string[] {
@@ -62,7 +73,11 @@ export class Holding {
   /** Begins to keep on disk what was fetched into memory. */
   storeAt(path: string): void {
     this.store = new ReplicaStore(path);
-    this.store.save(this.replica.takeAlterations());
+    this.persist();
+    if (this.unstored.size > 0) {
+      this.close();
+      throw new Failure('The profile cannot be stored in this orb; free some disk space.');
+    }
     this.store.profile = this.profile;
   }
 
@@ -74,29 +89,29 @@ export class Holding {
       Object.assign(this.around, { readOnly, neverSync: this.exclusions(neverSync) });
       if (was.readOnly && !readOnly) this.replica.releaseKept();
       if (this.store && (was.readOnly !== readOnly || was.name !== profile.name)) this.store.profile = this.profile;
-      if (this.subscribedIn !== generation) this.replica.subscribe();
+      if (this.subscribedIn !== generation) this.replica.server.subscribe();
       this.subscribedIn = generation;
     } else {
       this.subscribedIn = undefined;
-      handIn.includes(this.profile.id) ? this.replica.handIn() : this.replica.disconnect();
+      handIn.includes(this.profile.id) ? this.replica.server.handIn() : this.replica.server.disconnect();
     }
     this.step();
   }
 
   disconnect(): void {
     this.subscribedIn = undefined;
-    this.replica.disconnect();
+    this.replica.server.disconnect();
   }
 
   receive(message: ProfileMessage): void {
-    this.replica.receive(message);
+    this.replica.server.receive(message);
     this.step();
   }
 
   /** Call after anything has reached the replica. */
   readonly step = (): void => {
     const orders = this.writer ? this.replica.takeOrders() : [];
-    const { messages, retryIn } = this.replica.takeMessages();
+    const { messages, retryIn } = this.replica.server.takeMessages();
     this.persist();
     for (const message of messages) this.context.send(message);
     for (const [site, due] of orders) this.writer?.(site, due);

@@ -1,13 +1,13 @@
 import { existsSync } from 'node:fs';
-import { mkdir, rename, rm } from 'node:fs/promises';
-import type { Assignment } from '../../shared/protocol/sync.ts';
+import { rm } from 'node:fs/promises';
 import { Chrome } from '../chrome/chrome.ts';
 import { Desktop } from '../desktop/desktop.ts';
-import { Failure, messageOf, unlessGone } from '../failure.ts';
+import { Failure, messageOf } from '../failure.ts';
 import { log } from '../log.ts';
 import { Conditions, Turns } from '../waiting.ts';
 import { Browser } from './browser.ts';
-import { Holding, type HoldingContext } from './holding.ts';
+import type { Holding } from './holding.ts';
+import { Holdings } from './holdings.ts';
 import { cdpUrlOf } from './home.ts';
 import type { Identity } from './identity.ts';
 import { Saving } from './saving.ts';
@@ -35,18 +35,12 @@ export class Orb {
   readonly saving: Saving;
   /** Tested after every event. */
   readonly conditions = new Conditions();
-  /** The profile on this orb's disk. */
-  holding?: Holding;
+  readonly holdings: Holdings;
   browser?: Browser;
-  /** The next profile, fetched into memory while the last one leaves. */
-  private incoming?: Holding;
   private phase: Phase = { is: 'working' };
   private life: 'waiting' | 'running' | 'stopping' = 'waiting';
-  private isWiping = false;
   private readonly desktop = new Desktop(this);
   private readonly turns = new Turns();
-  private readonly context: HoldingContext;
-  private readonly discarded = new WeakSet<Holding>();
   private restart = { timer: undefined as NodeJS.Timeout | undefined, delayMs: FIRST_RESTART_MS };
 
   constructor(
@@ -54,25 +48,21 @@ export class Orb {
     identity: Identity,
   ) {
     this.uplink = new Uplink(identity, settings.home.identity, {
-      onAssignment: (assignment) => {
-        this.follow(assignment);
+      onAssignment: () => {
+        this.follow();
         this.nudge();
       },
-      onMessage: (message) =>
-        message.type === 'watch'
-          ? this.desktop.watch(message)
-          : this.holdings.find(({ profile }) => profile.id === message.profileId)?.receive(message),
+      onMessage: (message) => (message.type === 'watch' ? this.desktop.watch(message) : this.holdings.receive(message)),
       onDown: () => {
-        for (const holding of this.holdings) holding.disconnect();
+        this.holdings.disconnect();
         this.conditions.changed();
       },
     });
-    this.context = {
+    this.holdings = new Holdings(settings.home, this.uplink, {
       insideOrb: settings.insideOrb,
       send: (message) => this.uplink.send(message),
       onProgress: () => this.conditions.changed(),
-    };
-    this.holding = Holding.load(settings.home.replica, identity.assignment.neverSync, this.context);
+    });
     this.saving = new Saving(settings, this);
     this.uplink.start();
   }
@@ -82,12 +72,13 @@ export class Orb {
     const { saves, problems } = this.saving.status;
     return {
       running: true,
-      ready: phase.is === 'ready' && this.holdsWanted && !!this.browser?.chrome.isConnected,
-      connected: uplink.state.is === 'up' && (!holding || !this.holdsWanted || holding.replica.isSynced),
+      ready: phase.is === 'ready' && this.holdings.holdsWanted && !!this.browser?.chrome.isConnected,
+      connected:
+        uplink.state.is === 'up' && (!holding || !this.holdings.holdsWanted || holding.replica.server.isSynced),
       profile: holding?.profile.name ?? null,
       readOnly: holding?.profile.readOnly ?? false,
       cdpUrl: cdpUrlOf(this.settings.chrome.cdpPort),
-      pending: holding?.replica.pending ?? 0,
+      pending: holding?.replica.server.pending ?? 0,
       saves,
       threadId: uplink.assignment.threadId,
       pid: process.pid,
@@ -102,8 +93,8 @@ export class Orb {
     };
   }
 
-  get maySave(): boolean {
-    return !!this.holding && !this.isWiping && this.mayHandIn(this.holding);
+  get holding(): Holding | undefined {
+    return this.holdings.current;
   }
 
   /** Returns when Chrome runs with the profile that the thread wants. From the first call on, the orb keeps it so. */
@@ -112,7 +103,7 @@ export class Orb {
     return this.turns.take(async () => {
       clearTimeout(this.restart.timer);
       try {
-        while (this.life === 'running' && !(this.holdsWanted && this.browser)) await this.takeStep();
+        while (this.life === 'running' && !(this.holdings.holdsWanted && this.browser)) await this.takeStep();
         this.enter({ is: 'ready' });
         this.restart.delayMs = FIRST_RESTART_MS;
       } catch (error) {
@@ -141,18 +132,11 @@ export class Orb {
     const { uplink, conditions } = this;
     uplink.retry();
     await Promise.all([this.browser?.settle(), conditions.until(() => uplink.state.is !== 'connecting', FLUSH_MS)]);
-    const isDone = this.holding && this.mayHandIn(this.holding) ? this.holding.replica.watchPending() : () => true;
+    const isDone = this.holding && this.holdings.mayHandIn ? this.holding.replica.server.watchPending() : () => true;
     await conditions.until(() => isDone() || uplink.state.is !== 'up', FLUSH_MS);
     if (uplink.state.is === 'down') throw uplink.state.reason;
     if (uplink.state.is !== 'up' || !isDone())
       throw new Failure('The server does not answer; check it, then try again.');
-  }
-
-  /** When the profile in use is next left, nothing of it is handed in. Returns a way to take that back. */
-  discard(): () => void {
-    const { holding } = this;
-    if (holding) this.discarded.add(holding);
-    return () => holding && this.discarded.delete(holding);
   }
 
   /** What cannot be sent stays on disk for the next start. */
@@ -169,29 +153,13 @@ export class Orb {
       await this.saving.save().catch((error) => log('Stopping with site data unsaved.', error));
       this.enter({ is: 'working' });
       this.uplink.stop();
-      for (const holding of this.holdings) holding.close();
+      this.holdings.close();
     });
   }
 
-  private get holdings(): Holding[] {
-    return [this.holding, this.incoming].filter((holding) => holding !== undefined);
-  }
-
-  private get holdsWanted(): boolean {
-    return this.holding?.profile.id === this.uplink.assignment.profile?.id;
-  }
-
-  private mayHandIn(holding: Holding): boolean {
-    const { profile, handIn } = this.uplink.assignment;
-    return !this.discarded.has(holding) && [profile?.id, ...handIn].includes(holding.profile.id);
-  }
-
-  private follow(assignment: Assignment): void {
-    const { profile, readOnly, neverSync } = assignment;
-    if (this.incoming?.profile.id !== profile?.id) this.incoming = undefined;
-    if (profile && !this.holdsWanted) this.incoming ??= new Holding({ ...profile, readOnly }, neverSync, this.context);
-    if (this.uplink.state.is === 'up') for (const holding of this.holdings) holding.follow(assignment);
-    if (this.holding && !this.mayHandIn(this.holding)) void this.saving.interrupt();
+  private follow(): void {
+    this.holdings.follow();
+    if (this.holding && !this.holdings.mayHandIn) void this.saving.interrupt();
     this.conditions.changed();
   }
 
@@ -201,7 +169,7 @@ export class Orb {
 
   private async takeStep(): Promise<void> {
     this.phase = { is: 'working' };
-    if (this.holdsWanted) await this.startBrowser();
+    if (this.holdings.holdsWanted) await this.startBrowser();
     else if (this.holding) await this.leave(this.holding);
     else await this.fetch();
   }
@@ -209,12 +177,12 @@ export class Orb {
   private async startBrowser(): Promise<void> {
     const { holding, uplink } = this;
     const isCurrent = () =>
-      uplink.state.is === 'down' || (uplink.state.is === 'up' && (holding?.replica.isSynced ?? true));
-    await this.conditions.until(() => isCurrent() || !this.holdsWanted, CATCH_UP_MS);
-    if (!this.holdsWanted) return;
+      uplink.state.is === 'down' || (uplink.state.is === 'up' && (holding?.replica.server.isSynced ?? true));
+    await this.conditions.until(() => isCurrent() || !this.holdings.holdsWanted, CATCH_UP_MS);
+    if (!this.holdings.holdsWanted) return;
     const { home, chrome } = this.settings;
     const adopted = await Browser.adopt(home, chrome, holding);
-    const isCalledOff = () => !this.holdsWanted || this.life !== 'running';
+    const isCalledOff = () => !this.holdings.holdsWanted || this.life !== 'running';
     if (holding && !adopted) await this.saving.restore().catch((error) => isCalledOff() || Promise.reject(error));
     if (!adopted && isCalledOff()) return;
     this.watch(adopted ?? (await Browser.start(home, chrome, holding)));
@@ -222,20 +190,20 @@ export class Orb {
   }
 
   private async leave(holding: Holding): Promise<void> {
-    await this.endBrowser(this.mayHandIn(holding) ? 'close' : 'kill');
-    const isOver = () => holding.replica.pending === 0 || !this.mayHandIn(holding);
-    const isCalledOff = () => this.holdsWanted || this.life !== 'running';
+    await this.endBrowser(this.holdings.mayHandIn ? 'close' : 'kill');
+    const isOver = () => holding.replica.server.pending === 0 || !this.holdings.mayHandIn;
+    const isCalledOff = () => this.holdings.holdsWanted || this.life !== 'running';
     const deadline = Date.now() + HAND_IN_MS;
     await this.conditions.until(() => isOver() || isCalledOff(), HAND_IN_MS);
     const trySave = () =>
       this.saving.save().then(
         () => true,
-        () => !this.maySave,
+        () => !this.holdings.mayHandIn,
       );
-    let isSaved = !this.holdsWanted && (await trySave());
+    let isSaved = !this.holdings.holdsWanted && (await trySave());
     while (!isSaved && Date.now() < deadline && !(await this.conditions.until(isCalledOff, SAVE_RETRY_MS)))
       isSaved = await trySave();
-    if (!this.holdsWanted && ((isOver() && isSaved) || !isCalledOff())) await this.wipe();
+    if (!this.holdings.holdsWanted && ((isOver() && isSaved) || !isCalledOff())) await this.wipe();
   }
 
   private async fetch(): Promise<void> {
@@ -243,29 +211,24 @@ export class Orb {
     // Whatever was done with no profile stays out of this one.
     await this.wipe();
     const isOver = () =>
-      !!this.incoming?.replica.isSynced || uplink.state.is === 'down' || this.holdsWanted || this.life !== 'running';
+      !!this.holdings.incoming?.replica.server.isSynced ||
+      uplink.state.is === 'down' ||
+      this.holdings.holdsWanted ||
+      this.life !== 'running';
     if (!(await this.conditions.until(isOver, FETCH_MS)))
       throw new Failure('The server did not send the profile in time; check it.');
-    if (uplink.state.is === 'down' && !this.holdsWanted) throw uplink.state.reason;
-    await mkdir(this.settings.home.profile, { recursive: true });
-    if (!this.incoming?.replica.isSynced) return;
-    this.incoming.storeAt(this.settings.home.replica);
-    [this.holding, this.incoming] = [this.incoming, undefined];
+    if (uplink.state.is === 'down' && !this.holdings.holdsWanted) throw uplink.state.reason;
+    this.holdings.takeIncoming();
   }
 
   private async wipe(): Promise<void> {
     const { home, chrome } = this.settings;
-    this.isWiping = true;
+    this.holdings.discard();
     await Promise.all([this.endBrowser('kill'), this.saving.interrupt()]);
     await (await Chrome.adopt(home.chrome, chrome))?.kill();
-    await rm(home.trash, { recursive: true, force: true });
-    await rename(home.profile, home.trash).catch(unlessGone);
-    this.holding?.close();
-    this.holding = undefined;
-    this.isWiping = false;
-    await rm(home.trash, { recursive: true, force: true });
+    await this.holdings.wipe();
     // The thread may have come back to the same profile meanwhile.
-    this.follow(this.uplink.assignment);
+    this.follow();
   }
 
   private watch(browser: Browser | undefined): void {
@@ -291,8 +254,8 @@ export class Orb {
   private enter(phase: Phase): void {
     this.phase = phase;
     const { generation } = this.uplink.assignment;
-    const holds = (this.holding ?? this.incoming)?.profile.id ?? null;
-    if (this.uplink.state.is === 'up' && (this.holdsWanted || !this.incoming))
+    const holds = (this.holding ?? this.holdings.incoming)?.profile.id ?? null;
+    if (this.uplink.state.is === 'up' && (this.holdings.holdsWanted || !this.holdings.incoming))
       this.uplink.send({ type: 'state', generation, holds, ready: this.status.ready });
     this.conditions.changed();
   }

@@ -47,7 +47,7 @@ export class Saving {
 
   /** Throws only if the save as a whole failed. A site that failed is in the status. */
   async save(): Promise<void> {
-    if (!this.orb.maySave) return;
+    if (!this.orb.holdings.mayHandIn) return;
     try {
       await this.saves.save();
       this.failure = undefined;
@@ -60,7 +60,7 @@ export class Saving {
   /** Throws unless the server has all that it would ever take. */
   async saveAll(): Promise<void> {
     await this.save();
-    const isWriting = this.orb.maySave && !this.orb.holding?.profile.readOnly;
+    const isWriting = this.orb.holdings.mayHandIn && !this.orb.holding?.profile.readOnly;
     const unsaved = isWriting && this.status.saves.problems.find(isUnsaved);
     if (unsaved) throw new Failure(unsaved.message);
   }

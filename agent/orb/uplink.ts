@@ -7,7 +7,7 @@ import { clientOf, type Identity } from './identity.ts';
 
 export interface UplinkListener {
   /** The server has said what the thread wants, or that was decided without it. */
-  onAssignment(assignment: Assignment): void;
+  onAssignment(): void;
   onMessage(message: Exclude<ServerMessage, { type: 'assignment' | 'error' }>): void;
   onDown(): void;
 }
@@ -93,7 +93,7 @@ export class Uplink {
 
   private assign(assignment: Assignment): void {
     this.remember({ assignment });
-    this.listener.onAssignment(assignment);
+    this.listener.onAssignment();
   }
 
   private remember(fields: Partial<Identity>): void {

@@ -18,6 +18,9 @@ export const Cookie = z.object({
   sameSite: z.enum(['Strict', 'Lax', 'None']).optional(),
   /** Medium when absent. */
   priority: z.enum(['Low', 'High']).optional(),
+  /** Where it was set from. Chrome can be told to send a cookie only there. */
+  sourceScheme: z.enum(['Secure', 'NonSecure']).optional(),
+  sourcePort: z.int().min(1).max(65_535).optional(),
   partitionKey: z.object({ topLevelSite: z.string(), hasCrossSiteAncestor: z.boolean() }).optional(),
 });
 export type Cookie = z.infer<typeof Cookie>;

@@ -29,7 +29,7 @@ test('L2: every attribute of a cookie arrives as it was', async () => {
   });
   const described = async (orb) =>
     (await orb.cookies('attributes.test'))
-      .map(({ sourcePort, sourceScheme, expires, ...cookie }) => ({ ...cookie, expires: Math.ceil(expires) }))
+      .map(({ expires, ...cookie }) => ({ ...cookie, expires: Math.round(expires * 1000) }))
       .sort((one, other) => (one.name + one.value).localeCompare(other.name + other.value));
   await expect.poll(() => described(a)).toHaveLength(9);
   await expect.poll(() => described(b)).toEqual(await described(a));
@@ -44,7 +44,7 @@ test('L1 L2: a new expiry for the same value arrives', async () => {
   for (const seconds of [100, 100_000]) {
     await a.visit(site.url('renew.test', '/', { set: `sid=1; HttpOnly; Max-Age=${seconds}` }));
     const [{ expires }] = await a.cookies('renew.test');
-    await expect.poll(async () => (await b.cookies('renew.test'))[0]?.expires).toBe(Math.ceil(expires));
+    await expect.poll(async () => (await b.cookies('renew.test'))[0]?.expires).toBeCloseTo(expires, 2);
   }
 });
 

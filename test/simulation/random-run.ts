@@ -149,7 +149,7 @@ export async function randomRun(seed) {
     const evicted =
       ledger.evictedIn.has(orb) && !orb.chrome.get('theme') && values.theme ? { theme: values.theme } : {};
     assert.deepEqual({ ...orb.chrome.values, ...evicted }, values, `${orb.name} differs from the server`);
-    assert.equal(orb.replica.pending, 0);
+    assert.equal(orb.replica.server.pending, 0);
   }
   if (!ledger.wasRewound) {
     for (const { note } of ledger.notes) assert.equal(values[note.name], note.value, `${note.name} was lost`);

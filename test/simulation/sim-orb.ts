@@ -92,7 +92,7 @@ export class SimOrb {
   drop() {
     this.line?.socket.close();
     this.line = null;
-    this.replica?.disconnect();
+    this.replica?.server.disconnect();
   }
 
   deliverUp() {
@@ -104,7 +104,7 @@ export class SimOrb {
   deliverDown() {
     const message = this.line.down.shift();
     if (message.type === 'error') throw new Error(`The server closed ${this.name}'s socket: ${message.message}`);
-    message.type === 'assignment' ? this.replica.subscribe() : this.replica.receive(message);
+    message.type === 'assignment' ? this.replica.server.subscribe() : this.replica.server.receive(message);
     this.step();
   }
 
@@ -119,7 +119,7 @@ export class SimOrb {
 
   step() {
     const orders = [...this.replica.takeOrders().values()].flat();
-    const { messages, retryIn } = this.replica.takeMessages();
+    const { messages, retryIn } = this.replica.server.takeMessages();
     for (const { site, header, slots } of copy(this.replica.takeAlterations())) {
       const stored = { header, slots: this.disk.get(site)?.slots ?? new Map() };
       for (const [key, slot] of slots) slot ? stored.slots.set(key, slot) : stored.slots.delete(key);

@@ -1,0 +1,140 @@
+import { type Cookie, type Entry, type Item, keyOf } from '../../shared/model/item.ts';
+import { isRecordMark } from '../../shared/model/record.ts';
+import { Applier } from '../apply/applier.ts';
+import { Capture } from '../capture/capture.ts';
+import type { Chrome } from '../chrome/chrome.ts';
+import { expired, readCookies, writeCookies } from '../chrome/cookie-jar.ts';
+import { loadExtension } from '../chrome/watcher.ts';
+import { seedLocalStorage } from '../disk/local-storage.ts';
+import { databasesWrittenSince } from '../disk/written-databases.ts';
+import { Failure } from '../failure.ts';
+import type { Write } from '../replica/burst.ts';
+import type { Holding } from './holding.ts';
+import type { Home } from './home.ts';
+
+const isEntry = (item: Item): item is Entry => item.kind === 'entry';
+
+/** What a new Chrome process must be given. */
+export interface Seed {
+  items: Item[];
+  recordStorageKeys: string[];
+}
+
+/** The part of a restore that is done before Chrome starts. */
+export async function seedFolder(home: Home, { replica }: Holding): Promise<Seed> {
+  // Asked before the restart, which forgets the records that have been removed since Chrome last ran.
+  const { recordStorageKeys } = replica;
+  const items = replica.restart();
+  await seedLocalStorage(home.chrome, items.filter(isEntry), replica.neverSync);
+  return { items, recordStorageKeys };
+}
+
+/** Ties one Chrome to the profile that the orb holds: by a restore or an adoption, and then live. */
+export class LiveSync {
+  readonly capture: Capture;
+  private readonly applier: Applier;
+
+  constructor(
+    private readonly chrome: Chrome,
+    private readonly holding: Holding,
+    private readonly home: Home,
+  ) {
+    this.capture = new Capture(chrome, holding.replica, holding.step);
+    this.applier = new Applier(chrome, this.capture, holding.replica, holding.step);
+  }
+
+  /** Completes a Chrome that has no window yet, and checks it (P2). Returns its blank tab. */
+  async restore({ items, recordStorageKeys }: Seed): Promise<string> {
+    const { chrome, capture, holding } = this;
+    const cookies = items.filter((item) => item.kind === 'cookie');
+    const [extensionId] = await Promise.all([
+      loadExtension(chrome.cdp, this.home.extension),
+      this.restoreCookies(cookies),
+    ]);
+    const blankTab = await chrome.openWindow();
+    const [jar] = await Promise.all([
+      capture.openWatcher(extensionId).then(() => capture.surveyCookies()),
+      this.checkLocalStorage(items.filter(isEntry)),
+    ]);
+    for (const [site, writes] of holding.replica.compare(jar)) this.noteRestored(site, writes);
+
+    // Live records win over the saves that have just been restored (M7, M12).
+    const records = items.filter((item) => item.kind === 'record').filter((record) => !isRecordMark(record));
+    for (const area of recordStorageKeys.flatMap((storageKey) => capture.records.area(storageKey) ?? [])) {
+      const refused = await area.restore(records.filter(({ storageKey }) => storageKey === area.storageKey));
+      this.noteRestored(
+        area.site,
+        refused.map((record) => ({ key: keyOf(record), item: null })),
+      );
+    }
+    holding.step();
+    chrome.confirmRestored();
+    await this.goLive();
+    return blankTab;
+  }
+
+  /** Sends what changed in a Chrome that ran on without an agent (L3). */
+  async adopt(): Promise<void> {
+    const {
+      chrome,
+      capture,
+      holding: { replica },
+    } = this;
+    const extensionId = await loadExtension(chrome.cdp, this.home.extension);
+    const { targetInfos } = await chrome.cdp.send('Target.getTargets', { filter: [{ type: 'page' }] });
+    // A hidden page needs an ordinary one to exist.
+    if (targetInfos.length === 0) await chrome.openWindow();
+    await capture.openWatcher(extensionId);
+    const storage = await capture.storage.survey();
+    const jar = await capture.surveyCookies();
+    replica.adopt(
+      replica.compare({
+        items: [...jar.items, ...storage.items],
+        covers: (key) => jar.covers(key) || storage.covers(key),
+      }),
+    );
+    await this.goLive();
+    const written = databasesWrittenSince(chrome.userDataDir, chrome.restoredAt);
+    for (const storageKey of [...replica.recordStorageKeys, ...written]) capture.records.area(storageKey)?.hear();
+  }
+
+  /** Takes in what Chrome writes on its way out. */
+  async end(endChrome: () => Promise<void>): Promise<void> {
+    this.holding.writer = undefined;
+    this.applier.stop();
+    this.capture.beginClosing();
+    await endChrome();
+    await this.capture.close();
+  }
+
+  /** What Chrome kept from its last run may have been signed out since. */
+  private async restoreCookies(cookies: Cookie[]): Promise<void> {
+    const wanted = new Map(cookies.map((cookie) => [keyOf(cookie), cookie.value]));
+    const isStale = (cookie: Cookie) =>
+      !this.holding.replica.neverSync.excludes(cookie) && wanted.get(keyOf(cookie)) !== cookie.value;
+    const stale = (await readCookies(this.chrome.cdp)).filter(isStale);
+    await writeCookies(this.chrome.cdp, [...stale.map(expired), ...cookies]);
+  }
+
+  /** A Chrome that ignored the seeded store would later seem to have removed all of it. */
+  private async checkLocalStorage(entries: Entry[]): Promise<void> {
+    const sample = entries.findLast(({ storageKey }) => !storageKey.includes('^')) ?? entries[0];
+    const found = sample && (await this.capture.storage.area(sample.storageKey)?.entries());
+    if (!found || found.some(({ name }) => name === sample.name)) return;
+    throw new Failure(
+      'This Chrome does not read the local storage that was restored into it; check AMP_PROFILE_CHROME_ARGS, or upgrade amp-profile.',
+    );
+  }
+
+  /** What is missing after a restore, Chrome refused or evicted (L5). */
+  private noteRestored(site: string, found: Write[]): void {
+    const writes = found.map((write): Write => (write.item ? write : { ...write, lapsed: true }));
+    this.holding.replica.observe({ site, writes, cause: { by: 'unknown' } });
+  }
+
+  private async goLive(): Promise<void> {
+    await this.capture.goLive();
+    this.holding.writer = (site, orders) => this.applier.write(site, orders);
+    this.holding.step();
+  }
+}
