@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { cpSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFailed, test } from 'vitest';
 import { findChrome } from '../../agent/chrome/find.ts';
 import { readLocalStorage } from '../../agent/disk/local-storage.ts';
 import { useFleet } from '../support/fleet.ts';
@@ -9,13 +9,14 @@ import { until } from '../support/orb.ts';
 
 const fleet = useFleet();
 
-const signIn = (orb, host, value) =>
-  orb.visit(
-    fleet.site.url(host, '/login', { set: `sid=${value}; HttpOnly` }),
-    (value) => localStorage.setItem('cipher', value),
-    value,
-  );
-const signOut = (orb, host) => orb.visit(fleet.site.url(host, '/logout', { set: 'sid=; Max-Age=0' }));
+async function signIn(orb, host, value) {
+  await orb.request(fleet.site.url(host, '/login', { set: `sid=${value}; HttpOnly` }));
+  const page = await orb.open(fleet.site.url(host));
+  await page.evaluate((value) => localStorage.setItem('cipher', value), value);
+  await orb.status();
+  await page.close();
+}
+const signOut = (orb, host) => orb.request(fleet.site.url(host, '/logout', { set: 'sid=; Max-Age=0' }));
 const tabsOf = async (orb) =>
   (await orb.context())
     .pages()
@@ -87,6 +88,18 @@ test('L5 P4: a new Chrome with an unreadable cookie store and a foreign lock sig
   expect(await fleet.state()).toEqual(before);
 });
 
+test('M7: what Chrome kept on its disk does not undo a sign-out from while it was stopped', async () => {
+  const { a, b, site } = fleet;
+  await a.request(site.url('stale.test', '/login', { set: ['sid=1; HttpOnly', 'remember=1; HttpOnly; Max-Age=9999'] }));
+  await a.visit(site.url('stale.test'), () => localStorage.setItem('access_token', '1'));
+  await a.run('stop');
+  await fleet.client.signOutSite('Work', 'stale.test');
+  await a.start();
+  expect([await a.cookies('stale.test'), await a.visit(site.url('stale.test'), () => firstSeen)]).toEqual([[], {}]);
+  await a.inStep();
+  expect([await fleet.values('stale.test'), await b.cookies('stale.test')]).toEqual([{}, []]);
+});
+
 test('L5 P4: when automation closes Chrome, or kills the watcher, nothing is signed out and sync goes on', async () => {
   const { a, b } = fleet;
   await signedInEverywhere('closed.test');
@@ -133,6 +146,7 @@ test('D1 D2: changes wait on disk while the server is away, through the death of
   const { a, b, server } = fleet;
   await signedInEverywhere('queued.test');
   await server.kill();
+  onTestFailed(() => server.restart());
   await signOut(a, 'queued.test');
   await signIn(a, 'offline.test', '1');
   const { pending } = await a.until({ connected: false });

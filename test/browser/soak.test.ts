@@ -12,7 +12,7 @@ const loginOf = (value) => value?.split('.')[0];
 
 /** What the sites and their users do. A value is `<login>.<serial>`, so that it shows which login it belongs to. */
 function actions(chance, ledger) {
-  const load = (orb, host, path, value) => orb.visit(fleet.site.url(host, path, { set: setCookies(value) }));
+  const load = (orb, host, path, value) => orb.request(fleet.site.url(host, path, { set: setCookies(value) }));
   const current = async (orb, host) => loginOf((await orb.cookieValues(host)).sid);
   return [
     async function signIn(orb, host) {
@@ -21,7 +21,7 @@ function actions(chance, ledger) {
       ledger.signedIn.add(host);
     },
     async function rotate(orb, host) {
-      await orb.visit(fleet.site.url(host, '/rotate'));
+      await orb.request(fleet.site.url(host, '/rotate'));
     },
     async function signOut(orb, host) {
       if (!(await current(orb, host))) return;

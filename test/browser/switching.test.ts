@@ -8,13 +8,12 @@ let profiles = 0;
 
 const newProfile = async (toggles = { allowAgent: true }) =>
   (await fleet.client.createProfile({ name: `Profile-${++profiles}`, ...toggles })).name;
-const signIn = (orb, host, value) =>
-  orb.open(
-    fleet.site.url(host, '/login', {
-      set: `sid=${value}; HttpOnly`,
-      html: `<script>localStorage.access_token = '${value}'</script>`,
-    }),
-  );
+async function signIn(orb, host, value) {
+  await orb.request(fleet.site.url(host, '/login', { set: `sid=${value}; HttpOnly` }));
+  const page = await orb.open(fleet.site.url(host));
+  await page.evaluate((value) => localStorage.setItem('access_token', value), value);
+  return page;
+}
 const tabsOf = async (orb) => (await orb.context()).pages().map((page) => page.url());
 
 /** The files under an orb's home that contain a text, in either of Chrome's encodings. */

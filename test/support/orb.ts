@@ -176,6 +176,11 @@ export class TestOrb {
     return result;
   }
 
+  /** Requests an address from a page of its origin. Unlike a visit, a tab that Chrome restores does not repeat it. */
+  async request(url) {
+    await this.visit(new URL(url).origin, (url) => fetch(url).then((response) => response.text()), url);
+  }
+
   /** Cookies as Chrome itself describes them, of one host and its subdomains. */
   async cookies(host = '') {
     const session = await (await this.browser()).newBrowserCDPSession();
