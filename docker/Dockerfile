@@ -34,12 +34,12 @@ CMD ["amp-profile-server", "serve"]
 FROM installed AS browser
 RUN apt-get update && apt-get install -y --no-install-recommends bash ca-certificates chromium fonts-liberation git tini \
   && rm -rf /var/lib/apt/lists/* && amp-profile shim /usr/local/bin
+RUN install -d -o node -g node -m 700 /home/node /home/node/orb
 WORKDIR /home/node
 USER node
 
 FROM browser AS orb
 ENV AMP_PROFILE_HOME=/home/node/orb
-RUN mkdir -m 700 /home/node/orb
 VOLUME ["/home/node/orb"]
 HEALTHCHECK --interval=10s --start-period=60s CMD amp-profile status --json | grep -q '"ready":true'
 # Chrome's helpers need an init process to reap them.
