@@ -2,7 +2,7 @@ import type { AddressInfo } from 'node:net';
 import { buildApp } from './app.ts';
 import { originOf } from './config.ts';
 import { codeOf } from './failures.ts';
-import { HOUSEKEEPING_MS, keepHouse } from './housekeeping.ts';
+import { HOUSEKEEPING_MS, keepHouse, purgeExcluded } from './housekeeping.ts';
 import type { Services } from './services.ts';
 
 /** Requests that are still running this long after a stop was asked for are cut off. */
@@ -20,15 +20,18 @@ export async function listen(services: Services): Promise<Listening> {
   const { host, port } = config;
   await store.bus.join(store.engine, store.node);
   // On a full disk the server must still start and serve what it has.
-  let housekeeping = keepHouse(services).catch(report);
-  await housekeeping;
+  await purgeExcluded(services).catch(report);
+  const stopping = new AbortController();
+  const tidy = () => keepHouse(services, stopping.signal).catch(report);
+  let housekeeping = tidy();
   const timer = setInterval(() => {
-    housekeeping = keepHouse(services).catch(report);
+    housekeeping = housekeeping.then(tidy);
   }, HOUSEKEEPING_MS);
 
   const app = await buildApp(services);
   const close = async () => {
     clearInterval(timer);
+    stopping.abort();
     setTimeout(() => app.server.closeAllConnections(), SHUTDOWN_MS).unref();
     await Promise.all([app.close(), housekeeping]);
   };

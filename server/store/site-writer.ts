@@ -27,8 +27,10 @@ export function sealCommit(key: SecretKey, commit: Commit): SealedCommit {
   const { profileId } = commit;
   const activity = commit.activity.map((entry) => activityRow(key, profileId, entry));
   const rows: SealedCommit = { commit, sites: [], items: [], removed: [], receipts: [], activity };
+  const siteHashes = new Map<string, string>();
   for (const { head, put, remove } of commit.sites) {
     const siteHash = key.lookup(head.site);
+    siteHashes.set(head.site, siteHash);
     rows.sites.push({ profileId, siteHash, seq: commit.seq + 1, sealed: key.sealJson(head, place.site(siteHash)) });
     for (const held of put) {
       const keyHash = key.lookup(keyOf(held.item));
@@ -39,7 +41,7 @@ export function sealCommit(key: SecretKey, commit: Commit): SealedCommit {
     }
   }
   for (const { site, threadId, kept } of commit.receipts) {
-    const siteHash = key.lookup(site);
+    const siteHash = siteHashes.get(site) ?? key.lookup(site);
     rows.receipts.push({
       profileId,
       threadId,

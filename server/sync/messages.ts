@@ -1,7 +1,10 @@
+import * as z from 'zod';
 import { keyOf, siteOf } from '../../shared/model/item.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { OrbMessage } from '../../shared/protocol/sync.ts';
 import { checkValueCount, FIRST_FAULT } from '../bounded-input.ts';
+
+const compiled = z.compile(OrbMessage);
 
 export function badMessage(fault: string): ServiceError {
   return new ServiceError('bad_request', `The orb sent ${fault}; run the same amp-profile version as the server.`);
@@ -15,7 +18,7 @@ export function parseOrbMessage(text: string): OrbMessage {
   } catch {
     throw badMessage('a message that is not JSON');
   }
-  const { data: message } = OrbMessage.safeParse(json, FIRST_FAULT);
+  const { data: message } = compiled.safeParse(json, FIRST_FAULT);
   if (!message) throw badMessage('a message that the protocol does not have');
   if (message.type === 'change') {
     const { site, operations } = message.change;

@@ -21,7 +21,9 @@ const call = fc.oneof(
   fc.record({ profilesEnabled: fc.boolean() }),
   {
     weight: 6,
-    arbitrary: fc.record({ orb: fc.constantFrom('sync', 'sync', 'hear', 'follow', 'deliver', 'offline', 'online') }),
+    arbitrary: fc.record({
+      orb: fc.constantFrom('sync', 'sync', 'hear', 'follow', 'deliver', 'deliver', 'deliver', 'offline', 'online'),
+    }),
   },
 );
 
@@ -70,7 +72,8 @@ export async function runGuardSteps({ store, profiles, threads, orbs, users }, u
       for (const doing of ['hear', 'follow', 'deliver']) await doings[doing]();
     },
   };
-  let orbTurn = doings.sync();
+  // Its first report, of an empty disk, is still on its way.
+  let orbTurn = doings.hear().then(doings.follow);
   await orbTurn;
 
   async function perform(call) {

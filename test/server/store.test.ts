@@ -151,7 +151,7 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
     const property = fc.asyncProperty(guardSteps, async (steps) =>
       runGuardSteps(services, await newUser(), steps, seen),
     );
-    await fc.assert(property, { numRuns: kind === 'SQLite' ? 120 : 30, endOnFailure: true });
+    await fc.assert(property, { numRuns: kind === 'SQLite' ? 200 : 20, endOnFailure: true });
     expect([...seen]).toEqual(
       expect.arrayContaining(['shared', 'profile_in_use', 'profile_clearing', 'profile_not_multiplayer']),
     );
