@@ -2,7 +2,7 @@ import type { AddressInfo } from 'node:net';
 import { buildApp } from './app.ts';
 import { originOf } from './config.ts';
 import { codeOf } from './failures.ts';
-import { HOUSEKEEPING_MS, keepHouse, purgeExcluded } from './housekeeping.ts';
+import { collectChunks, HOUSEKEEPING_MS, keepHouse } from './housekeeping.ts';
 import type { Services } from './services.ts';
 
 /** Requests that are still running this long after a stop was asked for are cut off. */
@@ -20,12 +20,13 @@ export async function listen(services: Services): Promise<Listening> {
   const { host, port } = config;
   await store.bus.join(store.engine, store.node);
   // On a full disk the server must still start and serve what it has.
-  await purgeExcluded(services).catch(report);
+  const tidy = () => keepHouse(services).catch(report);
   const stopping = new AbortController();
-  const tidy = () => keepHouse(services, stopping.signal).catch(report);
-  let housekeeping = tidy();
+  const collect = () => collectChunks(services, stopping.signal).catch(report);
+  await tidy();
+  let housekeeping = collect();
   const timer = setInterval(() => {
-    housekeeping = housekeeping.then(tidy);
+    housekeeping = housekeeping.then(tidy).then(collect);
   }, HOUSEKEEPING_MS);
 
   const app = await buildApp(services);

@@ -1,5 +1,6 @@
 import type { Kysely } from 'kysely';
 import type { TokenKind } from '../../shared/protocol/token-kinds.ts';
+import type { ThreadState } from '../threads/guard.ts';
 
 // Times are Unix milliseconds. `sealed` columns are encrypted under the profile's key, and `…Hash` ones keyed by it.
 
@@ -47,22 +48,14 @@ export interface ProfileRow {
   createdAt: number;
 }
 
-export interface ThreadRow {
+export interface ThreadRow extends Omit<ThreadState, 'mayHold'> {
   id: string;
   ownerId: string;
   title: string | null;
   externalId: string | null;
   enrolTokenId: string | null;
   orbTokenId: string;
-  profileId: string | null;
-  assignedId: string | null;
   appliedId: string | null;
-  generation: number;
-  readOnly: boolean;
-  orbReadOnly: boolean;
-  multiplayer: boolean;
-  exposure: 'none' | 'shared' | 'inherited';
-  archived: boolean;
   temporary: boolean;
   /** When housekeeping first found a temporary thread's orb away. */
   offlineSince: number | null;

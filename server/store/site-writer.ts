@@ -1,4 +1,4 @@
-import { sql } from 'kysely';
+import { CompiledQuery, sql } from 'kysely';
 import { keyOf } from '../../shared/model/item.ts';
 import type { SecretKey } from '../crypto/secret-key.ts';
 import type { Commit } from '../sync/ports.ts';
@@ -60,9 +60,7 @@ export function writeCommits(engine: Engine, batch: SealedCommit[]): Promise<Set
       const ofSite = db.deleteFrom('items').where('profileId', '=', profileId).where('siteHash', '=', siteHash);
       await (keyHashes ? ofSite.where('keyHash', 'in', keyHashes) : ofSite).execute();
     }
-    await upsert(db, 'sites', ['profileId', 'siteHash'], accepted);
-    await upsert(db, 'items', ['profileId', 'siteHash', 'keyHash'], accepted);
-    await upsert(db, 'receipts', ['profileId', 'threadId', 'siteHash'], accepted);
+    for (const table of ['sites', 'items', 'receipts'] as const) await upsert(engine, db, table, accepted);
     await appendActivity(
       db,
       accepted.flatMap(({ activity }) => activity),
@@ -91,22 +89,41 @@ async function claim(engine: Engine, db: Queries, batch: SealedCommit[]): Promis
   return accepted;
 }
 
+/** The columns of each table's primary key, and those that a later commit replaces. */
+const COLUMNS = {
+  sites: { key: ['profileId', 'siteHash'], replaced: ['seq', 'sealed'] },
+  items: { key: ['profileId', 'siteHash', 'keyHash'], replaced: ['sealed'] },
+  receipts: { key: ['profileId', 'threadId', 'siteHash'], replaced: ['sealed'] },
+} as const;
+
+/** Building a statement costs more than running it, so there are only a few sizes, and each is built once. */
+const ROWS_PER_STATEMENT = [128, 32, 8, 4, 2, 1];
+const statements = new Map<string, string>();
+
 async function upsert(
+  engine: Engine,
   db: Queries,
-  table: 'sites' | 'items' | 'receipts',
-  key: ('profileId' | 'siteHash' | 'keyHash' | 'threadId')[],
+  table: keyof typeof COLUMNS,
   commits: SealedCommit[],
 ): Promise<void> {
-  for (const rows of slices(commits.flatMap((commit): Tables[typeof table][] => commit[table]))) {
-    await db
-      .insertInto(table)
-      .values(rows)
-      .onConflict((conflict) =>
-        conflict.columns(key).doUpdateSet({
-          sealed: sql<Buffer>`excluded.sealed`,
-          ...(table === 'sites' && { seq: sql<number>`excluded.seq` }),
-        }),
-      )
-      .execute();
+  const { key, replaced } = COLUMNS[table];
+  const columns = [...key, ...replaced];
+  const build = (size: number) => {
+    const row = sql`(${sql.join(columns.map(() => sql.val(null)))})`;
+    const names = (list: readonly string[]) => sql.join(list.map((name) => sql.id(name)));
+    const updates = sql.join(replaced.map((name) => sql`${sql.id(name)} = excluded.${sql.id(name)}`));
+    return sql`insert into ${sql.table(table)} (${names(columns)}) values ${sql.join(Array(size).fill(row))}
+      on conflict (${names(key)}) do update set ${updates}`.compile(db).sql;
+  };
+  const rows = commits.flatMap((commit): Record<string, unknown>[] => commit[table]);
+  let start = 0;
+  for (const size of ROWS_PER_STATEMENT) {
+    for (; start + size <= rows.length; start += size) {
+      const shape = `${engine.kind} ${table} ${size}`;
+      const statement = statements.get(shape) ?? build(size);
+      statements.set(shape, statement);
+      const values = rows.slice(start, start + size).flatMap((row) => columns.map((column) => row[column]));
+      await db.executeQuery(CompiledQuery.raw(statement, values));
+    }
   }
 }

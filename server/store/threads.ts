@@ -2,7 +2,7 @@ import type { ThreadState } from '../threads/guard.ts';
 import { slices } from './engine.ts';
 import type { Queries, ThreadRow } from './schema.ts';
 
-export type ThreadRecord = Omit<ThreadRow, keyof ThreadState> & ThreadState;
+export type ThreadRecord = Omit<ThreadRow, 'mayHold'> & ThreadState;
 
 const fromRow = (row: ThreadRow): ThreadRecord => ({ ...row, mayHold: JSON.parse(row.mayHold) });
 const toRow = (thread: ThreadRecord): ThreadRow => ({ ...thread, mayHold: JSON.stringify(thread.mayHold) });

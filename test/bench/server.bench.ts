@@ -4,20 +4,7 @@ import { entry, orbOn } from '../support/wire-orb.ts';
 import { sampleInTurns } from './crossing.ts';
 import { cpuMilliseconds, median, quantile, report, time, withCleanUp } from './measure.ts';
 import { makeProfile, makeSites } from './profiles.ts';
-import { bareSwarm, swarm } from './swarm.ts';
-
-const RUN_MS = 2000;
-
-/** Every orb sends its next change as soon as the last is acknowledged. */
-async function flatOut(orbs) {
-  const latencies = [];
-  const end = performance.now() + RUN_MS;
-  const write = async (orb) => {
-    while (performance.now() < end) latencies.push(await orb.change());
-  };
-  const ms = await time(() => Promise.all(orbs.map(write)));
-  return { rate: latencies.length / (ms / 1000), count: latencies.length, p99: quantile(latencies, 0.99) };
-}
+import { bareSwarm, flatOut, RUN_MS, swarm, thousandOrbs } from './swarm.ts';
 
 /** Changes fall due at a fixed rate, and each one's time counts from then. Returns the p99. */
 async function paced(orbs, rate) {
@@ -46,10 +33,7 @@ async function fanOut(orbs) {
 await withCleanUp(async (closing) => {
   const server = closing(await startServer());
   const { client } = await server.addUser();
-  const profileIds = [];
-  for (let index = 0; index < 200; index++)
-    profileIds.push((await makeProfile(client, `Load-${index}`, makeSites(5))).id);
-  const [ours, bare] = [closing(await swarm(client, profileIds, 5)), closing(await bareSwarm('commit', 1000))];
+  const [ours, bare] = [closing(await thousandOrbs(client)), closing(await bareSwarm('commit', 1000))];
 
   const measured = async () => {
     const before = cpuMilliseconds(server.process.pid);
@@ -67,8 +51,10 @@ await withCleanUp(async (closing) => {
   report('p99, flat out', typical('ours', 'p99'), 'ms', {
     against: { what: 'a bare server', value: typical('bare', 'p99') },
   });
-  const rate = Math.min(2 * floor, 0.7 * typical('ours', 'rate'));
-  report(`p99 at ${Math.round(rate)} a second`, await paced(ours, rate), 'ms', { atMost: 100 });
+  for (const rate of [floor, 2 * floor]) {
+    const { p99 } = await sampleInTurns({ p99: () => paced(ours, rate) }, 3, 0);
+    report(`p99 at a steady ${Math.round(rate)} a second`, median(p99), 'ms', { atMost: 100 });
+  }
 
   const crowd = await makeProfile(client, 'Crowd', makeSites(20));
   const [hundred, bareHundred] = [

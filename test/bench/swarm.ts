@@ -9,6 +9,8 @@ import { profileDigest } from '../../shared/model/fingerprint.ts';
 import { keyOf } from '../../shared/model/item.ts';
 import { PROTOCOL_VERSION } from '../../shared/protocol/sync.ts';
 import { cookie } from '../support/wire-orb.ts';
+import { quantile, time } from './measure.ts';
+import { makeProfile, makeSites } from './profiles.ts';
 
 const TYPE_AT = '{"type":"'.length;
 const [ACK, UPDATE] = ['ac', 'up'].map((start) => Buffer.from(start).readUInt16BE());
@@ -48,6 +50,7 @@ export class LightOrb {
         if (start === UPDATE) return this.onUpdate();
         const { type, sites, assignment, message } = JSON.parse(data);
         if (type === 'error' || type === 'outdated') reject(new Error(message ?? type));
+        if (type === 'sites') this.onUpdate();
         if (type === 'sites') versions.push(...sites.map(({ site, version }) => [site, version]));
         if (type === 'assignment') {
           send({ type: 'subscribe', profileId: this.profileId, have: this.#digest ?? [] });
@@ -104,6 +107,27 @@ export async function swarm(client, profileIds, each) {
       { concurrency: 8 },
     ),
   );
+}
+
+/** Five on each of 200 profiles. */
+export async function thousandOrbs(client) {
+  const profileIds = [];
+  for (let index = 0; index < 200; index++)
+    profileIds.push((await makeProfile(client, `Load-${index}`, makeSites(5))).id);
+  return swarm(client, profileIds, 5);
+}
+
+export const RUN_MS = 2000;
+
+/** Every orb sends its next change as soon as the last is acknowledged. */
+export async function flatOut(orbs) {
+  const latencies = [];
+  const end = performance.now() + RUN_MS;
+  const write = async (orb) => {
+    while (performance.now() < end) latencies.push(await orb.change());
+  };
+  const ms = await time(() => Promise.all(orbs.map(write)));
+  return { rate: latencies.length / (ms / 1000), count: latencies.length, p99: quantile(latencies, 0.99) };
 }
 
 const BARE_SERVER = `

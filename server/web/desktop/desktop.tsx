@@ -96,7 +96,7 @@ export function Desktop({ threadId, linkToken, waitingFor, menu }: DesktopProps)
           </p>
         )}
       </div>
-      <p class="hint">Click the page to type in it. F6 gives the keyboard back.</p>
+      {view && <p class="hint">Click the page to type in it. F6 gives the keyboard back.</p>}
     </section>
   );
 }
