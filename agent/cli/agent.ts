@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import { askOrStartAgent } from '../control/detach.ts';
-import { homeFrom } from '../orb/home.ts';
+import { assertLinux, homeFrom } from '../orb/home.ts';
 import { print } from './output.ts';
 import { describeStatus } from './status.ts';
 
@@ -15,6 +15,7 @@ export function agent(program: Command): void {
         const status = await askOrStartAgent(homeFrom(process.env), { command: 'ready' });
         return print(command, status, describeStatus(status));
       }
+      assertLinux();
       const { runDaemon } = await import('../orb/daemon.ts');
       // Open control connections would keep the process alive; their end tells `stop` that it is over.
       await runDaemon({ awaitsCommand: !!options.awaitCommand }).finally(() => setImmediate(() => process.exit()));

@@ -8,7 +8,7 @@ import { describeError, Failure } from '../failure.ts';
 import { log } from '../log.ts';
 import { Turns, within } from '../waiting.ts';
 import { choose } from './choose.ts';
-import { assertLinux, type Home } from './home.ts';
+import type { Home } from './home.ts';
 import { establishIdentity } from './identity.ts';
 import { Orb } from './orb.ts';
 import { settingsFrom } from './settings.ts';
@@ -34,7 +34,6 @@ function lock(home: Home): Database.Database {
 const greet = (greeting: Greeting) => process.connected && process.send?.(greeting);
 
 async function serve(awaitsCommand: boolean): Promise<void> {
-  assertLinux();
   process.umask(0o077);
   const settings = settingsFrom(process.env);
   const held = lock(settings.home);
