@@ -1,15 +1,18 @@
 import type { Protocol } from 'puppeteer-core';
 import { type Entry, isEntryKey, storageKeyIn } from '../../shared/model/item.ts';
 import { parseStorageKey, siteOfStorageKey } from '../../shared/model/storage-key.ts';
+import { whenDisconnected } from '../chrome/cdp.ts';
 import type { Page } from '../chrome/pages.ts';
 import { readLocalStorage } from '../disk/local-storage.ts';
 import { LocalStorageTail } from '../disk/local-storage-tail.ts';
 import type { Survey } from '../replica/differences.ts';
+import { Floodgate } from './floodgate.ts';
 import { type AreaContext, StorageArea } from './storage-area.ts';
 
 /** Local storage by two ways: pages' events for speed, and Chrome's folder for the writes that they miss (L3). */
 export class LocalStorageCapture {
   private readonly areas = new Map<string, StorageArea>();
+  private readonly gates = new Set<Floodgate>();
   private readonly tail: LocalStorageTail;
   /** What is heard during the first survey waits, and is then a doubt like any other. */
   private phase: { is: 'surveying'; heard: (() => void)[] } | { is: 'live' } | { is: 'closing' } = {
@@ -31,9 +34,15 @@ export class LocalStorageCapture {
   }
 
   listenTo(page: Page): void {
-    const area = ({ storageKey, isLocalStorage }: Protocol.DOMStorage.StorageId) =>
-      isLocalStorage && storageKey && this.phase.is === 'live' ? this.area(storageKey) : undefined;
     const { session } = page;
+    const gate = new Floodgate(page);
+    this.gates.add(gate);
+    whenDisconnected(session, () => this.gates.delete(gate));
+    const area = ({ storageKey, isLocalStorage }: Protocol.DOMStorage.StorageId) => {
+      const heard = isLocalStorage && storageKey && this.phase.is === 'live' ? this.area(storageKey) : undefined;
+      gate.count(heard);
+      return heard;
+    };
     session.on('DOMStorage.domStorageItemAdded', (event) =>
       area(event.storageId)?.hear(page, event.key, event.newValue, null),
     );
@@ -81,7 +90,8 @@ export class LocalStorageCapture {
 
   async settleDoubts(): Promise<void> {
     this.tail.catchUp();
-    await Promise.all([...this.areas.values()].map((area) => area.settleDoubts()));
+    const reads = [...this.gates].flatMap(({ unheard }) => unheard.map((area) => area.read()));
+    await Promise.all([...reads, ...[...this.areas.values()].map((area) => area.settleDoubts())]);
   }
 
   /** Chrome is about to end, or has. */

@@ -32,6 +32,7 @@ export class StorageArea {
   private readonly doubts = new Map<string, { value: string | null; dueAt: number }>();
   private timer?: { handle: NodeJS.Timeout; dueAt: number };
   private readonly turns = new Turns();
+  private isStopped = false;
   private nextRead?: Promise<void>;
 
   constructor(
@@ -81,6 +82,7 @@ export class StorageArea {
 
   /** Reads the whole area, and reports how it differs from what is known. */
   read(): Promise<void> {
+    if (this.isStopped) return Promise.resolve();
     this.nextRead ??= this.reach(async (session) => {
       this.nextRead = undefined;
       const asked = [...this.doubts];
@@ -119,6 +121,7 @@ export class StorageArea {
   }
 
   stop(): void {
+    this.isStopped = true;
     clearTimeout(this.timer?.handle);
     this.timer = undefined;
     this.doubts.clear();

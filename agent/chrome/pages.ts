@@ -8,6 +8,8 @@ const ANSWER_TIMEOUT_MS = 500;
 
 /** A tab, or a frame that has a process of its own. */
 export class Page {
+  isMuted = false;
+
   constructor(
     readonly session: CDPSession,
     readonly frameId: string,
@@ -16,8 +18,16 @@ export class Page {
 
   /** A round trip through the page's main thread: whatever script was running has ended. Runs no script itself. */
   async answers(): Promise<boolean> {
-    const reply = this.session.send('DOMStorage.enable').catch(() => undefined);
-    return (await within(ANSWER_TIMEOUT_MS, reply)) !== undefined;
+    return !!(await within(ANSWER_TIMEOUT_MS, this.mute(this.isMuted)));
+  }
+
+  /** Switches its storage events off or on. False if the page is gone. */
+  mute(isMuted: boolean): Promise<boolean> {
+    this.isMuted = isMuted;
+    return this.session.send(isMuted ? 'DOMStorage.disable' : 'DOMStorage.enable').then(
+      () => true,
+      () => false,
+    );
   }
 }
 
@@ -72,6 +82,6 @@ export class Pages {
     const page = new Page(session, info.targetId, url);
     this.byTarget.set(info.targetId, page);
     onPage(page);
-    await session.send('DOMStorage.enable');
+    await page.mute(false);
   }
 }
