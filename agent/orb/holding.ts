@@ -73,6 +73,8 @@ export class Holding {
   /** Begins to keep on disk what was fetched into memory. */
   storeAt(path: string): void {
     this.store = new ReplicaStore(path);
+    // A new Chrome follows, and this way each item is stored once.
+    this.replica.restart();
     this.persist();
     if (this.unstored.size > 0) {
       this.close();

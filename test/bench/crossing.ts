@@ -42,3 +42,12 @@ export async function sampleInTurns(ways, rounds, warmUp = 10) {
   }
   return samples;
 }
+
+/** For a page: 1,000 local storage writes a second. */
+export function writeWithoutPause() {
+  const began = performance.now();
+  let writes = 0;
+  setInterval(() => {
+    while (writes < performance.now() - began) localStorage.setItem(`key-${writes % 50}`, ++writes);
+  }, 4);
+}

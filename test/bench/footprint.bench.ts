@@ -5,17 +5,9 @@ import { newOrb } from '../support/orb.ts';
 import { startServer } from '../support/server.ts';
 import { startSite } from '../support/site.ts';
 import { startBareChrome } from './bare-chrome.ts';
-import { cross, sampleInTurns } from './crossing.ts';
-import { cpuMilliseconds, median, report, residentMegabytes, time, withCleanUp } from './measure.ts';
+import { cross, sampleInTurns, writeWithoutPause } from './crossing.ts';
+import { median, report, residentMegabytes, shareOfCore, withCleanUp } from './measure.ts';
 import { makeProfile, makeSites } from './profiles.ts';
-
-const BUSY_MINUTES = Number(process.env.BUSY_MINUTES ?? 1);
-
-async function shareOfCore(pid, seconds) {
-  const before = cpuMilliseconds(pid);
-  const ms = await time(() => sleep(seconds * 1000));
-  return (100 * (cpuMilliseconds(pid) - before)) / ms;
-}
 
 /** Milliseconds from a put in one page until a read in the other returns it. */
 async function crossRecord(from, to) {
@@ -76,25 +68,11 @@ await withCleanUp(async (closing) => {
     median((await sampleInTurns({ times: () => cross(...pages, 'cookie', 'auth') }, 100)).times);
   const quiet = await signIn();
   const busy = await orbs[0].open(site.url('busy.test'));
-  await busy.evaluate(() => {
-    const began = performance.now();
-    window.writes = 0;
-    setInterval(() => {
-      while (window.writes < performance.now() - began)
-        localStorage.setItem(`key-${window.writes % 50}`, ++window.writes);
-    }, 4);
-  });
+  await busy.evaluate(writeWithoutPause);
   await sleep(3000);
   report('A sign-in beside 1,000 writes a second', await signIn(), 'ms', {
     against: { what: 'alone', value: quiet },
     atMost: 2,
-  });
-  await sleep(20_000);
-  const early = residentMegabytes(pid);
-  report('The agent under 1,000 writes a second', await shareOfCore(pid, BUSY_MINUTES * 60), '% of a core');
-  report(`The agent after ${BUSY_MINUTES} more busy minutes`, residentMegabytes(pid), 'MB', {
-    against: { what: 'before them', value: early },
-    atMost: 1.1,
   });
   await busy.close();
 

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 
 export const quantile = (samples, share) =>
   samples.toSorted((a, b) => a - b)[Math.min(samples.length - 1, Math.floor(samples.length * share))];
@@ -33,6 +34,13 @@ export function cpuMilliseconds(pid) {
     .split(' ')
     .slice(11, 13);
   return (Number(user) + Number(system)) * 10;
+}
+
+/** Per cent. */
+export async function shareOfCore(pid, seconds) {
+  const before = cpuMilliseconds(pid);
+  const ms = await time(() => sleep(seconds * 1000));
+  return (100 * (cpuMilliseconds(pid) - before)) / ms;
 }
 
 /** Runs a benchmark, and then its clean-ups in reverse, however it ends. */
