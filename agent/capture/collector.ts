@@ -102,7 +102,7 @@ export class Collector {
     const sightings = waiting.splice(0, open < 0 ? waiting.length : open);
     await this.addDetails(site, sightings).catch(() => {});
     try {
-      const otherwise: Cause = { by: this.probes.hasPage(site) ? 'page' : 'unknown' };
+      const otherwise: Cause = { by: this.probes.hasPage(site) ? 'page' : 'tool' };
       for (const burst of burstsOf(sightings, otherwise)) this.replica.observe({ site, ...burst });
       this.onObserved();
     } catch (error) {

@@ -48,8 +48,8 @@ export class Uplink {
   /** Tries again at once, instead of at the next turn. */
   retry(): void {
     if (this.state.is !== 'down' || this.identity.revoked) return;
-    this.state = { is: 'connecting' };
     this.link.reconnect();
+    this.state = { is: 'connecting' };
   }
 
   send(message: OrbMessage): void {

@@ -33,7 +33,9 @@ export type Cause =
   | { by: 'response'; exchange: Exchange }
   /** A script, or a response of which we see nothing, while a page of the site is open. */
   | { by: 'page' }
-  /** Automation, Chrome's settings, or anything while the agent was not watching. */
+  /** Automation or Chrome's settings, as no page of the site is open. */
+  | { by: 'tool' }
+  /** Anything, while the agent was not watching. */
   | { by: 'unknown' };
 
 /** What one response or one script task did on one site, in order, the agent's own echoes included. */

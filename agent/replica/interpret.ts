@@ -70,7 +70,7 @@ function comesFromThePast(set: Edit[], evidence: Evidence): boolean {
   const usesSignedOutToken = (exchange: Exchange) =>
     exchange.login === 'no' && past.outdatedIn(exchange, held).some(isSignedOut);
 
-  if (cause.by === 'unknown') return false;
+  if (cause.by === 'unknown' || cause.by === 'tool') return false;
   if (cause.by === 'response') {
     const carriedOldCookie = past.outdatedIn(cause.exchange, held).some(({ item }) => item.kind === 'cookie');
     return carriedOldCookie || usesSignedOutToken(cause.exchange);
@@ -95,7 +95,7 @@ function clearingOf(removed: Edit[], { cause, past, held, now }: Evidence): 'sig
   const presents = (exchange: Exchange) =>
     outdatedIn(exchange).length > 0 || removed.some(({ old }) => old && shows(exchange, old));
 
-  if (cause.by === 'unknown') return 'sign-out';
+  if (cause.by === 'unknown' || cause.by === 'tool') return 'sign-out';
   const exchange = cause.by === 'response' ? cause.exchange : past.recent(now, REACTION_MS).findLast(presents);
   if (!exchange) return 'sign-out';
   const outdated = outdatedIn(exchange);
@@ -107,6 +107,8 @@ function clearingOf(removed: Edit[], { cause, past, held, now }: Evidence): 'sig
 function loginIn(set: Edit[], { cause, past, now }: Evidence): 'login' | undefined {
   if (cause.by === 'response' && cause.exchange.login === 'confirmed') return 'login';
   if (set.length === 0 || cause.by === 'unknown') return undefined;
+  // A tool that puts a session cookie in does what an import does.
+  if (cause.by === 'tool' && set.some(({ item }) => item?.kind === 'cookie' && isNamedLikeSignIn(item))) return 'login';
   const exchanges = cause.by === 'response' ? [cause.exchange] : past.recent(now, REACTION_MS);
   return exchanges.some(({ login }) => login === 'likely' || login === 'confirmed') ? 'login' : undefined;
 }

@@ -45,8 +45,8 @@ test('npm start brings up a server and two orbs that sync, and keeps their sign-
   }
 
   await whileRunning(async (a, b) => {
-    await a.addCookies([{ name: 'auth_token', value: '1', url: 'http://app.test' }]);
-    await expect.poll(() => b.cookies()).toMatchObject([{ name: 'auth_token' }]);
+    await a.addCookies([{ name: 'sid', value: '1', url: 'http://app.test' }]);
+    await expect.poll(() => b.cookies()).toMatchObject([{ name: 'sid' }]);
     expect((await runCommand(['list'], env)).stdout).toBe('Work  signed in to 1 site: app.test\n');
   });
   await whileRunning(async (...orbs) =>
