@@ -6,15 +6,17 @@ const CSRF = 'csrf|xsrf|antiforgery|requestverification';
 const OAUTH_SCRATCH =
   'nonce|pkce|code.?verifier|(?:^|[._-])state(?:$|[._-][^a-z])|oauth.?state|callback.?url|correlation|' +
   '(?:redirect|return).?(?:to|ur[il])|auth_verification';
+// Each name is matched closely, since a Rails app calls its session `_garden_session` and Sentry its own `sentrysid`.
 const ANALYTICS =
-  '^_(?:ga|gid|gat|gcl|gac|fbp|fbc|hj|uet|clck|clsk|pk_|dd_s|_utm|_hs|_stripe_|pin_|tt_|ttp)|' +
-  '^(?:ajs_|amp_|amplitude|mp_|ph_|hubspotutk|optimizely|ai_session|ai_user|sentry|statsig|intercom-(?:id|device))';
+  '^_(?:ga|gid|gat|gcl|gac|fbp|fbc|clck|clsk|pk|dd_s|ttp|pin_unauth|uet[sv]id)(?:$|_)|^_hj(?:session|tldtest)|' +
+  '^__(?:utm|hs|stripe_)|^(?:ajs_|amp_[0-9a-f]{6}|amplitude_(?:id|unsent)|mp_\\w+_mixpanel|ph_\\w+_posthog|hubspotutk|' +
+  'optimizely(?:enduser|_data)|ai_(?:session|user)$|sentryreplay|statsig\\.|intercom-(?:id|device))';
 const BOT_CHECK =
-  '^(?:__cf|_cfuvid|cf_clearance|cf_chl|_abck|ak_bmsc|bm_|datadome|_px|incap_ses|visid_incap|nlbi_|reese84|' +
+  '^(?:__cf|_cfuvid|cf_clearance|cf_chl|_abck|ak_bmsc|bm_(?:s[vz]?|mi)$|datadome|_px(?:\\d|vid|hd|de|ff)|incap_ses|visid_incap|nlbi_|reese84|' +
   'aws-waf-token|_grecaptcha|__ddg)';
 const LOAD_BALANCER =
   '^(?:awsalb|awselb|gclb|gcilb|arraffinity|applicationgatewayaffinity|bigipserver|serverid$|routeid$|route$|' +
-  'ingresscookie|heroku-session-affinity|nsc_|ts01[0-9a-f]{6})';
+  'ingresscookie|heroku-session-affinity|ts01[0-9a-f]{6})';
 
 /** Deleted as soon as they are shown. As credentials they would end a login that another orb has just made. */
 const ONE_TIME_MESSAGE = '(?:^|[._-])flash$|^messages$';

@@ -18,6 +18,10 @@ test.each([
   'remember_me',
   'authjs.session-token.1',
   'jwt',
+  '_garden_session',
+  '_gateway_session',
+  'sentrysid',
+  'amp_session',
 ])('M1: the cookie %s is a credential by its name', (name) => expect(isCredential(cookie(name, 'x'))).toBe(true));
 
 test.each(['theme', 'author', 'sidebar', 'lesson'])(
