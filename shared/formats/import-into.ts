@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import type { Client } from '../client/client.ts';
 import { type Item, siteOf, sizeOf } from '../model/item.ts';
 import { MAX_SITE_SIZE, PART_SIZE } from '../model/limits.ts';
@@ -37,8 +38,9 @@ export async function importInto(
     batches.push({ items: [], passwords: passwords.slice(at, at + PASSWORDS_A_BATCH), size: 0 });
   }
 
-  for (const { size: _, ...batch } of batches) {
-    const report = await client.importBatch(profile, batch);
+  // One batch is on its way while the server stores the other.
+  const send = ({ size: _, ...batch }: (typeof batches)[number]) => client.importBatch(profile, batch);
+  for (const report of await pMap(batches, send, { concurrency: 2 })) {
     for (const kind of ['cookies', 'entries', 'records', 'passwords'] as const) total[kind] += report[kind];
     total.sites.push(...report.sites);
     total.skipped.push(...report.skipped);

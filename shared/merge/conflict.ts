@@ -34,7 +34,7 @@ export class Comparison {
 
   /** A renewal of the same value is left out: it syncs like any other item and never conflicts. */
   touchesCredential({ key, old, item }: Operation): boolean {
-    if (item && old?.print === printOf(item) && this.live(key)) return false;
+    if (item && old && old.print === printOf(item) && this.live(key)) return false;
     return this.before.has(key) || isCredential(item) || (this.state.credentials.has(key) && !!this.live(key));
   }
 }
