@@ -7,7 +7,13 @@ import { startSite } from '../support/site.ts';
 import { startBareChrome } from './bare-chrome.ts';
 import { cross, sampleInTurns, writeWithoutPause } from './crossing.ts';
 import { median, report, residentMegabytes, shareOfCore, withCleanUp } from './measure.ts';
-import { makeProfile, makeSites } from './profiles.ts';
+import { makeProfile, makeSites, storageStateOf } from './profiles.ts';
+
+const RESOURCES = [
+  ['svg', 'image/svg+xml', '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"><circle r="4"/></svg>'],
+  ['js', 'text/javascript', 'window.count = (window.count ?? 0) + 1'],
+  ['css', 'text/css', 'body { margin: 1px }'],
+];
 
 /** Milliseconds from a put in one page until a read in the other returns it. */
 async function crossRecord(from, to) {
@@ -48,11 +54,19 @@ await withCleanUp(async (closing) => {
   report('The idle agent', residentMegabytes(pid), 'MB', { atMost: 100 });
 
   const resource = (at) =>
-    [`<img src="/${at}.png">`, `<script src="/${at}.js"></script>`, `<link rel="stylesheet" href="/${at}.css">`][
+    [`<img src="/${at}.svg">`, `<script src="/${at}.js"></script>`, `<link rel="stylesheet" href="/${at}.css">`][
       at % 3
     ];
-  const heavy = site.url('site-1.test', '/', { html: Array.from({ length: 100 }, (_, at) => resource(at)).join('') });
+  const html = Array.from({ length: 100 }, (_, at) => resource(at)).join('');
+  site.route('/heavy', (_request, response) => response.setHeader('content-type', 'text/html').end(html));
+  for (let at = 0; at < 100; at++)
+    for (const [ending, type, body] of RESOURCES)
+      site.route(`/${at}.${ending}`, (_request, response) =>
+        response.setHeader('content-type', type).setHeader('cache-control', 'no-store').end(body),
+      );
+  const heavy = site.url('site-1.test', '/heavy');
   const bare = await startBareChrome();
+  await (await bare.context()).addCookies(storageStateOf(sites).cookies);
   const [ours, theirs] = [await orbs[0].open(heavy), await (await bare.context()).newPage()];
   const load = (page) => () =>
     page.goto(heavy).then(() => page.evaluate(() => performance.getEntriesByType('navigation')[0].loadEventStart));
