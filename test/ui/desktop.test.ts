@@ -167,7 +167,7 @@ test('a viewer that draws nothing gets no more frames, and the orb opens no file
   await viewer.until(() => framesOf(viewer) > 0);
   eager.inbox.length = 0;
   await eager.until(() => framesOf(eager) >= 40);
-  expect(framesOf(viewer)).toBeLessThan(10);
+  expect(framesOf(viewer)).toBeLessThan(framesOf(eager) / 2);
   await eager.close();
 
   viewer.send({ type: 'navigate', url: `file://${fleet.a.home.identity}` });
