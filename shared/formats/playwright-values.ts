@@ -45,7 +45,7 @@ const Node = z
 /** Throws for what it cannot read. */
 export function fromPlaywright(root: unknown): unknown {
   const containers = new Map<number, unknown>();
-  const bytes = (text: string) => z.core.util.base64ToUint8Array(text).buffer;
+  const bytes = (text: string) => z.util.base64ToUint8Array(text).buffer;
 
   function container(type: unknown, members: unknown[], id = containers.size + 1): unknown {
     const made = { a: [], o: {}, m: new Map(), s: new Set() }[z.enum(['a', 'o', 'm', 's']).parse(type)];
@@ -96,10 +96,10 @@ export function toPlaywright(root: unknown): unknown {
     if (value instanceof Date) return { d: value.toISOString() };
     if (value instanceof RegExp) return { r: { p: value.source, f: value.flags } };
     if (value instanceof Error) return { e: { n: value.name, m: value.message, s: value.stack } };
-    if (value instanceof ArrayBuffer) return { ab: { b: z.core.util.uint8ArrayToBase64(new Uint8Array(value)) } };
+    if (value instanceof ArrayBuffer) return { ab: { b: z.util.uint8ArrayToBase64(new Uint8Array(value)) } };
     const k = keysOf(ARRAYS).find((name) => value instanceof ARRAYS[name]);
     if (k && ArrayBuffer.isView(value))
-      return { ta: { b: z.core.util.uint8ArrayToBase64(new Uint8Array(value.buffer)), k } };
+      return { ta: { b: z.util.uint8ArrayToBase64(new Uint8Array(value.buffer)), k } };
     if (containers.has(value)) return { ref: containers.get(value) };
     containers.set(value, containers.size + 1);
     if (Array.isArray(value)) return ['a', ...value.map(visit)];
