@@ -4,7 +4,7 @@ import { dispatch, type Input } from './input.ts';
 
 export type TabCommand = Input | Extract<ViewerMessage, { type: 'navigate' | 'go' | 'answer' }>;
 
-const SCREENCAST = { format: 'jpeg', quality: 60, maxWidth: 1920, maxHeight: 1200 } as const;
+const SCREENCAST = { format: 'jpeg', quality: 70, maxWidth: 1920, maxHeight: 1200 } as const;
 const MAX_DIALOG_LENGTH = 10_000;
 
 export interface TabListener {
