@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process';
 import { rm } from 'node:fs/promises';
+import { join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { build } from 'esbuild';
@@ -17,9 +18,24 @@ const forCommands = {
   banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
 };
 
+/** What every command needs is one file, which loads faster than chunks. What commands import on demand is built apart. */
+async function buildAgent() {
+  const onDemand = {};
+  const setAside = ({ kind, path, resolveDir }) => {
+    if (kind !== 'dynamic-import' || path.startsWith('node:')) return undefined;
+    const source = path.startsWith('.') ? `./${relative(common.absWorkingDir, join(resolveDir, path))}` : path;
+    const name = `on-demand${source.replace(/\.ts$/, '').replace(/^\W*|\W+/g, '-')}`;
+    onDemand[name] = source;
+    return { path: `./${name}.js`, external: true };
+  };
+  const plugins = [{ name: 'on-demand', setup: (bundler) => bundler.onResolve({ filter: /./ }, setAside) }];
+  await build({ ...forCommands, entryPoints: { 'amp-profile': 'agent/cli/main.ts' }, splitting: false, plugins });
+  await build({ ...forCommands, entryPoints: onDemand, chunkNames: 'agent-[name]-[hash]' });
+}
+
 await rm(new URL('../dist', import.meta.url), { recursive: true, force: true });
 await Promise.all([
-  build({ ...forCommands, entryPoints: { 'amp-profile': 'agent/cli/main.ts' }, chunkNames: 'agent-[name]-[hash]' }),
+  buildAgent(),
   // One file, since it starts for every save. Given `fetch`, zstddec would load all of that to read its own WebAssembly.
   build({
     ...forCommands,

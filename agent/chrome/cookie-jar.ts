@@ -2,26 +2,31 @@ import type { CDPSession, Connection, Protocol } from 'puppeteer-core';
 import { type Cookie, keyOf } from '../../shared/model/item.ts';
 
 /** Chrome's own expiry has microseconds, which its two interfaces round differently. */
-const toMilliseconds = (expires: number | undefined) =>
+const roundedExpiry = (expires: number | undefined) =>
   expires !== undefined && expires > 0 ? Math.round(expires * 1000) / 1000 : undefined;
 
+/** The fields that Chrome's two interfaces spell alike. */
+function commonFields({
+  name,
+  value,
+  domain,
+  path,
+  httpOnly,
+  secure,
+}: Protocol.Network.Cookie | chrome.cookies.Cookie) {
+  return { kind: 'cookie' as const, name, value, domain, path, httpOnly, secure };
+}
+
 function fromCdp(cookie: Protocol.Network.Cookie): Cookie {
-  const { name, value, domain, path, httpOnly, secure, sameSite, priority, partitionKey } = cookie;
-  const expires = cookie.session ? undefined : toMilliseconds(cookie.expires);
+  const { sameSite, priority, partitionKey, sourceScheme, sourcePort } = cookie;
   return {
-    kind: 'cookie',
-    name,
-    value,
-    domain,
-    path,
-    expires,
-    httpOnly,
-    secure,
+    ...commonFields(cookie),
+    expires: cookie.session ? undefined : roundedExpiry(cookie.expires),
     sameSite,
     priority: priority === 'Medium' ? undefined : priority,
     partitionKey,
-    sourceScheme: cookie.sourceScheme === 'Unset' ? undefined : cookie.sourceScheme,
-    sourcePort: cookie.sourcePort > 0 ? cookie.sourcePort : undefined,
+    sourceScheme: sourceScheme === 'Unset' ? undefined : sourceScheme,
+    sourcePort: sourcePort > 0 ? sourcePort : undefined,
   };
 }
 
@@ -29,22 +34,13 @@ const SAME_SITE = { no_restriction: 'None', lax: 'Lax', strict: 'Strict', unspec
 
 /** The extension's cookies lack their priority and source. One in an opaque partition has no meaning elsewhere. */
 export function fromExtension(cookie: chrome.cookies.Cookie): Cookie | undefined {
-  const { name, value, domain, path, httpOnly, secure } = cookie;
   const { topLevelSite, hasCrossSiteAncestor = true } = cookie.partitionKey ?? {};
   if (cookie.partitionKey && !topLevelSite) return undefined;
-  const partitionKey = topLevelSite ? { topLevelSite, hasCrossSiteAncestor } : undefined;
-  const expires = toMilliseconds(cookie.expirationDate);
   return {
-    kind: 'cookie',
-    name,
-    value,
-    domain,
-    path,
-    expires,
-    httpOnly,
-    secure,
+    ...commonFields(cookie),
+    expires: roundedExpiry(cookie.expirationDate),
     sameSite: SAME_SITE[cookie.sameSite],
-    partitionKey,
+    partitionKey: topLevelSite ? { topLevelSite, hasCrossSiteAncestor } : undefined,
   };
 }
 
