@@ -15,7 +15,8 @@ if [ -z "${WORK:-}" ]; then
     as_user=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
   fi
   cd "$WORK"
-  "${as_user[@]}" env WORK="$WORK" HOME="$WORK" bash -s -- <"$repository/scripts/check-install.sh"
+  # `npm run` has exported the caller's cache and settings file, which that user cannot open.
+  "${as_user[@]}" env -u npm_config_cache -u npm_config_userconfig WORK="$WORK" HOME="$WORK" bash -s -- <"$repository/scripts/check-install.sh"
   exit
 fi
 
