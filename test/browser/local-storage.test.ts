@@ -48,15 +48,16 @@ test('L2 P2: any string is exact, live and in a new orb', async () => {
     ['ключ', '日本語 🍪'],
     ['large', 'x'.repeat(3_000_000)],
   ].sort();
-  await a.visit(
-    site.url('exact.test'),
+  // The tab stays open: Chrome itself loses a write of megabytes that is still on its way when it ends the renderer.
+  const here = await a.open(site.url('exact.test'));
+  await here.evaluate(
     (json) => JSON.parse(json).map((entry) => localStorage.setItem(...entry)),
     JSON.stringify(entries),
   );
   const there = await b.open(site.url('exact.test'));
   await expect.poll(async () => (await entriesIn(there)).length).toBe(entries.length);
   expect(await entriesIn(there)).toEqual(entries);
-  await there.close();
+  await Promise.all([here.close(), there.close()]);
   await a.inStep();
   expect(await entriesIn(await (await fleet.startOrb()).open(site.url('exact.test')))).toEqual(entries);
 });
