@@ -4,6 +4,7 @@ import * as z from 'zod';
 import { parseStorageKey } from '../../shared/model/storage-key.ts';
 import { Bucket, DEFAULT_BUCKET } from '../../shared/protocol/saves.ts';
 import { hasTable, withCopy } from './chrome-database.ts';
+import { Copies } from './copies.ts';
 import { databaseFiles, dataFilesUnder } from './files.ts';
 import { liveEntries } from './leveldb-entries.ts';
 import type { Pause } from './pause.ts';
@@ -59,7 +60,7 @@ export function readBuckets(profile: string, scratch: string, pause: Pause): Loc
   const list = () =>
     dataFilesUnder(join(profile, ORIGINS_DATABASE), 'origins/', databaseFiles(profile, QUOTA_DATABASE));
   try {
-    if (!snapshot(list, copy, pause).has(QUOTA_DATABASE)) return undefined;
+    if (!snapshot(list, new Copies(copy), pause).has(QUOTA_DATABASE)) return undefined;
     const fileSystems = liveEntries(join(copy, 'origins'), (_, value) => value.toString());
     const rows = withCopy(join(copy, QUOTA_DATABASE), (db) => {
       if (!hasTable(db, 'buckets')) return undefined;

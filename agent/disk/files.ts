@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { closeSync, mkdirSync, openSync, readdirSync, readFileSync, statSync, writeSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { unlessGone } from '../failure.ts';
 import { writeJsonFile } from './json-file.ts';
@@ -21,23 +21,38 @@ export function writeJson(path: string, value: unknown): void {
   writeJsonFile(path, value);
 }
 
+export function withFile<T>(path: string, flags: string | number, use: (descriptor: number) => T): T {
+  const descriptor = openSync(path, flags, 0o600);
+  try {
+    return use(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+/** On a disk that is nearly full a write stops short, and only the next one says why. */
+export function writeAll(descriptor: number, bytes: Buffer, position: number): void {
+  for (let done = 0; done < bytes.length; )
+    done += writeSync(descriptor, bytes, done, bytes.length - done, position + done);
+}
+
 export interface FileState {
   path: string;
   size: number;
-  /** Changes with every write, unless the file is `fresh`. */
+  /** Changes with every write, unless the file is fresh. */
   stamp: string;
-  /** Written within the file system's current tick, so that a further write might leave the stamp as it is. */
-  fresh: boolean;
+  /** What is left of the file system's tick in which it was written, during which a write may leave the stamp as it is. */
+  freshForMs: number;
 }
 
-export const TICK_MS = 12;
+const TICK_MS = 12;
 
 export function stateOf(path: string): FileState | undefined {
   const now = Date.now();
   const stats = statSync(path, { throwIfNoEntry: false });
   if (!stats) return undefined;
   const { ino, size, mtimeMs } = stats;
-  return { path, size, stamp: `${ino} ${size} ${mtimeMs}`, fresh: Math.abs(now - mtimeMs) < TICK_MS };
+  return { path, size, stamp: `${ino} ${size} ${mtimeMs}`, freshForMs: Math.max(0, TICK_MS - Math.abs(now - mtimeMs)) };
 }
 
 /** Locks, diagnostics, usage counters and caches: Chrome makes them again. */

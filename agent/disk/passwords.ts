@@ -6,6 +6,7 @@ import { unitKey } from '../../shared/merge/units.ts';
 import type { Password } from '../../shared/protocol/saves.ts';
 import { alter, hasTable, type Layout, withCopy } from './chrome-database.ts';
 import { chromeTimeNow } from './chrome-time.ts';
+import { Copies } from './copies.ts';
 import { databaseFiles } from './files.ts';
 import type { Pause } from './pause.ts';
 import { snapshot } from './snapshot.ts';
@@ -81,7 +82,7 @@ function rowsOf(db: Database.Database) {
 
 /** Undefined if Chrome never held a password in this file: a file that it made anew is no deletion. */
 export function readPasswords(profile: string, scratch: string, pause: Pause): Password[] | undefined {
-  if (!snapshot(() => databaseFiles(profile, LOGIN_DATA), scratch, pause).has(LOGIN_DATA)) return undefined;
+  if (!snapshot(() => databaseFiles(profile, LOGIN_DATA), new Copies(scratch), pause).has(LOGIN_DATA)) return undefined;
   return withCopy(join(scratch, LOGIN_DATA), (db) => {
     if (!hasTable(db, 'logins') || !db.prepare("SELECT 1 FROM sqlite_sequence WHERE name = 'logins'").get())
       return undefined;

@@ -9,7 +9,7 @@ export class Pause {
   longestMs = 0;
   private guard: ChildProcess | undefined;
 
-  constructor(private readonly chromePid: number | undefined) {}
+  constructor(readonly chromePid: number | undefined) {}
 
   during<T>(work: () => T): T {
     const pid = this.chromePid;
@@ -21,9 +21,14 @@ export class Pause {
       while (isRunning(pid) && performance.now() - began < STOP_TIMEOUT_MS);
       return work();
     } finally {
-      signalChrome(pid, 'SIGCONT');
+      // Noted first: once Chrome runs, this process may have to wait for a core.
       this.longestMs = Math.max(this.longestMs, performance.now() - began);
+      signalChrome(pid, 'SIGCONT');
     }
+  }
+
+  close(): void {
+    this.guard?.kill('SIGKILL');
   }
 }
 

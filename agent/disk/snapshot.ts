@@ -1,54 +1,48 @@
-import { constants, copyFileSync, mkdirSync, rmSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { totalSize } from '../../shared/merge/units.ts';
-import { unlessGone } from '../failure.ts';
-import { type FileState, TICK_MS } from './files.ts';
+import type { Copies } from './copies.ts';
+import type { FileState } from './files.ts';
 import type { Pause } from './pause.ts';
 
 export type Listing = Map<string, FileState>;
 
 /** What can be copied while Chrome stands still for a few milliseconds. */
-const BRIEF_BYTES = 8 * 2 ** 20;
+const BRIEF_BYTES = 4 * 2 ** 20;
 const PATIENT_ATTEMPTS = 8;
 
 /**
- * Copies files into `folder` as they all were at one instant, and returns the listing of that instant. `choose` picks
- * which of them are needed. The copy is made while Chrome runs; Chrome is paused only if it wrote meanwhile, and then
- * only those files are copied again.
+ * Takes files as they all were at one instant, and returns the listing of that instant. `choose` picks which of them
+ * are needed. They are taken while Chrome runs; Chrome is paused only if it wrote meanwhile, and then only what it
+ * wrote is taken again.
  */
 export function snapshot(
   list: () => Listing,
-  folder: string,
+  copies: Copies,
   pause: Pause,
   choose: (listing: Listing) => Iterable<string> = (listing) => listing.keys(),
 ): Listing {
-  const copied = new Map<string, FileState>();
   const outdated = (listing: Listing) =>
-    [...choose(listing)].flatMap((name) => {
-      const [state, copy] = [listing.get(name), copied.get(name)];
-      return state && (copy?.stamp !== state.stamp || copy.fresh) ? [{ name, ...state }] : [];
+    [...choose(listing)].flatMap((name): [string, FileState][] => {
+      const [file, taken] = [listing.get(name), copies.taken.get(name)];
+      return file && (taken?.stamp !== file.stamp || taken.freshForMs > 0) ? [[name, file]] : [];
     });
-  const copy = (files: (FileState & { name: string })[]) => {
-    for (const file of files) if (copyUnlessGone(file.path, join(folder, file.name))) copied.set(file.name, file);
-  };
   const finish = (listing: Listing) => {
-    for (const name of copied.keys()) if (!listing.has(name)) rmSync(join(folder, name));
+    for (const name of copies.taken.keys()) if (!listing.has(name)) copies.drop(name);
     return listing;
   };
 
   for (let attempt = 1; ; attempt++) {
     const before = settled(list);
-    copy(outdated(before));
+    for (const file of outdated(before)) copies.take(...file);
     const after = list();
     const overtaken = outdated(after);
     if (overtaken.length === 0 && isSame(before, after)) return finish(before);
     // Freeing an earlier copy is slow, so it happens before the pause.
-    for (const { name } of overtaken) if (copied.delete(name)) rmSync(join(folder, name));
+    for (const [name] of overtaken) copies.makeRoomFor(name);
     const still = pause.during(() => {
       const listing = list();
       const files = outdated(listing);
-      if (totalSize(files) > BRIEF_BYTES && attempt < PATIENT_ATTEMPTS) return undefined;
-      copy(files);
+      const bytes = files.reduce((sum, file) => sum + copies.costOf(...file), 0);
+      if (bytes > BRIEF_BYTES && attempt < PATIENT_ATTEMPTS) return undefined;
+      for (const file of files) copies.take(...file);
       return listing;
     });
     if (still) return finish(still);
@@ -58,21 +52,12 @@ export function snapshot(
 /** Lets the tick of the last write pass, so that the stamps can be trusted if nothing more is written. */
 function settled(list: () => Listing): Listing {
   const listing = list();
-  if (![...listing.values()].some(({ fresh }) => fresh)) return listing;
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, TICK_MS);
+  const waitMs = [...listing.values()].reduce((longest, { freshForMs }) => Math.max(longest, freshForMs), 0);
+  if (waitMs === 0) return listing;
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, waitMs);
   return list();
 }
 
 function isSame(a: Listing, b: Listing): boolean {
   return a.size === b.size && [...a].every(([name, { stamp }]) => b.get(name)?.stamp === stamp);
-}
-
-function copyUnlessGone(from: string, to: string): boolean {
-  mkdirSync(dirname(to), { recursive: true, mode: 0o700 });
-  try {
-    copyFileSync(from, to, constants.COPYFILE_FICLONE);
-    return true;
-  } catch (error) {
-    return unlessGone(error) ?? false;
-  }
 }

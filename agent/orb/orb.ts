@@ -151,6 +151,7 @@ export class Orb {
       await this.endBrowser('close');
       await this.flush().catch(() => log('Stopping with the server out of reach.'));
       await this.saving.save().catch((error) => log('Stopping with site data unsaved.', error));
+      await this.saving.interrupt();
       this.enter({ is: 'working' });
       this.uplink.stop();
       this.holdings.close();

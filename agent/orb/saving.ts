@@ -18,6 +18,8 @@ export class Saving {
   private readonly saves: Saves;
   private readonly timer: NodeJS.Timeout;
   private isTicking = false;
+  /** Whether any save since the last tick had files to look at. */
+  private wasBusy = false;
   private failure?: string;
 
   constructor(
@@ -49,7 +51,7 @@ export class Saving {
   async save(): Promise<void> {
     if (!this.orb.holdings.mayHandIn) return;
     try {
-      await this.saves.save();
+      if (await this.saves.save()) this.wasBusy = true;
       this.failure = undefined;
     } catch (error) {
       this.failure = messageOf(error);
@@ -75,9 +77,12 @@ export class Saving {
   }
 
   private async tick(): Promise<void> {
-    if (this.isTicking || !this.orb.browser || this.orb.uplink.state.is !== 'up') return;
+    if (this.isTicking) return;
     this.isTicking = true;
-    await this.save().catch((error) => log('Could not save.', error));
+    if (this.orb.browser && this.orb.uplink.state.is === 'up')
+      await this.save().catch((error) => log('Could not save.', error));
+    if (!this.wasBusy) await this.saves.rest();
+    this.wasBusy = false;
     this.isTicking = false;
   }
 

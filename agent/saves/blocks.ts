@@ -1,25 +1,30 @@
-import { createHash } from 'node:crypto';
-import { closeSync, openSync, readSync } from 'node:fs';
+import { createCipheriv, randomBytes } from 'node:crypto';
 import { BLOCK_BYTES } from '../../shared/protocol/saves.ts';
+import type { FileImage } from '../disk/file-image.ts';
 
-export function withFile<T>(path: string, flags: string, use: (descriptor: number) => T): T {
-  const descriptor = openSync(path, flags, 0o600);
-  try {
-    return use(descriptor);
-  } finally {
-    closeSync(descriptor);
-  }
+export const newHashKey = () => randomBytes(16).toString('base64url');
+
+export type HashBlock = (block: Buffer) => string;
+
+/**
+ * GMAC, which the CPU does several times as fast as SHA-256. Its fixed nonce is safe here: no page sees the key or a
+ * hash, so none can make two blocks collide.
+ */
+export function blockHasher(hashKey: string): HashBlock {
+  const [key, nonce] = [Buffer.from(hashKey, 'base64url'), Buffer.alloc(12)];
+  return (block) => {
+    const mac = createCipheriv('aes-128-gcm', key, nonce).setAAD(block);
+    mac.final();
+    return mac.getAuthTag().toString('base64url');
+  };
 }
 
-const block = Buffer.allocUnsafe(BLOCK_BYTES);
+const block = Buffer.allocUnsafeSlow(BLOCK_BYTES);
 
-export function hashBlocks(path: string): { size: number; hashes: string[] } {
-  return withFile(path, 'r', (descriptor) => {
-    const file = { size: 0, hashes: [] as string[] };
-    for (let length = readSync(descriptor, block); length > 0; length = readSync(descriptor, block)) {
-      file.size += length;
-      file.hashes.push(createHash('sha256').update(block.subarray(0, length)).digest().toString('base64url', 0, 18));
-    }
-    return file;
-  });
+export function hashBlocks(image: FileImage, hash: HashBlock): string[] {
+  return image.open((read) =>
+    Array.from({ length: Math.ceil(image.size / BLOCK_BYTES) }, (_, index) =>
+      hash(read(block.subarray(0, image.size - index * BLOCK_BYTES), index * BLOCK_BYTES)),
+    ),
+  );
 }

@@ -1,9 +1,10 @@
-import { writeSync } from 'node:fs';
 import { join } from 'node:path';
 import pMap from 'p-map';
 import { blockLength, filesOf, isSound } from '../../shared/merge/units.ts';
 import { BLOCK_BYTES, type SavedFile, type SiteData } from '../../shared/protocol/saves.ts';
-import { withFile } from './blocks.ts';
+import { release } from '../../shared/release.ts';
+import { withFile, writeAll } from '../disk/files.ts';
+import { blockHasher } from './blocks.ts';
 import { unpack, withChunkBuffer } from './chunk.ts';
 import type { SaveApi } from './save-api.ts';
 
@@ -13,11 +14,12 @@ interface Run {
   position: number;
   offset: number;
   length: number;
+  hashes: string[];
 }
 
 const CHUNKS_AT_ONCE = 3;
 
-/** Puts a site's files together in `folder`, under names of our own, from chunks that match their hashes. */
+/** Puts a site's files together in `folder`, under names of our own, from blocks that match their hashes. */
 export async function download(api: SaveApi, data: SiteData, folder: string, onBytes: (bytes: number) => void) {
   if (!isSound(data)) throw new Error('its manifest names a path outside its folder, or is incomplete');
   const paths = new Map<SavedFile, string>();
@@ -26,26 +28,29 @@ export async function download(api: SaveApi, data: SiteData, folder: string, onB
     const path = join(folder, String(paths.size));
     paths.set(file, path);
     withFile(path, 'w', () => {});
-    file.blocks.forEach(([, chunk, offset], index) => {
-      const run = { path, position: index * BLOCK_BYTES, offset, length: blockLength(file, index) };
+    file.blocks.forEach(([hash, chunk, offset], index) => {
+      const [position, length] = [index * BLOCK_BYTES, blockLength(file, index)];
       const last = runs[chunk]?.at(-1);
-      const follows =
-        last?.path === path && last.position + last.length === run.position && last.offset + last.length === offset;
-      if (follows) last.length += run.length;
-      else runs[chunk]?.push(run);
+      if (last?.path === path && last.position + last.length === position && last.offset + last.length === offset) {
+        last.length += length;
+        last.hashes.push(hash);
+      } else runs[chunk]?.push({ path, position, offset, length, hashes: [hash] });
     });
   }
 
-  const fetchChunk = (chunk: SiteData['chunks'][number], index: number) =>
+  const hashBlock = blockHasher(data.hashKey);
+  const fetchChunk = ({ id }: SiteData['chunks'][number], index: number) =>
     withChunkBuffer(async (buffer) => {
-      const bytes = await unpack(await api.getChunk(chunk.id, buffer), chunk);
-      for (const { path, position, offset, length } of runs[index] ?? []) {
-        withFile(path, 'r+', (descriptor) => {
-          for (let done = 0; done < length; )
-            done += writeSync(descriptor, bytes, offset + done, length - done, position + done);
-        });
+      const unpacked = unpack(await api.getChunk(id, buffer));
+      for (const { path, position, offset, length, hashes } of runs[index] ?? []) {
+        const bytes = unpacked.subarray(offset, offset + length);
+        const isRight = (hash: string, n: number) =>
+          hashBlock(bytes.subarray(n * BLOCK_BYTES, (n + 1) * BLOCK_BYTES)) === hash;
+        if (!hashes.every(isRight)) throw new Error('a chunk is damaged');
+        withFile(path, 'r+', (descriptor) => writeAll(descriptor, bytes, position));
         onBytes(length);
       }
+      release(unpacked);
     });
   await pMap(data.chunks, fetchChunk, { concurrency: CHUNKS_AT_ONCE });
   return paths;

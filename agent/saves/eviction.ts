@@ -1,7 +1,6 @@
 import { statfsSync } from 'node:fs';
-import { sizeOfContent } from '../../shared/merge/units.ts';
+import { isSameBucket, sizeOfContent } from '../../shared/merge/units.ts';
 import type { SiteData } from '../../shared/protocol/saves.ts';
-import { isSameBucket } from './capture.ts';
 
 /** Chrome evicts whole buckets when less than the smaller of these is free. */
 const KEPT_FREE = { bytes: 2 * 2 ** 30, share: 0.1 };

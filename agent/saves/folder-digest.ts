@@ -20,7 +20,8 @@ export async function folderDigest(chromeFolder: string): Promise<string> {
   const profile = join(chromeFolder, 'Default');
   const hash = createHash('sha256');
   const add = (files: Iterable<FileState | undefined>) => {
-    for (const file of files) if (file) hash.update(`${file.path} ${file.fresh ? Math.random() : file.stamp}\n`);
+    for (const file of files)
+      if (file) hash.update(`${file.path} ${file.freshForMs > 0 ? Math.random() : file.stamp}\n`);
   };
   for (const parent of SITE_FOLDERS.map((name) => join(profile, name))) {
     for (const entry of entriesOf(parent).filter((each) => each.isDirectory())) {

@@ -1,4 +1,8 @@
+import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { StoreFormat } from '../../shared/protocol/saves.ts';
+import { Failure } from '../failure.ts';
+import { ServerAway } from './save-api.ts';
+import { causeOf } from './summary.ts';
 
 /** What a Chrome can open without destroying it (S8). */
 export interface Engine {
@@ -35,7 +39,7 @@ export interface Progress {
   total: number;
 }
 
-/** From the agent to the worker, once, over the IPC channel: a token must not be a process argument. */
+/** From the agent to the worker, over the IPC channel: a token must not be a process argument. */
 export interface Job {
   setup: SaveSetup;
   task: Task;
@@ -43,5 +47,23 @@ export interface Job {
 
 export type Report =
   | { type: 'progress'; progress: Progress }
-  | { type: 'done' }
-  | { type: 'failed'; message: string; isServerAway: boolean };
+  | { type: 'done'; written: string[]; residentBytes: number }
+  | ({ type: 'failed' } & Failed);
+
+interface Failed {
+  message: string;
+  isServerAway: boolean;
+}
+
+export function describeFailure(task: Task['type'], error: unknown): Failed {
+  const message =
+    error instanceof ServiceError
+      ? error.message
+      : `The ${task} failed (${causeOf(error)}); put that right and try again.`;
+  return { message, isServerAway: error instanceof ServerAway };
+}
+
+export const failureOf = ({ message, isServerAway }: Failed) =>
+  isServerAway ? new ServerAway(message) : new Failure(message);
+
+export const interrupted = (task: Task['type']) => new Failure(`The ${task} was interrupted; try again.`);

@@ -16,7 +16,9 @@ export interface Entry {
   problem?: Problem;
 }
 
-const agentPid = process.ppid;
+/** Until the next restore, Chrome's files say nothing about such a unit that the server could accept. */
+export const isSettled = (entry: Entry | undefined) =>
+  ['lost', 'held_back', 'restore_failed', 'evicted'].includes(entry?.problem?.reason ?? '');
 
 /** What this orb's folder has of each unit. */
 export class Ledger {
@@ -24,7 +26,10 @@ export class Ledger {
   readonly summary: Summary;
   private readonly path: string;
 
-  constructor(private readonly folder: string) {
+  constructor(
+    private readonly folder: string,
+    private readonly mayWrite: () => boolean,
+  ) {
     this.path = join(folder, `ledger-${SAVE_FORMAT}.json`);
     this.entries = new Map(JSON.parse(readText(this.path) ?? '[]') as [string, Entry][]);
     this.summary = readSummary(folder) ?? { ...EMPTY_SUMMARY };
@@ -56,8 +61,7 @@ export class Ledger {
   }
 
   write(): void {
-    // A new agent may already have its own worker here.
-    if (process.ppid !== agentPid) throw new Error('the agent has gone');
+    if (!this.mayWrite()) throw new Error('it was interrupted');
     const entries = [...this.entries].filter(
       ([, entry]) => entry.version || entry.print || entry.unanswered || entry.problem,
     );

@@ -2,11 +2,11 @@ import { join } from 'node:path';
 import { describeKey } from '../../shared/merge/units.ts';
 import type { LocalBucket } from '../disk/buckets.ts';
 import { removeBuckets } from '../disk/install-buckets.ts';
-import { isDamage, TornStore } from './capture.ts';
 import { COLLECTIONS, type Collection } from './collections.ts';
 import { type Engine, isAtLeast } from './job.ts';
 import { save } from './save.ts';
 import { compareSite } from './site-changes.ts';
+import { isDamage, TornStore } from './stores.ts';
 import type { Workplace } from './workplace.ts';
 
 // Chrome empties what it cannot read, and that would then be saved as a deletion. So before it starts, the ledger
@@ -20,7 +20,7 @@ export async function prepareFolder(place: Workplace, engine: Engine): Promise<v
   for (const key of ledger.keysOf('data')) {
     const entry = ledger.entry(key);
     const locals = sites?.get(describeKey(key).site ?? '') ?? [];
-    const comparison = entry.data && sites && compareSite(place, key, locals);
+    const comparison = entry.data && sites && (await compareSite(place, key, locals));
     if (entry.data && (!sites || comparison instanceof TornStore)) {
       entry.problem = { reason: 'restore_failed', detail: 'its files here are damaged or gone' };
     }

@@ -5,8 +5,8 @@ import { type LocalBucket, listBuckets } from '../disk/buckets.ts';
 import { emptyBuckets, moveInto, registerBuckets, removeBuckets } from '../disk/install-buckets.ts';
 import { download } from './download.ts';
 import type { Engine } from './job.ts';
+import { isSettled } from './ledger.ts';
 import { ServerAway } from './save-api.ts';
-import { compareSite, isSettled } from './site-changes.ts';
 import { causeOf, type Problem } from './summary.ts';
 import type { Workplace } from './workplace.ts';
 
@@ -21,6 +21,9 @@ function objection(data: SiteData, engine: Engine): Problem | undefined {
   return foreign && { reason: 'held_back', detail: `a Chrome with the ${foreign.format} back end for IndexedDB` };
 }
 
+/** How a site in a stopped Chrome's folder stands to the ledger. A site that cannot be looked at gives the reason. */
+export type CompareSite = (place: Workplace, key: string, locals: LocalBucket[]) => Promise<'same' | 'changed' | Error>;
+
 interface Arrival {
   key: string;
   version: string;
@@ -31,7 +34,12 @@ interface Arrival {
 }
 
 /** Downloads and checks every site that differs, and only then replaces what Chrome has. Returns the files written. */
-export async function restoreSites(place: Workplace, units: Unit[], engine: Engine): Promise<string[]> {
+export async function restoreSites(
+  place: Workplace,
+  units: Unit[],
+  engine: Engine,
+  compareSite: CompareSite,
+): Promise<string[]> {
   const { ledger, profile } = place;
   const due = units.filter(
     ({ key, version }) => ledger.entries.get(key)?.version !== version || isSettled(ledger.entries.get(key)),
@@ -39,23 +47,21 @@ export async function restoreSites(place: Workplace, units: Unit[], engine: Engi
   const sites = due.length > 0 ? place.bucketsBySite() : undefined;
   const localsOf = (key: string) => sites?.get(describeKey(key).site ?? '') ?? [];
 
-  const progress = {
-    doing: 'restoring' as const,
-    bytes: 0,
-    total: due.reduce((sum, unit) => sum + sizeOfContent(unit.content), 0),
-  };
+  const onBytes = place.meter(
+    'restoring',
+    due.reduce((sum, unit) => sum + sizeOfContent(unit.content), 0),
+  );
   const fetchSite = async ({ key, version, content }: Unit): Promise<Arrival[]> => {
     const data = content?.kind === 'data' ? content : undefined;
     const folder = place.newFolder();
     let problem = data && objection(data, engine);
     try {
-      const onBytes = (bytes: number) => place.onProgress(Object.assign(progress, { bytes: progress.bytes + bytes }));
       const paths = data && !problem ? await download(place.api, data, folder, onBytes) : new Map();
       const wasChangedHere =
         !!sites &&
         !problem &&
         ledger.entries.get(key)?.problem?.reason !== 'evicted' &&
-        compareSite(place, key, localsOf(key)) === 'changed';
+        (await compareSite(place, key, localsOf(key))) === 'changed';
       if (!problem) return [{ key, version, data, paths, locals: localsOf(key), wasChangedHere }];
     } catch (error) {
       if (error instanceof ServerAway) throw error;

@@ -2,19 +2,19 @@ import { allowedPart, describeKey, printOfContent } from '../../shared/merge/uni
 import type { Content, Unit } from '../../shared/protocol/saves.ts';
 import { COLLECTIONS, type Collection } from './collections.ts';
 import type { Engine } from './job.ts';
-import { restoreSites } from './restore-sites.ts';
+import { type CompareSite, restoreSites } from './restore-sites.ts';
 import { causeOf } from './summary.ts';
 import type { Workplace } from './workplace.ts';
 
 /** Brings a stopped Chrome's folder up to the profile, keeping the changes that it can still save. Returns the files written. */
-export async function restore(place: Workplace, engine: Engine): Promise<string[]> {
+export async function restore(place: Workplace, engine: Engine, compareSite: CompareSite): Promise<string[]> {
   const { ledger } = place;
   const { revision, units: all } = await place.api.units();
   const units = all.map((unit) => ({ ...unit, content: allowedPart(unit.content, place.neverSync) }));
   reconcile(place, units);
 
   const ofKind = (kind: string) => units.filter(({ key }) => describeKey(key).kind === kind);
-  const written = await restoreSites(place, ofKind('data'), engine);
+  const written = await restoreSites(place, ofKind('data'), engine, compareSite);
   for (const collection of COLLECTIONS) restoreCollection(place, collection, ofKind(collection.kind));
   const isWhole = ![...ledger.entries.values()].some(({ problem }) => problem?.reason === 'restore_failed');
   Object.assign(ledger.summary, { revision: isWhole ? revision : null, engine });

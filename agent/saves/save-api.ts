@@ -10,9 +10,17 @@ import {
   SavedUnits,
   SaveHead,
 } from '../../shared/protocol/saves.ts';
+import { release } from '../../shared/release.ts';
 import type { SaveSetup } from './job.ts';
 
 const SILENCE_MS = 20_000;
+
+interface Call {
+  body?: { type: string; bytes: Buffer };
+  timeout?: number;
+  /** Takes a good answer as it comes. */
+  onPart?: (part: Buffer) => void;
+}
 
 export class ServerAway extends ServiceError {
   constructor(message: string) {
@@ -25,7 +33,10 @@ const serverAway = (cause: string) =>
 
 /** The routes of one profile's saves. It uses `node:http` because `fetch` loads slowly and copies every chunk again. */
 export class SaveApi {
-  constructor(private readonly setup: Pick<SaveSetup, 'server' | 'profileId'>) {}
+  constructor(
+    private readonly setup: Pick<SaveSetup, 'server' | 'profileId'>,
+    private readonly signal?: AbortSignal,
+  ) {}
 
   async head(silenceMs = SILENCE_MS) {
     const head = SaveHead.parse(await this.json('GET', '/head', undefined, silenceMs));
@@ -54,39 +65,43 @@ export class SaveApi {
   }
 
   async putChunk(id: string, bytes: Buffer): Promise<void> {
-    await this.send('PUT', `/chunks/${id}`, { type: 'application/octet-stream', bytes });
+    await this.send('PUT', `/chunks/${id}`, { body: { type: 'application/octet-stream', bytes } });
   }
 
   async getChunk(id: string, into: Buffer = Buffer.alloc(MAX_CHUNK_BYTES)): Promise<Buffer> {
-    const parts = await this.send('GET', `/chunks/${id}`);
-    return into.subarray(
-      0,
-      parts.reduce((at, part) => at + part.copy(into, at), 0),
-    );
+    let length = 0;
+    const onPart = (part: Buffer) => {
+      length += part.copy(into, length);
+      release(part);
+    };
+    await this.send('GET', `/chunks/${id}`, { onPart });
+    return into.subarray(0, length);
   }
 
   private async json(method: string, path: string, value?: object, silenceMs?: number): Promise<unknown> {
     const body = value && { type: 'application/json', bytes: Buffer.from(JSON.stringify(value)) };
-    return JSON.parse(Buffer.concat(await this.send(method, path, body, silenceMs)).toString());
+    return JSON.parse(await this.send(method, path, { body, timeout: silenceMs }));
   }
 
-  private async send(method: string, path: string, body?: { type: string; bytes: Buffer }, timeout = SILENCE_MS) {
+  private async send(method: string, path: string, { body, timeout = SILENCE_MS, onPart }: Call): Promise<string> {
     const { server, profileId } = this.setup;
     const url = new URL(`${server.url}/v1/saves/${profileId}${path}`);
     const { request } = url.protocol === 'https:' ? await import('node:https') : http;
     const headers = { authorization: `Bearer ${server.token}`, ...(body && { 'content-type': body.type }) };
-    const { status, parts } = await new Promise<{ status: number; parts: Buffer[] }>((resolve, reject) => {
+    const parts: Buffer[] = [];
+    const status = await new Promise<number>((resolve, reject) => {
       const away = (error: NodeJS.ErrnoException) => reject(serverAway(error.code ?? error.message));
-      const outgoing = request(url, { method, headers, timeout }, (response) => {
-        const parts: Buffer[] = [];
-        response.on('data', (part) => parts.push(part)).on('error', away);
-        response.on('end', () => resolve({ status: response.statusCode ?? 0, parts }));
+      const outgoing = request(url, { method, headers, timeout, signal: this.signal }, (response) => {
+        const { statusCode = 0 } = response;
+        response.on('data', (statusCode < 300 && onPart) || ((part) => parts.push(part)));
+        response.on('error', away).on('end', () => resolve(statusCode));
       });
       outgoing.on('error', away).on('timeout', () => outgoing.destroy(new Error('it timed out')));
       outgoing.end(body?.bytes);
     });
-    if (status < 300) return parts;
-    throw errorOf(status, Buffer.concat(parts).toString());
+    const text = Buffer.concat(parts).toString();
+    if (status < 300) return text;
+    throw errorOf(status, text);
   }
 }
 

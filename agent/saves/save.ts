@@ -4,8 +4,9 @@ import { printOfContent } from '../../shared/merge/units.ts';
 import { Content, type Verdict } from '../../shared/protocol/saves.ts';
 import { readText } from '../disk/files.ts';
 import { COLLECTIONS } from './collections.ts';
+import { isSettled } from './ledger.ts';
 import { ServerAway } from './save-api.ts';
-import { isSettled, type LocalChange, type Sent, uploadChangedSites } from './site-changes.ts';
+import { type LocalChange, type Sent, uploadChangedSites } from './site-changes.ts';
 import { causeOf, isUnsaved, type Problem } from './summary.ts';
 import type { Workplace } from './workplace.ts';
 

@@ -1,19 +1,25 @@
-import { type ChildProcess, fork } from 'node:child_process';
-import { once } from 'node:events';
 import { existsSync } from 'node:fs';
-import { fileURLToPath } from 'node:url';
-import { Failure } from '../failure.ts';
+import { open } from 'node:fs/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Turns } from '../waiting.ts';
 import { folderDigest } from './folder-digest.ts';
-import { type Engine, isAtLeast, type Job, type Progress, type Report, type SaveSetup, type Task } from './job.ts';
+import {
+  describeFailure,
+  type Engine,
+  failureOf,
+  interrupted,
+  isAtLeast,
+  type Progress,
+  type SaveSetup,
+  type Task,
+} from './job.ts';
 import { SaveApi, ServerAway } from './save-api.ts';
 import { EMPTY_SUMMARY, readSummary, type Summary, writeSummary } from './summary.ts';
+import { WorkerProcess } from './worker-process.ts';
 
-const WORKER = fileURLToPath(new URL('save-worker.js', import.meta.url));
 /** How long a Chrome that has its data waits for a silent server before it starts without news. */
 const BRIEF_SILENCE_MS = 3000;
-
-type Run = (task: Task) => Promise<void>;
+const CHROME_START_MS = 2000;
 
 export interface SaveSurroundings {
   /** Asked for at the start of each run, since the thread's settings change. */
@@ -24,52 +30,95 @@ export interface SaveSurroundings {
   onProgress(progress: Progress): void;
 }
 
-/** One profile's saves in this orb. One thing runs at a time, in a process of its own, and only if it has work. */
+/** After a power cut Chrome would take files that never reached the disk for damage. Its own start goes first. */
+async function flushLater(paths: string[]): Promise<void> {
+  await sleep(CHROME_START_MS, undefined, { ref: false });
+  for (const path of paths) {
+    const file = await open(path).catch(() => undefined);
+    await file?.sync().catch(() => {});
+    await file?.close();
+  }
+}
+
+/** One profile's saves in this orb. One thing runs at a time, and only if it has work. */
 export class Saves {
   private readonly turns = new Turns();
-  private readonly workers = new Set<ChildProcess>();
-  /** Rises with each interruption, which also ends what was waiting for its turn. */
-  private era = 0;
+  private readonly worker: WorkerProcess;
+  /** An interruption also ends what was waiting for its turn. */
+  private era = new AbortController();
 
-  constructor(private readonly around: SaveSurroundings) {}
+  constructor(private readonly around: SaveSurroundings) {
+    this.worker = new WorkerProcess(around.onProgress);
+  }
 
   /** Before every start of Chrome. It fails only if the folder is not fit for this Chrome to start with. */
   async restore(): Promise<void> {
     // Chrome, and with it live sync, must not wait for a save. The next one finds the same changes.
     await this.interrupt();
-    await this.inTurn((setup, run) => {
+    await this.inTurn((setup, signal) => {
       const summary = readSummary(setup.stateFolder);
-      return summary ? this.restoreAgain(setup, summary, run) : this.restoreFirst(setup, run);
+      return summary ? this.restoreAgain(setup, summary, signal) : this.restoreFirst(setup, signal);
     });
   }
 
-  /** Returns when the server has everything that it will take; the summary names the rest. Chrome may be running. */
-  save(): Promise<void> {
-    return this.inTurn(async (setup, run) => {
+  /**
+   * Returns when the server has everything that it will take; the summary names the rest. Chrome may be running. False
+   * if no file had been touched.
+   */
+  save(): Promise<boolean> {
+    return this.inTurn(async (setup, signal) => {
       const summary = readSummary(setup.stateFolder);
       // L5: a folder that was never restored has nothing to say.
-      if (setup.readOnly || !summary) return;
+      if (setup.readOnly || !summary) return false;
       const digest = await folderDigest(setup.chromeFolder);
-      if (digest !== summary.digest) await run({ type: 'save', chromePid: this.around.chromePid(), digest });
+      if (digest === summary.digest) return false;
+      await this.run(setup, { type: 'save', chromePid: this.around.chromePid(), digest }, signal);
+      return true;
     });
+  }
+
+  /** Gives back the worker's memory, once it has nothing to do. */
+  rest(): Promise<void> {
+    return this.turns.take(() => this.worker.end());
   }
 
   /** Afterwards, nothing that was asked for before writes to the folder. */
   async interrupt(): Promise<void> {
-    this.era++;
-    await Promise.all([...this.workers].map((worker) => worker.kill('SIGKILL') && once(worker, 'exit')));
+    this.era.abort();
+    this.era = new AbortController();
+    await this.worker.end();
     await this.turns.take(async () => {});
   }
 
-  private async restoreFirst(setup: SaveSetup, run: Run): Promise<void> {
+  private async restoreFirst(setup: SaveSetup, signal: AbortSignal): Promise<void> {
     const isNew = !existsSync(setup.chromeFolder);
     const { revision } = await new SaveApi(setup).head();
-    if (revision !== '') await run({ type: 'restore', engine: await this.engineFor(setup), isServerAway: false });
+    if (revision !== '' && isNew) await this.fillNewFolder(setup, signal);
+    else if (revision !== '')
+      await this.run(setup, { type: 'restore', engine: await this.engineFor(setup), isServerAway: false }, signal);
     const digest = isNew ? await folderDigest(setup.chromeFolder) : null;
     writeSummary(setup.stateFolder, { ...(readSummary(setup.stateFolder) ?? EMPTY_SUMMARY), digest });
   }
 
-  private async restoreAgain(setup: SaveSetup, summary: Summary, run: Run): Promise<void> {
+  /** With no store to read and no Chrome to keep in step, this is not worth the worker's start. */
+  private async fillNewFolder(setup: SaveSetup, signal: AbortSignal): Promise<void> {
+    const [engine, { restore }, { Workplace }] = await Promise.all([
+      this.engineFor(setup),
+      import('./restore.ts'),
+      import('./workplace.ts'),
+    ]);
+    let place: InstanceType<typeof Workplace> | undefined;
+    try {
+      place = new Workplace(setup, { signal, isInCharge: () => !signal.aborted, onProgress: this.around.onProgress });
+      void flushLater(await restore(place, engine, async () => 'same'));
+    } catch (error) {
+      throw signal.aborted ? interrupted('restore') : failureOf(describeFailure('restore', error));
+    } finally {
+      place?.close();
+    }
+  }
+
+  private async restoreAgain(setup: SaveSetup, summary: Summary, signal: AbortSignal): Promise<void> {
     const unlessAway = (error: unknown) => (error instanceof ServerAway ? undefined : Promise.reject(error));
     const [engine, head, digest] = await Promise.all([
       this.engineFor(setup),
@@ -79,7 +128,7 @@ export class Saves {
     const last = summary.engine ?? engine;
     const hasNews = head && (head.revision !== summary.revision || summary.problems.length > 0);
     if (!hasNews && digest === summary.digest && isAtLeast(engine, last) && isAtLeast(last, engine)) return;
-    const restoring = run({ type: 'restore', engine, isServerAway: !head });
+    const restoring = this.run(setup, { type: 'restore', engine, isServerAway: !head }, signal);
     // A lesser Chrome must not start on data that could not be saved and taken away from it.
     await (isAtLeast(engine, last) ? restoring.catch(unlessAway) : restoring);
   }
@@ -88,28 +137,13 @@ export class Saves {
     return { chrome: await this.around.chromeVersion(), formats };
   }
 
-  private inTurn(work: (setup: SaveSetup, run: Run) => Promise<void>): Promise<void> {
-    const { era } = this;
-    return this.turns.take(async () => {
-      const setup = this.around.setup();
-      await work(setup, (task) => (era === this.era ? this.run({ setup, task }) : Promise.reject(interrupted(task))));
-    });
+  private inTurn<T>(work: (setup: SaveSetup, signal: AbortSignal) => Promise<T>): Promise<T> {
+    const { signal } = this.era;
+    return this.turns.take(async () => work(this.around.setup(), signal));
   }
 
-  private run(job: Job): Promise<void> {
-    return new Promise((resolve, reject) => {
-      const worker = fork(WORKER, { execArgv: [], stdio: ['ignore', 'ignore', 'ignore', 'ipc'] });
-      this.workers.add(worker);
-      worker.on('error', reject).on('exit', () => this.workers.delete(worker));
-      worker.on('disconnect', () => reject(interrupted(job.task)));
-      worker.on('message', (report: Report) => {
-        if (report.type === 'progress') this.around.onProgress(report.progress);
-        else if (report.type === 'done') resolve();
-        else reject(report.isServerAway ? new ServerAway(report.message) : new Failure(report.message));
-      });
-      worker.send(job);
-    });
+  private async run(setup: SaveSetup, task: Task, signal: AbortSignal): Promise<void> {
+    if (signal.aborted) throw interrupted(task.type);
+    void flushLater(await this.worker.run({ setup, task }));
   }
 }
-
-const interrupted = ({ type }: Task) => new Failure(`The ${type} was interrupted; try again.`);

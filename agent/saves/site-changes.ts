@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import { dataKey, describeKey, printOfContent, totalSize } from '../../shared/merge/units.ts';
+import { ServiceError } from '../../shared/protocol/errors.ts';
 import {
   type Bucket,
   type Content,
@@ -10,9 +11,11 @@ import {
   type Verdict,
 } from '../../shared/protocol/saves.ts';
 import { type LocalBucket, listBuckets } from '../disk/buckets.ts';
-import { captureSite, isUntouched, isWorthBuildingOn } from './capture.ts';
+import { Copies } from '../disk/copies.ts';
+import { captureSite, isUntouched } from './capture.ts';
 import { mayBeEvicted } from './eviction.ts';
-import type { Entry } from './ledger.ts';
+import { type Entry, isSettled } from './ledger.ts';
+import type { CompareSite } from './restore-sites.ts';
 import { ServerAway } from './save-api.ts';
 import { causeOf } from './summary.ts';
 import { upload } from './upload.ts';
@@ -33,23 +36,31 @@ export interface Sent {
 
 const SITES_AT_ONCE = 3;
 
-/** Until the next restore, Chrome's files say nothing about such a unit that the server could accept. */
-export const isSettled = (entry: Entry | undefined) =>
-  ['lost', 'held_back', 'restore_failed', 'evicted'].includes(entry?.problem?.reason ?? '');
-
 const namedBuckets = (buckets: Bucket[] = []) =>
   String(buckets.flatMap(({ storageKey, name }) => (name === DEFAULT_BUCKET ? [] : `${storageKey} ${name}`)).sort());
 
-/** A site as it is now, with its copies in `folder`; undefined if it holds what the ledger says. */
-function examine(place: Workplace, site: string, locals: LocalBucket[], chrome: number, folder: string) {
-  const entry = place.ledger.entry(dataKey(site));
-  const base = entry.data && isWorthBuildingOn(entry.data) ? entry : {};
-  const { buckets, copies, stamps } = captureSite(locals, base, folder, place);
-  const draft: SiteData | null = buckets.length > 0 ? { kind: 'data', site, chrome, chunks: [], buckets } : null;
-  if (place.ledger.differs(dataKey(site), printOfContent(draft))) {
-    return { draft, copies, stamps, base: base === entry ? entry.data : undefined };
+/** Runs `work` on borrowed files. Should that fail, it runs again on copies, which Chrome cannot overtake. */
+async function withCopies<T>(place: Workplace, work: (copies: Copies) => T | Promise<T>, mayBorrow = true): Promise<T> {
+  const copies = new Copies(place.newFolder(), mayBorrow);
+  try {
+    return await work(copies);
+  } catch (error) {
+    if (!copies.hasBorrowed || error instanceof ServiceError) throw error;
+  } finally {
+    place.remove(copies.folder);
   }
-  entry.stamps = stamps;
+  return withCopies(place, work, false);
+}
+
+/** A site as it is now; undefined if it holds what the ledger says. */
+function examine(place: Workplace, site: string, locals: LocalBucket[], chrome: number, copies: Copies) {
+  const entry = place.ledger.entry(dataKey(site));
+  const capture = captureSite(locals, entry, copies, place);
+  const { buckets, hashKey } = capture;
+  const draft: SiteData | null =
+    buckets.length > 0 ? { kind: 'data', site, chrome, hashKey, chunks: [], buckets } : null;
+  if (place.ledger.differs(dataKey(site), printOfContent(draft))) return { draft, capture };
+  entry.stamps = capture.stamps;
   return undefined;
 }
 
@@ -58,18 +69,13 @@ function isQuiet(entry: Entry | undefined, locals: LocalBucket[], listing = list
   return hasSameBuckets && isUntouched(listing, entry?.stamps) && !entry?.unanswered;
 }
 
-/** How a site in a stopped Chrome's folder stands to the ledger. A site that cannot be looked at gives the reason. */
-export function compareSite(place: Workplace, key: string, locals: LocalBucket[]): 'same' | 'changed' | Error {
+export const compareSite: CompareSite = async (place, key, locals) => {
   if (isQuiet(place.ledger.entries.get(key), locals)) return 'same';
-  const folder = place.newFolder();
-  try {
-    return examine(place, describeKey(key).site ?? '', locals, 0, folder) ? 'changed' : 'same';
-  } catch (error) {
-    return error as Error;
-  } finally {
-    place.remove(folder);
-  }
-}
+  return withCopies(place, (copies) => examine(place, describeKey(key).site ?? '', locals, 0, copies)).then(
+    (found) => (found ? 'changed' : 'same'),
+    (error: Error) => error,
+  );
+};
 
 /** Finds the sites whose data changed, and uploads their new chunks. A site that fails gets a problem and is left out. */
 export async function uploadChangedSites(place: Workplace, chrome: number, sent: Sent): Promise<LocalChange[]> {
@@ -92,11 +98,7 @@ export async function uploadChangedSites(place: Workplace, chrome: number, sent:
     verdicts ??= api.check(touched.map(({ key, size }) => ({ key, size, bases: ledger.bases(key) })));
     return (await verdicts)[index];
   };
-  const progress = { doing: 'saving' as const, bytes: 0, total: totalSize(touched) };
-  const advance = (bytes: number) => {
-    progress.bytes += bytes;
-    place.onProgress(progress);
-  };
+  const advance = place.meter('saving', totalSize(touched));
 
   const prepare = async (
     { key, site, locals, files, size }: (typeof touched)[number],
@@ -104,33 +106,32 @@ export async function uploadChangedSites(place: Workplace, chrome: number, sent:
   ): Promise<LocalChange[]> => {
     if (size > MAX_SAVED_SITE_BYTES || files > MAX_SAVED_SITE_FILES)
       return [{ key, content: null, verdict: 'too_large' }];
-    const folder = place.newFolder();
     let left = size;
-    try {
-      const found = examine(place, site, locals, chrome, folder);
-      if (!found) return [];
-      const { draft, copies, stamps, base } = found;
-      if (mayBeEvicted(ledger.entry(key).data, draft, folder)) {
+    const onChunk = (unpackedBytes: number, sentBytes: number) => {
+      left -= unpackedBytes;
+      advance(unpackedBytes);
+      sent.sentBytes += sentBytes;
+      sent.sentChunks += Math.sign(sentBytes);
+    };
+    const send = async (copies: Copies): Promise<LocalChange[]> => {
+      const { draft = null, capture } = examine(place, site, locals, chrome, copies) ?? {};
+      if (!capture) return [];
+      if (mayBeEvicted(ledger.entry(key).data, draft, copies.folder)) {
         ledger.entry(key).problem = { reason: 'evicted' };
         return [];
       }
-      if (!draft) return [{ key, content: null, stamps }];
-      const verdict = await verdictOf(index);
-      if (verdict !== 'accepted') return [{ key, content: null, verdict }];
-      const content = await upload(api, draft, copies, base, (unpackedBytes, sentBytes) => {
-        left -= unpackedBytes;
-        advance(unpackedBytes);
-        sent.sentBytes += sentBytes;
-        sent.sentChunks += Math.sign(sentBytes);
-      });
-      return [{ key, content, stamps }];
+      const verdict = draft && (await verdictOf(index));
+      if (draft && verdict !== 'accepted') return [{ key, content: null, verdict: verdict ?? 'invalid' }];
+      return [{ key, content: draft && (await upload(api, draft, capture, onChunk)), stamps: capture.stamps }];
+    };
+    try {
+      return await withCopies(place, send);
     } catch (error) {
       if (error instanceof ServerAway) throw error;
       ledger.entry(key).problem = { reason: 'save_failed', detail: causeOf(error) };
       return [];
     } finally {
       advance(left);
-      place.remove(folder);
     }
   };
   return (await pMap(touched, prepare, { concurrency: SITES_AT_ONCE })).flat();

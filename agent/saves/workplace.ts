@@ -1,5 +1,6 @@
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { groupBy } from '../../shared/model/group.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
 import { siteOfStorageKey } from '../../shared/model/storage-key.ts';
 import { type LocalBucket, readBuckets } from '../disk/buckets.ts';
@@ -8,7 +9,18 @@ import type { Progress, SaveSetup } from './job.ts';
 import { Ledger } from './ledger.ts';
 import { SaveApi } from './save-api.ts';
 
-/** What one run of the worker works with. */
+const PROGRESS_EVERY_MS = 100;
+
+export interface Supervisor {
+  chromePid?: number;
+  /** Ends the requests that are under way. */
+  signal?: AbortSignal;
+  /** False once another run may have begun in this folder. */
+  isInCharge(): boolean;
+  onProgress(progress: Progress): void;
+}
+
+/** What one save or restore works with. */
 export class Workplace {
   /** The folder of Chrome's own profile. */
   readonly profile: string;
@@ -17,21 +29,32 @@ export class Workplace {
   readonly neverSync: NeverSync;
   readonly pause: Pause;
   private readonly scratch: string;
+  private toldAt = performance.now();
 
   constructor(
     readonly setup: SaveSetup,
-    chromePid: number | undefined,
-    readonly onProgress: (progress: Progress) => void,
+    private readonly supervisor: Supervisor,
   ) {
     this.profile = join(setup.chromeFolder, 'Default');
-    this.ledger = new Ledger(setup.stateFolder);
-    this.api = new SaveApi(setup);
+    this.ledger = new Ledger(setup.stateFolder, supervisor.isInCharge);
+    this.api = new SaveApi(setup, supervisor.signal);
     this.neverSync = new NeverSync(setup.neverSync.hosts, setup.neverSync);
-    this.pause = new Pause(chromePid);
+    this.pause = new Pause(supervisor.chromePid);
     const scratches = join(setup.stateFolder, 'scratch');
     rmSync(scratches, { recursive: true, force: true });
     mkdirSync(scratches, { recursive: true, mode: 0o700 });
     this.scratch = mkdtempSync(`${scratches}/`);
+  }
+
+  /** Returns what to call with each number of bytes that are done. */
+  meter(doing: Progress['doing'], total: number): (bytes: number) => void {
+    let bytes = 0;
+    return (more) => {
+      bytes += more;
+      if (performance.now() - this.toldAt < PROGRESS_EVERY_MS) return;
+      this.toldAt = performance.now();
+      this.supervisor.onProgress({ doing, bytes: Math.min(bytes, total), total });
+    };
   }
 
   /** An empty folder on the same file system as Chrome's. */
@@ -39,20 +62,20 @@ export class Workplace {
     return mkdtempSync(`${this.scratch}/`);
   }
 
-  remove(folder = this.scratch): void {
+  remove(folder: string): void {
     rmSync(folder, { recursive: true, force: true });
+  }
+
+  close(): void {
+    this.pause.close();
+    this.remove(this.scratch);
   }
 
   /** The buckets that may be saved, by site. */
   bucketsBySite(): Map<string, LocalBucket[]> | undefined {
     const buckets = readBuckets(this.profile, this.newFolder(), this.pause);
-    if (!buckets) return undefined;
-    const sites = new Map<string, LocalBucket[]>();
-    for (const local of buckets) {
-      const { storageKey } = local.bucket;
-      const site = !this.neverSync.excludesStorageKey(storageKey) && siteOfStorageKey(storageKey);
-      if (site) sites.get(site)?.push(local) ?? sites.set(site, [local]);
-    }
-    return sites;
+    const siteOf = ({ bucket: { storageKey } }: LocalBucket) =>
+      this.neverSync.excludesStorageKey(storageKey) ? undefined : siteOfStorageKey(storageKey);
+    return buckets && groupBy(buckets, siteOf);
   }
 }

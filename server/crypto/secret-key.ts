@@ -1,6 +1,7 @@
 import { createCipheriv, createDecipheriv, randomBytes, randomFillSync } from 'node:crypto';
 import sodium from 'libsodium-wrappers';
 import { ServiceError } from '../../shared/protocol/errors.ts';
+import { release } from '../../shared/release.ts';
 
 await sodium.ready;
 
@@ -73,11 +74,14 @@ export class SecretKey {
   sealBulk(plain: Uint8Array, place: string): Buffer {
     const nonce = randomBytes(BULK_NONCE_BYTES);
     const cipher = createCipheriv('aes-256-gcm', this.#bulk, nonce).setAAD(Buffer.from(place));
-    return Buffer.concat([nonce, cipher.update(plain), cipher.final(), cipher.getAuthTag()]);
+    const box = cipher.update(plain);
+    const sealed = Buffer.concat([nonce, box, cipher.final(), cipher.getAuthTag()]);
+    release(box);
+    return sealed;
   }
 
   /** Undefined unless it is exactly what this key sealed for this place. */
-  openBulk(sealed: Uint8Array, place: string): Buffer | undefined {
+  openBulk(sealed: Uint8Array, place: string): Buffer<ArrayBuffer> | undefined {
     try {
       const nonce = sealed.subarray(0, BULK_NONCE_BYTES);
       const cipher = createDecipheriv('aes-256-gcm', this.#bulk, nonce, { authTagLength: BULK_TAG_BYTES });

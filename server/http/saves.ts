@@ -1,5 +1,7 @@
+import type { Readable } from 'node:stream';
 import type { FastifyRequest } from 'fastify';
 import * as z from 'zod';
+import { ServiceError } from '../../shared/protocol/errors.ts';
 import {
   CheckReply,
   ChunkId,
@@ -13,6 +15,7 @@ import {
   SaveHead,
 } from '../../shared/protocol/saves.ts';
 import { NameOrId } from '../../shared/protocol/text.ts';
+import { release } from '../../shared/release.ts';
 import type { Services } from '../services.ts';
 import { allow, callerOf } from './access.ts';
 import { type App, NO_CONTENT } from './app-type.ts';
@@ -23,6 +26,23 @@ const BYTES = 'application/octet-stream';
 
 type ProfileRequest = FastifyRequest<{ Params: z.infer<typeof params> }>;
 
+function readChunk(body: Readable): Promise<Buffer> {
+  const parts: Buffer[] = [];
+  let length = 0;
+  return new Promise((resolve, reject) => {
+    body.on('error', () => reject(new ServiceError('bad_request', 'The chunk was cut short; send it again.')));
+    body.on('data', (part: Buffer) => {
+      length += part.length;
+      if (length <= MAX_CHUNK_BYTES) parts.push(part);
+      else reject(new ServiceError('too_large', 'A chunk holds at most 2 MiB; send smaller ones.'));
+    });
+    body.on('end', () => {
+      resolve(Buffer.concat(parts));
+      parts.forEach(release);
+    });
+  });
+}
+
 export function saveRoutes(app: App, { orbs, saves }: Services): void {
   const config = allow('orb');
   const manifest = { config, bodyLimit: MAX_MANIFEST_BYTES };
@@ -32,7 +52,7 @@ export function saveRoutes(app: App, { orbs, saves }: Services): void {
     await authorize(request, access);
     return saves.tableOf(request.params.profileId);
   };
-  app.addContentTypeParser(BYTES, { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
+  app.addContentTypeParser(BYTES, (_request: FastifyRequest, body: Readable) => readChunk(body));
 
   app.get(
     '/v1/saves/:profileId/head',
@@ -91,11 +111,10 @@ export function saveRoutes(app: App, { orbs, saves }: Services): void {
     '/v1/saves/:profileId/chunks/:id',
     {
       config,
-      bodyLimit: MAX_CHUNK_BYTES,
       schema: { summary: 'Upload a chunk', params: chunkParams, consumes: [BYTES], response: NO_CONTENT },
     },
     async (request, reply) => {
-      const bytes = Buffer.isBuffer(request.body) ? request.body : Buffer.alloc(0);
+      const bytes = request.body instanceof Buffer ? request.body : Buffer.alloc(0);
       await saves.chunks.write(await tableFor(request, 'write'), request.params.id, bytes);
       return reply.status(204).send();
     },
@@ -105,6 +124,7 @@ export function saveRoutes(app: App, { orbs, saves }: Services): void {
     { config, schema: { summary: 'Download a chunk', params: chunkParams, produces: [BYTES] } },
     async (request, reply) => {
       const bytes = await saves.chunks.read(await tableFor(request, 'read'), request.params.id);
+      reply.raw.once('finish', () => release(bytes));
       return reply.type(BYTES).send(bytes);
     },
   );

@@ -1,6 +1,6 @@
-import { createHash } from 'node:crypto';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { MAX_SAVED_PROFILE_BYTES } from '../../shared/protocol/saves.ts';
+import { release } from '../../shared/release.ts';
 import { randomName } from '../crypto/ids.ts';
 import { Damaged } from '../crypto/secret-key.ts';
 import type { SaveTable } from '../store/saves.ts';
@@ -24,33 +24,40 @@ export class Chunks {
     const bytes = await this.read(table, id).catch((error) => {
       if (!(error instanceof ServiceError)) throw error;
     });
-    if (bytes) await table.keepChunks([id], Date.now() + UPLOAD_MS);
-    return !!bytes;
+    if (!bytes) return false;
+    release(bytes);
+    await table.keepChunks([id], Date.now() + UPLOAD_MS);
+    return true;
   }
 
-  async write(table: SaveTable, id: string, bytes: Buffer): Promise<void> {
-    if (createHash('sha256').update(bytes).digest('hex') !== id) {
+  /** `bytes` is released. */
+  async write(table: SaveTable, id: string, bytes: Buffer<ArrayBuffer>): Promise<void> {
+    // On another thread, so that sign-ins do not wait for it.
+    if (Buffer.from(await crypto.subtle.digest('SHA-256', bytes)).toString('hex') !== id) {
       throw new ServiceError('bad_request', 'The chunk does not match its hash; send it again.');
     }
+    if (await this.keep(table, id)) return;
     if ((await table.storedBytes()) + bytes.length > MAX_STORED_BYTES) {
       throw new ServiceError(
         'too_large',
         'The profile has too many chunks that no save uses; try again in a few hours.',
       );
     }
-    const name = newName();
-    await this.store.put(table.profileId, name, table.key.sealBulk(bytes, placeOf(id)));
-    const isNew = await table.addChunk(id, { name, size: bytes.length, keepUntil: Date.now() + UPLOAD_MS });
-    if (!isNew) await this.store.delete(table.profileId, name);
+    const [name, size, sealed] = [newName(), bytes.length, table.key.sealBulk(bytes, placeOf(id))];
+    release(bytes);
+    await this.store.put(table.profileId, name, sealed);
+    release(sealed);
+    await table.addChunk(id, { name, size, keepUntil: Date.now() + UPLOAD_MS });
   }
 
   /** A damaged chunk is struck from the list, so that the next save of an orb that has its data sends it again. */
-  async read(table: SaveTable, id: string): Promise<Buffer> {
+  async read(table: SaveTable, id: string): Promise<Buffer<ArrayBuffer>> {
     const name = (await table.chunkNames([id])).get(id);
     if (!name)
       throw new ServiceError('not_found', 'The server has no such chunk; save the site again from an orb that has it.');
     const sealed = await this.store.get(table.profileId, name);
     const bytes = sealed && table.key.openBulk(sealed, placeOf(id));
+    if (sealed) release(sealed);
     if (bytes) return bytes;
     // One that is missing may be on a volume that comes back.
     if (sealed) await table.dropChunk(name);

@@ -112,15 +112,13 @@ export class SaveTable {
     return Number((await this.chunks.select((row) => row.fn.sum('size').as('sum')).executeTakeFirst())?.sum ?? 0);
   }
 
-  /** False if the profile has that chunk already. */
-  async addChunk(id: string, chunk: Pick<Tables['chunks'], 'name' | 'size' | 'keepUntil'>): Promise<boolean> {
-    const row = { profileId: this.profileId, chunkHash: this.key.lookup(id), ...chunk };
-    return !!(await this.db
+  /** It takes the place of one whose file has gone missing. Should that file be there after all, it is now a stray. */
+  async addChunk(id: string, chunk: Pick<Tables['chunks'], 'name' | 'size' | 'keepUntil'>): Promise<void> {
+    await this.db
       .insertInto('chunks')
-      .values(row)
-      .onConflict((c) => c.doNothing())
-      .returning('name')
-      .executeTakeFirst());
+      .values({ profileId: this.profileId, chunkHash: this.key.lookup(id), ...chunk })
+      .onConflict((row) => row.columns(['profileId', 'chunkHash']).doUpdateSet(chunk))
+      .execute();
   }
 
   /** Until then these chunks stay, even if no unit uses them. */

@@ -4,6 +4,7 @@ import { hostOfUrl, siteOfHost, siteOfUrl } from '../model/site.ts';
 import { siteOfStorageKey } from '../model/storage-key.ts';
 import {
   BLOCK_BYTES,
+  type Bucket,
   type Content,
   DEFAULT_BUCKET,
   isBucketPath,
@@ -47,6 +48,8 @@ function essenceOf(content: Content): unknown {
   ]);
   return lines.sort();
 }
+
+export const isSameBucket = (a: Bucket, b: Bucket) => a.storageKey === b.storageKey && a.name === b.name;
 
 export function filesOf(data: SiteData): SavedFile[] {
   return data.buckets.flatMap(({ stores }) => stores.flatMap(({ files }) => files));

@@ -40,11 +40,16 @@ export type SavedFile = z.infer<typeof SavedFile>;
 export const StoreFormat = z.enum(['sqlite', 'leveldb', 'files']);
 export type StoreFormat = z.infer<typeof StoreFormat>;
 
+/** The hash of the records on some of a database's pages, which holds for as long as these blocks stay the same. */
+const StorePart = z.object({ id: Hash, sum: Hash, blocks: z.array(Count) });
+export type StorePart = z.infer<typeof StorePart>;
+
 export const SavedStore = z.object({
   name: z.string().max(255),
   format: StoreFormat,
   /** A hash of the live records, which a mere visit leaves as it is. */
   print: Hash,
+  parts: z.array(StorePart).optional(),
   files: z.array(SavedFile),
 });
 export type SavedStore = z.infer<typeof SavedStore>;
@@ -66,6 +71,8 @@ export const SiteData = z.object({
   site: Site,
   /** The major version of the Chrome that wrote it. */
   chrome: Count,
+  /** The key of its blocks' hashes. */
+  hashKey: z.base64url().length(22),
   chunks: z.array(z.object({ id: ChunkId, unpackedSize: Count.max(CHUNK_BYTES) })),
   buckets: z.array(Bucket.extend({ stores: z.array(SavedStore) })),
 });

@@ -1,6 +1,6 @@
 import { createHash, randomBytes, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { request } from 'node:http';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
@@ -108,14 +108,19 @@ test('S7 a cut or altered upload stores nothing, and a save that needs it is not
   cut.write(bytes.subarray(0, 50_000), () => cut.destroy());
   await once(cut, 'error');
   await expect(orb.api.putChunk(idOf(bytes), bytes.subarray(1))).rejects.toMatchObject({ code: 'bad_request' });
+  const large = randomBytes(3e6);
+  await expect(orb.api.putChunk(idOf(large), large)).rejects.toMatchObject({ code: 'too_large' });
   expect((await orb.commit(siteData('a.test', { chunk: idOf(bytes) }))).verdict).toBe('incomplete');
   expect(chunkFiles()).toEqual([]);
 });
 
-test('a damaged chunk is never served, and can be sent again', async () => {
+test.each([
+  ['damaged', (file) => writeFileSync(file, readFileSync(file).fill(0, 14, 18))],
+  ['missing', rmSync],
+])('a %s chunk is never served, and can be sent again', async (_, spoil) => {
   const { orb, chunkFiles } = await world();
   const { id, bytes } = await orb.saveSite('a.test');
-  writeFileSync(chunkFiles()[0], readFileSync(chunkFiles()[0]).fill(0, 14, 18));
+  spoil(chunkFiles()[0]);
   await expect(orb.api.getChunk(id)).rejects.toThrow(/damaged/);
   expect(await orb.api.hasChunk(id)).toBe(false);
   await orb.api.putChunk(id, bytes);

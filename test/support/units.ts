@@ -23,6 +23,7 @@ export function siteData(site, { size = 10, path = 'FileSystem/t/00/1', chunk = 
     kind: 'data',
     site,
     chrome: 1,
+    hashKey: 'A'.repeat(22),
     chunks: [{ id: chunk, unpackedSize: size }],
     buckets: [{ ...bucket, stores }],
   };

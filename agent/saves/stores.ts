@@ -1,0 +1,114 @@
+import { join } from 'node:path';
+import { fingerprint } from '../../shared/model/fingerprint.ts';
+import type { SavedFile, SavedStore, StoreFormat } from '../../shared/protocol/saves.ts';
+import { withCopy } from '../disk/chrome-database.ts';
+import type { Copies } from '../disk/copies.ts';
+import type { FileImage } from '../disk/file-image.ts';
+import { liveEntries } from '../disk/leveldb-entries.ts';
+import { printOfLevelDb } from '../disk/leveldb-print.ts';
+import { printOfSqlite } from '../disk/sqlite-print.ts';
+import { type HashBlock, hashBlocks } from './blocks.ts';
+
+export class TornStore extends Error {}
+
+/** Whether a failure to read a copy lies with its contents, and not with this machine. */
+export function isDamage(error: unknown): boolean {
+  const { code } = error as { code?: string };
+  return !code || /^(?:SQLITE_(?:CORRUPT|NOTADB)|ENOENT|ERR_OUT_OF_RANGE|ERR_BUFFER|GenericFailure)/.test(code);
+}
+
+/** The files of one database, or of one origin-private file system, by their names in a listing. */
+export interface StoreFiles {
+  bucketId: number;
+  name: string;
+  format: StoreFormat;
+  names: string[];
+}
+
+const STORE = /^(\d+)\/(FileSystem(?=\/)|IndexedDB\/indexeddb(?=\.)|IndexedDB\/[A-Z2-7]+)/;
+/** These are read to hash a store's records. Its other files are blobs and origin-private files. */
+export const DATABASE_FILE = /\/Paths\/|\.leveldb\/|\/IndexedDB\/[A-Z2-7]+(?:-wal|-journal)?$/;
+export const pathOf = (name: string) => name.slice(name.indexOf('/') + 1);
+
+export function storesOf(names: Iterable<string>): Map<string, StoreFiles> {
+  const stores = new Map<string, StoreFiles>();
+  for (const each of names) {
+    const [id, bucketId, name] = STORE.exec(each) ?? [];
+    if (!id || !name) continue;
+    const format = name === 'FileSystem' ? 'files' : name.endsWith('indexeddb') ? 'leveldb' : 'sqlite';
+    stores.get(id)?.names.push(each) ?? stores.set(id, { bucketId: Number(bucketId), name, format, names: [each] });
+  }
+  return stores;
+}
+
+/** Describes the stores of one snapshot. */
+export class StoreReader {
+  /** The contents of each file that is not simply the base's. */
+  readonly images = new Map<SavedFile, FileImage>();
+
+  constructor(
+    private readonly copies: Copies,
+    private readonly hash: HashBlock,
+    private readonly isThorough: boolean,
+  ) {}
+
+  /** Undefined for a store that holds nothing, and `base` for one whose records are the same. */
+  describe(store: StoreFiles, base: SavedStore | undefined, hasLiveRecords: boolean): SavedStore | undefined {
+    const { name, format } = store;
+    const main = `${store.bucketId}/${name}`;
+    if (this.copies.taken.get(`${main}-journal`)?.size) this.playJournal(main);
+    const files = this.filesOf(store, base);
+    let found: Pick<SavedStore, 'print' | 'parts'>;
+    try {
+      const root = join(this.copies.folder, main);
+      if (format === 'files') found = { print: printOfFileSystem(root, files) };
+      else if (format === 'leveldb') found = { print: printOfLevelDb(`${root}.leveldb`, hasLiveRecords) };
+      else found = this.printOfDatabase(name, files, base, hasLiveRecords);
+    } catch (cause) {
+      throw isDamage(cause) ? new TornStore('one of its stores is damaged', { cause }) : cause;
+    }
+    if (found.print === '') return undefined;
+    return found.print === base?.print ? base : { name, format, files, ...found };
+  }
+
+  /** A database has one only while it is being made. */
+  private playJournal(main: string): void {
+    this.copies.assertOwn(main);
+    withCopy(join(this.copies.folder, main), (db) => db.pragma('schema_version'));
+  }
+
+  private filesOf({ names }: StoreFiles, base: SavedStore | undefined): SavedFile[] {
+    const known = new Map(base?.files.map((file) => [file.path, file]));
+    return names.flatMap((name): SavedFile[] | SavedFile => {
+      if (/-(?:wal|journal)$/.test(name)) return [];
+      if (!this.copies.taken.has(name)) return known.get(pathOf(name)) ?? [];
+      const image = this.copies.imageOf(name);
+      const blocks = hashBlocks(image, this.hash).map((hash): [string, 0, 0] => [hash, 0, 0]);
+      const file = { path: pathOf(name), size: image.size, blocks };
+      this.images.set(file, image);
+      return file;
+    });
+  }
+
+  private printOfDatabase(name: string, files: SavedFile[], base: SavedStore | undefined, hasLiveRecords: boolean) {
+    const [now, before] = [files, base?.files].map((each) => each?.find(({ path }) => path === name));
+    const image = now && this.images.get(now);
+    if (!now || !image) return { print: '' };
+    const isSame = (block: number) => now.blocks[block]?.[0] === before?.blocks[block]?.[0];
+    if (base && now.size === before?.size && now.blocks.every((_, block) => isSame(block))) return base;
+    const unchanged = base?.parts?.filter(({ blocks }) => blocks.every(isSame)) ?? [];
+    return printOfSqlite(image, { hasLiveRecords, unchanged, isThorough: this.isThorough });
+  }
+}
+
+/** `t` is the origin-private file system, and `p` the persistent one of the older API. */
+function printOfFileSystem(root: string, files: SavedFile[]): string {
+  const tree = ['t', 'p'].flatMap((type) =>
+    [...liveEntries(join(root, type, 'Paths'), (_, value) => value.toString('hex'))].map((entry) => `${type} ${entry}`),
+  );
+  if (!tree.some((entry) => entry.includes('CHILD_OF:'))) return '';
+  const contents = files
+    .filter(({ path }) => !DATABASE_FILE.test(path))
+    .map((f) => `${f.path} ${f.blocks.map(([hash]) => hash)}`);
+  return fingerprint([...tree, ...contents].sort().join('\n'));
+}
