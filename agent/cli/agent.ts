@@ -16,6 +16,8 @@ export function agent(program: Command): void {
         return print(command, status, describeStatus(status));
       }
       assertLinux();
+      // The young generation of the heap would otherwise grow to 48 MB, half of what the agent may use in all.
+      (await import('node:v8')).setFlagsFromString('--semi-space-growth-factor=1');
       const { runDaemon } = await import('../orb/daemon.ts');
       // Open control connections would keep the process alive; their end tells `stop` that it is over.
       await runDaemon({ awaitsCommand: !!options.awaitCommand }).finally(() => setImmediate(() => process.exit()));

@@ -14,9 +14,6 @@ export type Greeting = { listening: true } | { error: { code: string; message: s
 const RIVAL_POLL_MS = 50;
 const RIVAL_ATTEMPTS = 400;
 
-/** The young generation of the heap would otherwise grow to 48 MB, half of what an idle agent needs in all. */
-const NODE_FLAGS = ['--max-semi-space-size=2'];
-
 /**
  * Asks the agent, and starts it first if it is not running. A new agent starts no Chrome before this request, so that
  * `use` does not start one only to replace it.
@@ -35,7 +32,7 @@ export async function askOrStartAgent(
     mkdirSync(home.root, { recursive: true, mode: 0o700 });
     const logFile = openSync(home.log, 'a', 0o600);
     const command = fileURLToPath(new URL('amp-profile.js', import.meta.url));
-    const agent = spawn(process.execPath, [...NODE_FLAGS, command, 'agent', '--await-command'], {
+    const agent = spawn(process.execPath, [command, 'agent', '--await-command'], {
       detached: true,
       env: { ...env, AMP_PROFILE_HOME: home.root },
       stdio: ['ignore', logFile, logFile, 'ipc'],

@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import { compressSync, uncompressSync } from 'snappy';
-import { MAX_CHUNK_BYTES } from '../../shared/protocol/saves.ts';
-import { release } from '../../shared/release.ts';
+import { release } from '../../shared/buffers.ts';
 
 // A chunk is one byte that says how it is packed, and then its blocks. Chrome has compressed most large values already.
 
@@ -9,13 +8,6 @@ const [PLAIN, SNAPPY] = [0, 1];
 const WORTH_UNPACKING = 0.9;
 /** Only such a result can be released. */
 const OWN_MEMORY = { copyOutputData: true };
-
-/** Lends room for one chunk. */
-export async function withChunkBuffer(use: (buffer: Buffer) => Promise<void>): Promise<void> {
-  const buffer = Buffer.allocUnsafeSlow(MAX_CHUNK_BYTES);
-  await use(buffer);
-  release(buffer);
-}
 
 /** Packs, within `buffer`, the `size` bytes that `fill` writes. */
 export function pack(buffer: Buffer, size: number, fill: (bytes: Buffer) => void): { id: string; packed: Buffer } {

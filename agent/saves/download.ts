@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import pMap from 'p-map';
+import { release, withChunkRoom } from '../../shared/buffers.ts';
 import { blockLength, filesOf, isSound } from '../../shared/merge/units.ts';
 import { BLOCK_BYTES, type SavedFile, type SiteData } from '../../shared/protocol/saves.ts';
-import { release } from '../../shared/release.ts';
 import { withFile, writeAll } from '../disk/files.ts';
 import { blockHasher } from './blocks.ts';
-import { unpack, withChunkBuffer } from './chunk.ts';
+import { unpack } from './chunk.ts';
 import type { SaveApi } from './save-api.ts';
 
 /** A stretch of an unpacked chunk, and where it belongs. */
@@ -40,8 +40,8 @@ export async function download(api: SaveApi, data: SiteData, folder: string, onB
 
   const hashBlock = blockHasher(data.hashKey);
   const fetchChunk = ({ id }: SiteData['chunks'][number], index: number) =>
-    withChunkBuffer(async (buffer) => {
-      const unpacked = unpack(await api.getChunk(id, buffer));
+    withChunkRoom(async (room) => {
+      const unpacked = unpack(await api.getChunk(id, Buffer.from(room)));
       for (const { path, position, offset, length, hashes } of runs[index] ?? []) {
         const bytes = unpacked.subarray(offset, offset + length);
         const isRight = (hash: string, n: number) =>

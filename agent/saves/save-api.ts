@@ -1,4 +1,5 @@
 import * as http from 'node:http';
+import { release } from '../../shared/buffers.ts';
 import { ErrorBody, ServiceError } from '../../shared/protocol/errors.ts';
 import {
   CheckReply,
@@ -10,7 +11,6 @@ import {
   SavedUnits,
   SaveHead,
 } from '../../shared/protocol/saves.ts';
-import { release } from '../../shared/release.ts';
 import type { SaveSetup } from './job.ts';
 
 const SILENCE_MS = 20_000;

@@ -1,11 +1,12 @@
 import pMap from 'p-map';
+import { withChunkRoom } from '../../shared/buffers.ts';
 import { blockLength, filesOf } from '../../shared/merge/units.ts';
 import { BLOCK_BYTES, CHUNK_BYTES, type SavedFile, type SiteData } from '../../shared/protocol/saves.ts';
 import { Overtaken } from '../disk/copies.ts';
 import type { FileImage } from '../disk/file-image.ts';
 import { blockHasher, type HashBlock } from './blocks.ts';
 import type { Capture } from './capture.ts';
-import { pack, withChunkBuffer } from './chunk.ts';
+import { pack } from './chunk.ts';
 import type { SaveApi } from './save-api.ts';
 
 type Chunk = SiteData['chunks'][number];
@@ -62,8 +63,8 @@ export async function upload(
 
   const hashBlock = blockHasher(draft.hashKey);
   const send = ({ chunk, pieces }: (typeof planned)[number]) =>
-    withChunkBuffer(async (buffer) => {
-      const { id, packed } = pack(buffer, chunk.unpackedSize, (bytes) => gather(pieces, bytes, hashBlock));
+    withChunkRoom(async (room) => {
+      const { id, packed } = pack(Buffer.from(room), chunk.unpackedSize, (bytes) => gather(pieces, bytes, hashBlock));
       chunk.id = id;
       const isThere = packed.length >= WORTH_ASKING_BYTES && (await api.hasChunk(id));
       if (!isThere) await api.putChunk(id, packed);

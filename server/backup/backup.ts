@@ -1,5 +1,6 @@
 import { closeSync, openSync, renameSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { withChunkRoom } from '../../shared/buffers.ts';
 import { syncFile, syncFolder } from '../crypto/key-file.ts';
 import { Archive } from '../store/archive.ts';
 import { checkReadable, storedFormat } from '../store/migrate.ts';
@@ -36,8 +37,10 @@ async function write({ engine, chunks }: Storage, path: string): Promise<number 
     if (!(await archive.takeTables(engine))) return undefined;
     let missing = 0;
     for (const chunk of await archive.listedChunks()) {
-      const bytes = await chunks.get(chunk.profileId, chunk.name);
-      bytes ? await archive.putChunk(chunk, bytes) : missing++;
+      await withChunkRoom(async (room) => {
+        const bytes = await chunks.get(chunk.profileId, chunk.name, Buffer.from(room));
+        bytes ? await archive.putChunk(chunk, bytes) : missing++;
+      });
     }
     return missing;
   } finally {

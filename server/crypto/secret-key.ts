@@ -1,15 +1,13 @@
-import { createCipheriv, createDecipheriv, randomBytes, randomFillSync } from 'node:crypto';
+import { randomBytes, randomFillSync } from 'node:crypto';
 import sodium from 'libsodium-wrappers';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import { release } from '../../shared/release.ts';
+import { BulkKey } from './bulk-key.ts';
 
 await sodium.ready;
 
 export const KEY_BYTES = 32;
 const NONCE_BYTES = 24;
 const LOOKUP_BYTES = 16;
-const BULK_NONCE_BYTES = 12;
-const BULK_TAG_BYTES = 16;
 
 export class Damaged extends ServiceError {
   constructor(what = 'A stored record of this profile', remedy = 'restore a backup') {
@@ -37,13 +35,13 @@ export class SecretKey {
   readonly #bytes: Uint8Array;
   readonly #sealing: Uint8Array;
   readonly #hashing: Uint8Array;
-  readonly #bulk: Uint8Array;
+  readonly bulk: BulkKey;
 
   constructor(bytes: Uint8Array = randomBytes(KEY_BYTES)) {
     this.#bytes = bytes;
     this.#sealing = sodium.crypto_kdf_derive_from_key(KEY_BYTES, 1, 'amp-prof', bytes);
     this.#hashing = sodium.crypto_kdf_derive_from_key(KEY_BYTES, 2, 'amp-prof', bytes);
-    this.#bulk = sodium.crypto_kdf_derive_from_key(KEY_BYTES, 3, 'amp-prof', bytes);
+    this.bulk = new BulkKey(sodium.crypto_kdf_derive_from_key(KEY_BYTES, 3, 'amp-prof', bytes));
   }
 
   seal(plain: Uint8Array, place: string): Buffer {
@@ -67,30 +65,6 @@ export class SecretKey {
       );
     } catch {
       throw new Damaged();
-    }
-  }
-
-  /** For megabytes, on which libsodium's WebAssembly would stall every sign-in: AES-256-GCM, which the CPU does. */
-  sealBulk(plain: Uint8Array, place: string): Buffer {
-    const nonce = randomBytes(BULK_NONCE_BYTES);
-    const cipher = createCipheriv('aes-256-gcm', this.#bulk, nonce).setAAD(Buffer.from(place));
-    const box = cipher.update(plain);
-    const sealed = Buffer.concat([nonce, box, cipher.final(), cipher.getAuthTag()]);
-    release(box);
-    return sealed;
-  }
-
-  /** Undefined unless it is exactly what this key sealed for this place. */
-  openBulk(sealed: Uint8Array, place: string): Buffer<ArrayBuffer> | undefined {
-    try {
-      const nonce = sealed.subarray(0, BULK_NONCE_BYTES);
-      const cipher = createDecipheriv('aes-256-gcm', this.#bulk, nonce, { authTagLength: BULK_TAG_BYTES });
-      cipher.setAAD(Buffer.from(place)).setAuthTag(sealed.subarray(-BULK_TAG_BYTES));
-      const plain = cipher.update(sealed.subarray(BULK_NONCE_BYTES, -BULK_TAG_BYTES));
-      cipher.final();
-      return plain;
-    } catch {
-      return undefined;
     }
   }
 

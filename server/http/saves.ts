@@ -1,4 +1,5 @@
 import type { Readable } from 'node:stream';
+import { finished } from 'node:stream/promises';
 import type { FastifyRequest } from 'fastify';
 import * as z from 'zod';
 import { ServiceError } from '../../shared/protocol/errors.ts';
@@ -6,7 +7,6 @@ import {
   CheckReply,
   ChunkId,
   CommitReply,
-  MAX_CHUNK_BYTES,
   MAX_MANIFEST_BYTES,
   SAVE_FORMAT,
   SaveCheck,
@@ -15,7 +15,6 @@ import {
   SaveHead,
 } from '../../shared/protocol/saves.ts';
 import { NameOrId } from '../../shared/protocol/text.ts';
-import { release } from '../../shared/release.ts';
 import type { Services } from '../services.ts';
 import { allow, callerOf } from './access.ts';
 import { type App, NO_CONTENT } from './app-type.ts';
@@ -26,21 +25,15 @@ const BYTES = 'application/octet-stream';
 
 type ProfileRequest = FastifyRequest<{ Params: z.infer<typeof params> }>;
 
-function readChunk(body: Readable): Promise<Buffer> {
-  const parts: Buffer[] = [];
-  let length = 0;
-  return new Promise((resolve, reject) => {
-    body.on('error', () => reject(new ServiceError('bad_request', 'The chunk was cut short; send it again.')));
-    body.on('data', (part: Buffer) => {
-      length += part.length;
-      if (length <= MAX_CHUNK_BYTES) parts.push(part);
-      else reject(new ServiceError('too_large', 'A chunk holds at most 2 MiB; send smaller ones.'));
-    });
-    body.on('end', () => {
-      resolve(Buffer.concat(parts));
-      parts.forEach(release);
-    });
-  });
+async function* partsOf(body: Readable): AsyncGenerator<Buffer> {
+  try {
+    yield* body.iterator({ destroyOnReturn: false });
+  } catch {
+    throw new ServiceError('bad_request', 'The chunk was cut short; send it again.');
+  } finally {
+    // The rest of one that is refused is skipped, so that the answer gets through.
+    body.resume();
+  }
 }
 
 export function saveRoutes(app: App, { orbs, saves }: Services): void {
@@ -52,7 +45,7 @@ export function saveRoutes(app: App, { orbs, saves }: Services): void {
     await authorize(request, access);
     return saves.tableOf(request.params.profileId);
   };
-  app.addContentTypeParser(BYTES, (_request: FastifyRequest, body: Readable) => readChunk(body));
+  app.addContentTypeParser(BYTES, (_request, _body, done) => done(null));
 
   app.get(
     '/v1/saves/:profileId/head',
@@ -114,8 +107,7 @@ export function saveRoutes(app: App, { orbs, saves }: Services): void {
       schema: { summary: 'Upload a chunk', params: chunkParams, consumes: [BYTES], response: NO_CONTENT },
     },
     async (request, reply) => {
-      const bytes = request.body instanceof Buffer ? request.body : Buffer.alloc(0);
-      await saves.chunks.write(await tableFor(request, 'write'), request.params.id, bytes);
+      await saves.chunks.write(await tableFor(request, 'write'), request.params.id, partsOf(request.raw));
       return reply.status(204).send();
     },
   );
@@ -123,9 +115,10 @@ export function saveRoutes(app: App, { orbs, saves }: Services): void {
     '/v1/saves/:profileId/chunks/:id',
     { config, schema: { summary: 'Download a chunk', params: chunkParams, produces: [BYTES] } },
     async (request, reply) => {
-      const bytes = await saves.chunks.read(await tableFor(request, 'read'), request.params.id);
-      reply.raw.once('finish', () => release(bytes));
-      return reply.type(BYTES).send(bytes);
+      // An orb that hangs up is no fault of the server's.
+      const send = (bytes: Buffer) => finished(reply.type(BYTES).send(bytes).raw).catch(() => {});
+      await saves.chunks.read(await tableFor(request, 'read'), request.params.id, send);
+      return reply;
     },
   );
 }

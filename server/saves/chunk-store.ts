@@ -1,4 +1,4 @@
-import { mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { mkdir, open, readdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { syncFolder } from '../crypto/key-file.ts';
 import { codeOf } from '../failures.ts';
@@ -7,7 +7,8 @@ import { codeOf } from '../failures.ts';
 export interface ChunkStore {
   /** Resolves when the bytes would survive a crash. */
   put(profileId: string, name: string, bytes: Buffer): Promise<void>;
-  get(profileId: string, name: string): Promise<Buffer | undefined>;
+  /** Reads into `room`. What does not fit there is no chunk, and is cut. */
+  get(profileId: string, name: string, room: Buffer): Promise<Buffer | undefined>;
   delete(profileId: string, name: string): Promise<void>;
   names(profileId: string): Promise<string[]>;
   erase(profileId: string): Promise<void>;
@@ -33,8 +34,16 @@ export class FolderChunkStore implements ChunkStore {
     }
   }
 
-  get(profileId: string, name: string): Promise<Buffer | undefined> {
-    return readFile(join(this.root, profileId, name)).catch(unlessMissing);
+  async get(profileId: string, name: string, room: Buffer): Promise<Buffer | undefined> {
+    const file = await open(join(this.root, profileId, name)).catch(unlessMissing);
+    try {
+      let length = 0;
+      for (let more = 1; file && more > 0; length += more)
+        more = (await file.read(room, length, room.length - length)).bytesRead;
+      return file && room.subarray(0, length);
+    } finally {
+      await file?.close();
+    }
   }
 
   async delete(profileId: string, name: string): Promise<void> {

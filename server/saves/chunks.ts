@@ -1,6 +1,7 @@
+import { createHash } from 'node:crypto';
+import { release, withChunkRoom } from '../../shared/buffers.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import { MAX_SAVED_PROFILE_BYTES } from '../../shared/protocol/saves.ts';
-import { release } from '../../shared/release.ts';
+import { MAX_CHUNK_BYTES, MAX_SAVED_PROFILE_BYTES } from '../../shared/protocol/saves.ts';
 import { randomName } from '../crypto/ids.ts';
 import { Damaged } from '../crypto/secret-key.ts';
 import type { SaveTable } from '../store/saves.ts';
@@ -15,53 +16,63 @@ const MAX_STORED_BYTES = 3 * MAX_SAVED_PROFILE_BYTES;
 const newName = () => `${Date.now()}-${randomName()}`;
 const placeOf = (id: string) => `chunk ${id}`;
 
+type Parts = AsyncIterable<Buffer> | Buffer[];
+
+/** Returns the chunk's size. */
+async function receive(parts: Parts, id: string, into: Buffer): Promise<number> {
+  const hash = createHash('sha256');
+  let size = 0;
+  for await (const part of parts) {
+    if (size + part.length > MAX_CHUNK_BYTES)
+      throw new ServiceError('too_large', 'A chunk holds at most 2 MiB; send smaller ones.');
+    hash.update(part);
+    size += part.copy(into, size);
+    release(part);
+  }
+  if (hash.digest('hex') === id) return size;
+  throw new ServiceError('bad_request', 'The chunk does not match its hash; send it again.');
+}
+
 /** A profile's chunks: sealed in the chunk store, and listed in the database only once they are safely there. */
 export class Chunks {
   constructor(private readonly store: ChunkStore) {}
 
   /** Whether the profile has the chunk. If so, it is kept for the coming commit. */
   async keep(table: SaveTable, id: string): Promise<boolean> {
-    const bytes = await this.read(table, id).catch((error) => {
-      if (!(error instanceof ServiceError)) throw error;
+    const isThere = await withChunkRoom(async (room) => (await this.open(table, id, room)) instanceof Buffer);
+    if (isThere) await table.keepChunks([id], Date.now() + UPLOAD_MS);
+    return isThere;
+  }
+
+  write(table: SaveTable, id: string, parts: Parts): Promise<void> {
+    return withChunkRoom(async (room) => {
+      const size = await receive(parts, id, Buffer.from(room));
+      if (await this.keep(table, id)) return;
+      if ((await table.storedBytes()) + size > MAX_STORED_BYTES) {
+        throw new ServiceError(
+          'too_large',
+          'The profile has too many chunks that no save uses; try again in a few hours.',
+        );
+      }
+      const name = newName();
+      await this.store.put(table.profileId, name, table.key.bulk.seal(Buffer.from(room), size, placeOf(id)));
+      await table.addChunk(id, { name, size, keepUntil: Date.now() + UPLOAD_MS });
     });
-    if (!bytes) return false;
-    release(bytes);
-    await table.keepChunks([id], Date.now() + UPLOAD_MS);
-    return true;
   }
 
-  /** `bytes` is released. */
-  async write(table: SaveTable, id: string, bytes: Buffer<ArrayBuffer>): Promise<void> {
-    // On another thread, so that sign-ins do not wait for it.
-    if (Buffer.from(await crypto.subtle.digest('SHA-256', bytes)).toString('hex') !== id) {
-      throw new ServiceError('bad_request', 'The chunk does not match its hash; send it again.');
-    }
-    if (await this.keep(table, id)) return;
-    if ((await table.storedBytes()) + bytes.length > MAX_STORED_BYTES) {
-      throw new ServiceError(
-        'too_large',
-        'The profile has too many chunks that no save uses; try again in a few hours.',
-      );
-    }
-    const [name, size, sealed] = [newName(), bytes.length, table.key.sealBulk(bytes, placeOf(id))];
-    release(bytes);
-    await this.store.put(table.profileId, name, sealed);
-    release(sealed);
-    await table.addChunk(id, { name, size, keepUntil: Date.now() + UPLOAD_MS });
-  }
-
-  /** A damaged chunk is struck from the list, so that the next save of an orb that has its data sends it again. */
-  async read(table: SaveTable, id: string): Promise<Buffer<ArrayBuffer>> {
-    const name = (await table.chunkNames([id])).get(id);
-    if (!name)
-      throw new ServiceError('not_found', 'The server has no such chunk; save the site again from an orb that has it.');
-    const sealed = await this.store.get(table.profileId, name);
-    const bytes = sealed && table.key.openBulk(sealed, placeOf(id));
-    if (sealed) release(sealed);
-    if (bytes) return bytes;
-    // One that is missing may be on a volume that comes back.
-    if (sealed) await table.dropChunk(name);
-    throw new Damaged('A chunk', 'save the site again from an orb that has it, or restore a backup');
+  /** The bytes are only lent to `use`. */
+  read(table: SaveTable, id: string, use: (bytes: Buffer) => Promise<void>): Promise<void> {
+    return withChunkRoom(async (room) => {
+      const bytes = await this.open(table, id, room);
+      if (bytes === 'unknown')
+        throw new ServiceError(
+          'not_found',
+          'The server has no such chunk; save the site again from an orb that has it.',
+        );
+      if (bytes === 'damaged')
+        throw new Damaged('A chunk', 'save the site again from an orb that has it, or restore a backup');
+      await use(bytes);
+    });
   }
 
   async delete(profileId: string, names: readonly string[]): Promise<void> {
@@ -82,5 +93,16 @@ export class Chunks {
 
   erase(profileId: string): Promise<void> {
     return this.store.erase(profileId);
+  }
+
+  /** A damaged chunk is struck from the list, so that the next save of an orb that has its data sends it again. */
+  private async open(table: SaveTable, id: string, room: ArrayBuffer): Promise<Buffer | 'unknown' | 'damaged'> {
+    const name = (await table.chunkNames([id])).get(id);
+    if (!name) return 'unknown';
+    const sealed = await this.store.get(table.profileId, name, Buffer.from(room));
+    const bytes = sealed && table.key.bulk.open(sealed, placeOf(id));
+    // One that is missing may be on a volume that comes back.
+    if (sealed && !bytes) await table.dropChunk(name);
+    return bytes ?? 'damaged';
   }
 }

@@ -39,10 +39,10 @@ export class S3ChunkStore implements ChunkStore {
     await this.client.putObject({ ...this.address(profileId, name), Body: bytes }).catch(unavailable);
   }
 
-  async get(profileId: string, name: string): Promise<Buffer | undefined> {
+  async get(profileId: string, name: string, room: Buffer): Promise<Buffer | undefined> {
     try {
       const { Body } = await this.client.getObject(this.address(profileId, name));
-      return Body && Buffer.from(await Body.transformToByteArray());
+      return Body && room.subarray(0, Buffer.from(await Body.transformToByteArray()).copy(room));
     } catch (error) {
       return error instanceof NoSuchKey ? undefined : unavailable(error);
     }

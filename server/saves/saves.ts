@@ -135,7 +135,8 @@ export class Saves implements ProfileHooks {
     const [source, copy] = [await this.tableOf(sourceId), await this.tableOf(copyId)];
     const units = [...(await source.units()).values()].filter(({ content }) => content);
     if (units.length === 0) return;
-    for (const id of new Set(allChunksOf(units))) await this.chunks.write(copy, id, await this.chunks.read(source, id));
+    for (const id of new Set(allChunksOf(units)))
+      await this.chunks.read(source, id, (bytes) => this.chunks.write(copy, id, [bytes]));
     await this.changing(copyId, (table) => this.replace(table, [], units));
   }
 
