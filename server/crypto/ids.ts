@@ -1,15 +1,14 @@
-import { createHash, randomBytes, randomUUID } from 'node:crypto';
+import { createHash, randomBytes } from 'node:crypto';
 import { TOKEN_PREFIX, type TokenKind } from '../../shared/protocol/token-kinds.ts';
+import { randomHex } from './random.ts';
 
-/** 64 random bits. UUIDs come from a pool, which makes them the cheapest source; the fixed digits are left out. */
 export function randomName(): string {
-  const uuid = randomUUID();
-  return uuid.slice(0, 8) + uuid.slice(-8);
+  return randomHex(8);
 }
 
 /** The underscore keeps an ID apart from every profile name. */
 export function newId(prefix: 'usr' | 'prf' | 'thr' | 'tok' | 'sug'): string {
-  return `${prefix}_${randomBytes(10).toString('hex')}`;
+  return `${prefix}_${randomHex(10)}`;
 }
 
 export function newSecret(kind: TokenKind): string {

@@ -2,7 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, linkSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { KEY_BYTES, SecretKey } from './secret-key.ts';
+import { SecretKey } from './secret-key.ts';
+import { KEY_BYTES } from './sodium.ts';
 
 export function parseMasterKey(text: string, source: string): SecretKey {
   const trimmed = text.trim();
