@@ -1,7 +1,7 @@
 import type { Change, Receipt } from '../../shared/merge/change.ts';
 import { merge, type Plan } from '../../shared/merge/merge.ts';
 import type { Delta, Held, SiteState } from '../../shared/merge/site-state.ts';
-import { expiryOf, keyOf } from '../../shared/model/item.ts';
+import { keyOf } from '../../shared/model/item.ts';
 import { MAX_PROFILE_SIZE, MAX_SITES } from '../../shared/model/limits.ts';
 import type { ActivityKind } from '../../shared/protocol/profiles.ts';
 import type { Update } from '../../shared/protocol/sync.ts';
@@ -23,8 +23,6 @@ export interface Outcome {
   receipt: Receipt;
   update?: Update;
 }
-
-const FOREVER = Number.MAX_SAFE_INTEGER;
 
 /** Merges changes into one commit. It alters the open sites as it goes, so they must be dropped if that fails. */
 export class Draft {
@@ -94,9 +92,9 @@ export class Draft {
 
   private apply(site: string, state: SiteState, delta: Delta, now: number): Update {
     const old = this.headOf(site);
-    const { epoch, size, items } = state.apply(delta);
+    const { epoch, size, items, signedInUntil } = state.apply(delta);
     const version = this.around.newId();
-    const head = { site, version, epoch, size, count: items.size, signedInUntil: signedInUntil(state), updatedAt: now };
+    const head = { site, version, epoch, size, count: items.size, signedInUntil, updatedAt: now };
     this.growth += size - (old?.size ?? 0);
     if (!old) this.newSites++;
     this.notable ||= !old?.count !== !head.count || (old?.signedInUntil ?? 0) > now !== head.signedInUntil > now;
@@ -114,10 +112,4 @@ function activityOf(change: Change, plan: Plan, wasSignedIn: boolean, isSignedIn
   // A site that drops a visitor's cookie signs out by the merge's rules, but not in a person's words.
   if (plan.signedOut) return change.action === 'logout' || (wasSignedIn && !isSignedIn) ? 'signed-out' : undefined;
   return plan.delta && isSignedIn && (change.action === 'login' || !wasSignedIn) ? 'signed-in' : undefined;
-}
-
-/** Only a credential's expiry can end a sign-in without a change. */
-function signedInUntil(state: SiteState): number {
-  const ends = [...state.credentials.values()].map(({ item }) => Math.min((expiryOf(item) ?? FOREVER) * 1000, FOREVER));
-  return ends.sort((a, b) => b - a).find((end) => state.isSignedIn(end - 1)) ?? 0;
 }

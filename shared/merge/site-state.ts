@@ -20,6 +20,8 @@ export interface Delta {
   remove: string[];
 }
 
+const FOREVER = Number.MAX_SAFE_INTEGER;
+
 /** What the profile holds of one site. Credentials are indexed so that a merge costs nothing per other item. */
 export class SiteState {
   epoch = 0;
@@ -44,8 +46,17 @@ export class SiteState {
     return [...this.credentials].filter(([, held]) => !isExpired(expiryOf(held.item), now));
   }
 
+  /** The site counts as signed in before this time. Only a credential's expiry ends that without a change. */
+  get signedInUntil(): number {
+    let until = 0;
+    for (const { item, login } of this.credentials.values()) {
+      if (login) until = Math.max(until, (expiryOf(item) ?? FOREVER) * 1000);
+    }
+    return Math.min(until, FOREVER);
+  }
+
   isSignedIn(now: number): boolean {
-    return this.liveCredentials(now).some(([, held]) => held.login);
+    return this.signedInUntil > now;
   }
 
   private delete(key: string): void {

@@ -56,7 +56,7 @@ export function familyOf(name: string): string {
 
 function isCredentialCookie({ name, value, httpOnly }: Cookie): boolean {
   const family = familyOf(name).replace(/^__(?:Host|Secure)-/, '');
-  return !BLANK.test(value) && !KNOWN_HARMLESS_COOKIE.test(family) && (httpOnly || SIGN_IN_NAME.test(family));
+  return (httpOnly || SIGN_IN_NAME.test(family)) && !BLANK.test(value) && !KNOWN_HARMLESS_COOKIE.test(family);
 }
 
 export function isToken(name: string, value: string): boolean {
@@ -66,8 +66,7 @@ export function isToken(name: string, value: string): boolean {
   return TOKEN_NAME.test(name) && !EMPTY_TOKEN_FIELD.test(value);
 }
 
-function classify(item: Item): boolean {
-  if (item.kind === 'cookie') return isCredentialCookie(item);
+function holdsToken(item: Exclude<Item, Cookie>): boolean {
   if (item.kind === 'entry') return isToken(item.name, item.value);
   const value = item.value.replace(TOKEN_PAIR, (pair) => pair.replace('","', '":"'));
   return isToken(item.name.replace(/^"|"$/g, ''), value);
@@ -78,8 +77,13 @@ const classified = new WeakMap<Item, boolean>();
 /** Whether an item looks as if it holds a sign-in (M1). A blanked one holds none. */
 export function isCredential(item: Item | null | undefined): boolean {
   if (!item) return false;
-  const result = classified.get(item) ?? classify(item);
-  classified.set(item, result);
+  // Only a name is searched here, which costs less than remembering the answer.
+  if (item.kind === 'cookie') return isCredentialCookie(item);
+  let result = classified.get(item);
+  if (result === undefined) {
+    result = holdsToken(item);
+    classified.set(item, result);
+  }
   return result;
 }
 

@@ -75,9 +75,14 @@ export function isExpired(expires: number | undefined, now: number): boolean {
   return expires !== undefined && expires * 1000 <= now;
 }
 
+/** The characters of its texts, and what any item costs beside them. */
 export function sizeOf(item: Item | null | undefined): number {
-  const schema = item?.kind === 'record' ? JSON.stringify(item.schema).length : 0;
-  return item ? keyOf(item).length + item.value.length + schema + ITEM_OVERHEAD : 0;
+  if (!item) return 0;
+  const size = item.name.length + item.value.length + ITEM_OVERHEAD;
+  if (item.kind === 'entry') return size + item.storageKey.length;
+  if (item.kind === 'record')
+    return size + JSON.stringify([item.storageKey, item.database, item.store, item.schema]).length;
+  return size + item.domain.length + item.path.length + (item.partitionKey?.topLevelSite.length ?? 0);
 }
 
 /** Whether two items of one key agree in value and attributes. */
