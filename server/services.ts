@@ -23,6 +23,7 @@ import { Rooms } from './sync/rooms.ts';
 import { Enrolment } from './threads/enrolment.ts';
 import { Orbs } from './threads/orbs.ts';
 import { Threads } from './threads/threads.ts';
+import { endOfTurn } from './turns.ts';
 
 export type Services = Awaited<ReturnType<typeof openServices>>;
 
@@ -49,7 +50,7 @@ export async function openServices(config: Config, log: Logger = createLog(confi
   };
   const storage = await openStorage(config);
   const store = new Store(storage.engine, await unlock(storage, config), config.neverSync, report);
-  const rooms = new Rooms({ store: store.sites, now: Date.now, newId: randomName });
+  const rooms = new Rooms({ store: store.sites, now: Date.now, newId: randomName, inputRead: endOfTurn });
   const saves = new Saves(store, new Chunks(storage.chunks));
   const hooks: ProfileHooks[] = [saves];
   const sites = new Sites(store, rooms, hooks);

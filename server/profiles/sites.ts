@@ -10,6 +10,7 @@ import type { Store } from '../store/store.ts';
 import type { SiteHead, StoredSite } from '../sync/ports.ts';
 import type { Rooms } from '../sync/rooms.ts';
 import { inParts } from '../sync/snapshots.ts';
+import { endOfTurn } from '../turns.ts';
 import type { ProfileHooks } from './hooks.ts';
 
 const CACHED_PROFILES = 2000;
@@ -78,7 +79,11 @@ export class Sites {
   /** Every site with its items, a few megabytes at a time. */
   async *readAll(profileId: string): AsyncGenerator<StoredSite[]> {
     const head = await this.store.sites.head(profileId, -1);
-    for (const sites of inParts(head?.sites ?? [])) yield await this.store.sites.read(profileId, sites);
+    for (const sites of inParts(head?.sites ?? [])) {
+      // SQLite never waits, so a large profile would keep every orb waiting.
+      await endOfTurn();
+      yield await this.store.sites.read(profileId, sites);
+    }
   }
 
   async signOut(profileId: string, name: string): Promise<void> {

@@ -4,13 +4,16 @@ interface Waiting<Job, Result> {
   reject(error: unknown): void;
 }
 
-/** Group commit: a lone job starts in this turn of the event loop, and all that arrive meanwhile share the next run. */
+/** Group commit: jobs gather until a given moment, and all that arrive during a run share the next one. */
 export class Batcher<Job, Result> {
   private waiting: Waiting<Job, Result>[] = [];
   private running?: Promise<void>;
 
   /** `run` gives the means to look up each job's result. */
-  constructor(private readonly run: (jobs: Job[]) => Promise<(job: Job) => Result>) {}
+  constructor(
+    private readonly gather: () => Promise<void>,
+    private readonly run: (jobs: Job[]) => Promise<(job: Job) => Result>,
+  ) {}
 
   add(job: Job): Promise<Result> {
     return new Promise((resolve, reject) => {
@@ -25,7 +28,7 @@ export class Batcher<Job, Result> {
 
   private async drain(): Promise<void> {
     while (this.waiting.length > 0) {
-      await new Promise(setImmediate);
+      await this.gather();
       const batch = this.waiting;
       this.waiting = [];
       try {

@@ -1,4 +1,5 @@
 import pg from 'pg';
+import { endOfTurn } from '../turns.ts';
 import { Batcher } from './batcher.ts';
 import { type PeerListener, type Peers, slices } from './engine.ts';
 
@@ -17,7 +18,7 @@ const ANSWER_MS = 10_000;
 /** This node's own connection: it carries the hints, and PostgreSQL's list of connections shows that the node lives. */
 export class PostgresPeers implements Peers {
   private client?: pg.Client;
-  private readonly outbox = new Batcher((texts: string[]) => this.notify(texts));
+  private readonly outbox = new Batcher(endOfTurn, (texts: string[]) => this.notify(texts));
   private unsent = 0;
   private serial = 0;
   private timer?: NodeJS.Timeout;

@@ -1,3 +1,4 @@
+import { endOfTurn } from '../turns.ts';
 import { Batcher } from './batcher.ts';
 import type { Bus } from './bus.ts';
 import { type Engine, slices } from './engine.ts';
@@ -12,7 +13,7 @@ export interface OrbPresence {
 
 /** Which orbs are connected to which node. The rows of a node that has died do not count. */
 export class Presence {
-  private readonly writes = new Batcher((batch: OrbPresence[]) => this.write(batch));
+  private readonly writes = new Batcher(endOfTurn, (batch: OrbPresence[]) => this.write(batch));
 
   constructor(
     private readonly engine: Engine,

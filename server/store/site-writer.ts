@@ -115,15 +115,18 @@ async function upsert(
     return sql`insert into ${sql.table(table)} (${names(columns)}) values ${sql.join(Array(size).fill(row))}
       on conflict (${names(key)}) do update set ${updates}`.compile(db).sql;
   };
-  const rows = commits.flatMap((commit): Record<string, unknown>[] => commit[table]);
+  const values: unknown[] = [];
+  for (const commit of commits) {
+    for (const row of commit[table] as Record<string, unknown>[])
+      for (const column of columns) values.push(row[column]);
+  }
   let start = 0;
   for (const size of ROWS_PER_STATEMENT) {
-    for (; start + size <= rows.length; start += size) {
+    for (const length = size * columns.length; start + length <= values.length; start += length) {
       const shape = `${engine.kind} ${table} ${size}`;
       const statement = statements.get(shape) ?? build(size);
       statements.set(shape, statement);
-      const values = rows.slice(start, start + size).flatMap((row) => columns.map((column) => row[column]));
-      await db.executeQuery(CompiledQuery.raw(statement, values));
+      await db.executeQuery(CompiledQuery.raw(statement, values.slice(start, start + length)));
     }
   }
 }

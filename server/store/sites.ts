@@ -2,6 +2,7 @@ import type { Held } from '../../shared/merge/site-state.ts';
 import { randomName } from '../crypto/ids.ts';
 import { Damaged, type SecretKey } from '../crypto/secret-key.ts';
 import type { Commit, KeptReceipt, ProfileHead, SiteHead, SiteStore, StoredSite } from '../sync/ports.ts';
+import { endOfTick } from '../turns.ts';
 import { Batcher } from './batcher.ts';
 import type { Bus } from './bus.ts';
 import { type Engine, slices } from './engine.ts';
@@ -12,7 +13,8 @@ import { place, type SealedCommit, sealCommit, writeCommits } from './site-write
 /** What syncs live, with a sealed row for each item, so that a change costs nothing for the rest of its site. */
 export class SqlSiteStore implements SiteStore {
   onWritten?: (commits: number, ms: number) => void;
-  private readonly commits = new Batcher((batch: SealedCommit[]) => this.write(batch));
+  /** The rooms have waited for the end of the turn already, and all of them commit in one tick. */
+  private readonly commits = new Batcher(endOfTick, (batch: SealedCommit[]) => this.write(batch));
 
   constructor(
     private readonly engine: Engine,

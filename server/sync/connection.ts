@@ -36,22 +36,20 @@ export class OrbConnection {
     this.id = rooms.around.newId().slice(-8);
   }
 
+  /** The time to hand in changes to an earlier profile has run out, so `standing` is out of date. */
+  get isHandInOver(): boolean {
+    const ends = this.standing?.handInEnds;
+    return ends !== undefined && ends <= this.rooms.around.now();
+  }
+
   /** Messages take effect in order, but a change does not hold up the next. Resolves when this one is dealt with. */
   receive(text: string): Promise<void> {
     return new Promise((finished) => {
-      this.lastTurn = this.lastTurn
-        .then(async () => {
-          if (this.ended) return finished();
-          const message = parseOrbMessage(text);
-          if (this.greeted === (message.type === 'hello')) throw badMessage('a message out of turn');
-          if (message.type === 'change') return this.change(message.profileId, message.change, finished);
-          await this.handle(message);
-          finished();
-        })
-        .catch((error) => {
-          finished();
-          this.fail(error);
-        });
+      const failed = (error: unknown) => {
+        finished();
+        this.fail(error);
+      };
+      this.lastTurn = this.lastTurn.then(() => this.take(text, finished, failed).catch(failed));
     });
   }
 
@@ -83,6 +81,17 @@ export class OrbConnection {
     if (!this.ended) this.transport.send(encode(message));
   }
 
+  private async take(text: string, finished: () => void, failed: (error: unknown) => void): Promise<void> {
+    if (this.ended) return finished();
+    const message = parseOrbMessage(text);
+    if (this.greeted === (message.type === 'hello')) throw badMessage('a message out of turn');
+    if (message.type !== 'change') return this.handle(message).then(finished);
+    const { profileId, change } = message;
+    if (this.isHandInOver) await this.refresh();
+    if (this.mustHold(profileId)) this.adopt(await this.thread.hold(profileId));
+    this.change(profileId, change, finished, failed);
+  }
+
   private async handle(message: Exclude<OrbMessage, { type: 'change' }>): Promise<void> {
     if (message.type === 'hello') {
       if (message.protocol !== PROTOCOL_VERSION) {
@@ -94,7 +103,7 @@ export class OrbConnection {
     } else if (message.type === 'state') {
       await this.thread.report(message);
     } else {
-      await this.hold(message.profileId);
+      if (this.mustHold(message.profileId)) this.adopt(await this.thread.hold(message.profileId));
       if (this.ended || !this.isAssigned(message.profileId)) return;
       this.subscription?.end();
       this.subscription = new Subscription(message.profileId, this.transport, (error) => this.fail(error));
@@ -106,8 +115,9 @@ export class OrbConnection {
     return this.standing?.assignment.profile?.id === profileId;
   }
 
-  private async hold(profileId: string): Promise<void> {
-    if (this.isAssigned(profileId) && !this.standing?.holding) this.adopt(await this.thread.hold(profileId));
+  /** That the orb may hold a profile goes on record before it touches it (G2). */
+  private mustHold(profileId: string): boolean {
+    return this.isAssigned(profileId) && !this.standing?.holding;
   }
 
   private adopt(standing: Standing): void {
@@ -129,29 +139,24 @@ export class OrbConnection {
     }
   }
 
-  private async change(profileId: string, change: Change, finished: () => void): Promise<void> {
-    if ((this.standing?.handInEnds ?? Number.POSITIVE_INFINITY) <= this.rooms.around.now()) await this.refresh();
-    await this.hold(profileId);
+  private change(profileId: string, change: Change, finished: () => void, failed: (error: unknown) => void): void {
     const assignment = this.standing?.assignment;
     if (!assignment || !this.known.has(profileId)) {
       throw new ServiceError('forbidden', "That profile is not this thread's; choose it for the thread first.");
     }
     const isAssigned = this.isAssigned(profileId);
-    if (this.ended || !(isAssigned || assignment.handIn.includes(profileId))) return finished();
-
     const { site, id } = change;
     const done = (receipt: Receipt) => {
       this.send({ type: 'ack', profileId, site, id, receipt });
       finished();
     };
-    if (isAssigned && assignment.readOnly) {
-      return done({ epoch: change.epoch, refused: change.operations.map(({ key }) => key), tooLarge: [] });
-    }
-    const failed = (error: unknown) => {
+    if (this.ended || !(isAssigned || assignment.handIn.includes(profileId))) {
       finished();
-      this.fail(error);
-    };
-    const proposal = { site, threadId: assignment.threadId, connection: this.id, change };
-    this.rooms.of(profileId).submit({ proposal, done, failed });
+    } else if (isAssigned && assignment.readOnly) {
+      done({ epoch: change.epoch, refused: change.operations.map(({ key }) => key), tooLarge: [] });
+    } else {
+      const proposal = { site, threadId: assignment.threadId, connection: this.id, change };
+      this.rooms.of(profileId).submit({ proposal, done, failed });
+    }
   }
 }

@@ -68,6 +68,8 @@ export interface Surroundings {
   now(): number;
   /** Short, random and never repeated. */
   newId(): string;
+  /** Resolves once the messages that have already arrived have been read. */
+  inputRead(): Promise<void>;
 }
 
 export interface Transport {

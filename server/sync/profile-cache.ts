@@ -60,6 +60,12 @@ export class ProfileCache {
     }
   }
 
+  /** What `load` would give, if that needs no reading. */
+  loaded(site: string, threadId: string | undefined): OpenSite | undefined {
+    const open = this.open.get(site);
+    return !threadId || open?.receipts.has(threadId) ? open : undefined;
+  }
+
   /** It may read something newer than `seq`; a commit that rests on that fails and is merged again. */
   async load(site: string, threadId: string | undefined): Promise<OpenSite> {
     let open = this.open.get(site);

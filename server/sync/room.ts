@@ -30,7 +30,7 @@ export class Room {
     this.cache = new ProfileCache(profileId, around.store);
   }
 
-  /** Whatever arrives while a commit is under way shares the next one. */
+  /** Changes that arrive together share a commit, and so do those that arrive while one is under way. */
   submit(submission: Submission): void {
     if (this.waiting.push(submission) === 1) void this.step(() => this.commitWaiting());
   }
@@ -124,6 +124,7 @@ export class Room {
   }
 
   private async commitWaiting(): Promise<void> {
+    await this.around.inputRead();
     const batch = this.waiting;
     this.waiting = [];
     try {
@@ -141,8 +142,11 @@ export class Room {
     let committed = false;
     try {
       for (const { proposal, done, failed } of batch) {
+        const { site, threadId } = proposal;
         // A site that cannot be read fails its own changes only.
-        const open = await this.cache.load(proposal.site, proposal.threadId).catch((error: unknown) => ({ error }));
+        const open =
+          this.cache.loaded(site, threadId) ??
+          (await this.cache.load(site, threadId).catch((error: unknown) => ({ error })));
         if ('error' in open) answers.push(() => failed(open.error));
         else answers.push(this.answer(draft.add(proposal, open), done));
       }

@@ -110,10 +110,7 @@ export class Fleet {
   }
 
   private keepUp(): void {
-    const now = Date.now();
-    for (const { connection } of this.members()) {
-      if ((connection.standing?.handInEnds ?? Number.POSITIVE_INFINITY) <= now) void connection.refresh();
-    }
+    for (const { connection } of this.members()) if (connection.isHandInOver) void connection.refresh();
     this.services.rooms.trim(CACHE_SIZE);
   }
 }

@@ -30,6 +30,16 @@ test('L1: a change reaches the other orb, a later orb, and its sender before the
   }
 });
 
+test('an update arrives whole on either side of the size at which its frame needs a longer header', async () => {
+  const padded = (length) => entry('shop.test', 'pad', 'é'.padEnd(length, 'x'));
+  await a.write(padded(1));
+  const bytes = Buffer.byteLength(JSON.stringify(await b.next('update')));
+  for (const size of [65_535, 65_536]) {
+    await a.write(padded(1 + size - bytes));
+    expect(Buffer.byteLength(JSON.stringify(await b.next('update')))).toBe(size);
+  }
+});
+
 test('M2 H4: of two concurrent sign-ins the first wins, and the log says who lost', async () => {
   const second = b.change([cookie('shop.test', 'sid', 'b', { httpOnly: true })], { action: 'login' });
   await a.signIn('shop.test', 'a');

@@ -87,7 +87,12 @@ export class SimServer {
           this.#steps.push(land);
         }),
     };
-    this.#rooms = new Rooms({ store, now: () => this.world.now, newId: () => `v${this.world.nextNumber()}` });
+    this.#rooms = new Rooms({
+      store,
+      now: () => this.world.now,
+      newId: () => `v${this.world.nextNumber()}`,
+      inputRead: async () => {},
+    });
   }
 
   #write({ sites, receipts }) {
