@@ -3,7 +3,7 @@ import { join, resolve, sep } from 'node:path';
 import * as z from 'zod';
 import { Host } from '../shared/protocol/profiles.ts';
 
-export const DEFAULT_PORT = 4780;
+const DEFAULT_PORT = 4780;
 
 const list = z.string().transform((text) => text.split(',').flatMap((entry) => entry.trim() || []));
 const count = (fallback: number) => z.coerce.number().int().min(1).default(fallback).describe('a whole number above 0');

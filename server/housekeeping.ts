@@ -2,6 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import type { Services } from './services.ts';
 
 const HOUR_MS = 3_600_000;
+export const HOUSEKEEPING_MS = HOUR_MS;
 
 /** Finishes what a crash cut short, and removes what has expired. Safe on any number of nodes at once. */
 export async function keepHouse({ store, profiles, sites, threads, report }: Services): Promise<void> {
@@ -25,5 +26,3 @@ export async function collectChunks({ store, saves, report }: Services, stopping
     await saves.collect(id).catch(report);
   }
 }
-
-export const HOUSEKEEPING_MS = HOUR_MS;

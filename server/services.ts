@@ -8,7 +8,6 @@ import { Users } from './auth/users.ts';
 import type { Config } from './config.ts';
 import { randomName } from './crypto/ids.ts';
 import { createLog, explain } from './failures.ts';
-import type { ProfileHooks } from './profiles/hooks.ts';
 import { Profiles } from './profiles/profiles.ts';
 import { Sites } from './profiles/sites.ts';
 import { Suggestions } from './profiles/suggestions.ts';
@@ -52,9 +51,8 @@ export async function openServices(config: Config, log: Logger = createLog(confi
   const store = new Store(storage.engine, await unlock(storage, config), config.neverSync, report);
   const rooms = new Rooms({ store: store.sites, now: Date.now, newId: randomName, inputRead: endOfTurn });
   const saves = new Saves(store, new Chunks(storage.chunks));
-  const hooks: ProfileHooks[] = [saves];
-  const sites = new Sites(store, rooms, hooks);
-  const profiles = new Profiles(store, sites, hooks);
+  const sites = new Sites(store, rooms, saves);
+  const profiles = new Profiles(store, sites, saves);
   const threads = new Threads(store);
   return {
     config,

@@ -10,7 +10,7 @@ const DESKTOP_LINK_MS = 30 * 60_000;
 export const SESSION_MS = 30 * 86_400_000;
 
 /** A secret for the part of an address after `#`, which no proxy logs. */
-export interface Pass {
+interface Pass {
   secret: string;
   expiresAt: number;
 }

@@ -1,10 +1,9 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import { isLoopback, SESSION_COOKIE } from '../../shared/model/never-sync.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { type Caller, identify } from '../auth/callers.ts';
-import { originOf } from '../config.ts';
 import type { Services } from '../services.ts';
 import type { App } from './app-type.ts';
+import { checkSameOrigin, sessionCookieName } from './origin.ts';
 
 type Kind = Caller['kind'];
 
@@ -12,6 +11,10 @@ declare module 'fastify' {
   interface FastifyContextConfig {
     /** Every route says who may call it; see `allow`. */
     callers?: readonly Kind[] | 'anyone';
+  }
+  interface FastifyInstance {
+    /** Rethrows an error; but as 429, if it is one unknown token too many from this address. */
+    countGuess(request: FastifyRequest, reply: FastifyReply, error: unknown): Promise<never>;
   }
   interface FastifyRequest {
     /** On a socket's route a refusal waits here, since a client can read it only once the socket is open. */
@@ -36,34 +39,6 @@ export function callerOf<K extends Kind>(request: FastifyRequest, ...kinds: K[])
 
 export const ownerOf = (request: FastifyRequest) => callerOf(request, 'user').userId;
 
-export function originFor({ config }: Services, request: FastifyRequest): string {
-  return originOf(config, request.socket.localPort);
-}
-
-/** Over HTTPS the prefix keeps a neighbouring subdomain from planting one. */
-export function sessionCookieName({ config }: Services): string {
-  return config.publicUrl?.startsWith('https:') ? `__Host-${SESSION_COOKIE}` : SESSION_COOKIE;
-}
-
-/** X7. The host check stops a foreign name that was pointed at this address. */
-export function checkSameOrigin(services: Services, request: FastifyRequest): void {
-  const own = new URL(originFor(services, request));
-  const { host = '', origin, 'sec-fetch-site': from } = request.headers;
-  const asked = URL.canParse(`${own.protocol}//${host}`) ? new URL(`${own.protocol}//${host}`) : undefined;
-  const isAlias = !services.config.publicUrl && asked && isLoopback(asked.hostname) && isLoopback(own.hostname);
-  // A browser names the origin on everything but a plain read.
-  const isPlainRead = ['GET', 'HEAD'].includes(request.method) && !request.headers.upgrade;
-  const isOwnPage = origin
-    ? origin === asked?.origin
-    : isPlainRead && (!from || ['same-origin', 'none'].includes(`${from}`));
-  if (!isOwnPage || !(asked?.host === own.host || isAlias)) {
-    throw new ServiceError(
-      'forbidden',
-      `This request did not come from the service's own pages; open ${own.origin}, or set PUBLIC_URL.`,
-    );
-  }
-}
-
 /** A browser cannot set a header on a WebSocket, so a desktop link's token comes as a subprotocol. */
 function bearerOf({ headers }: FastifyRequest): string | undefined {
   if (headers.authorization !== undefined) return /^Bearer +(\S+)$/i.exec(headers.authorization)?.[1] ?? '';
@@ -71,13 +46,6 @@ function bearerOf({ headers }: FastifyRequest): string | undefined {
 }
 
 const WRONG_GUESSES_PER_MINUTE = 60;
-
-declare module 'fastify' {
-  interface FastifyInstance {
-    /** Rethrows an error; but as 429, if it is one unknown token too many from this address. */
-    countGuess(request: FastifyRequest, reply: FastifyReply, error: unknown): Promise<never>;
-  }
-}
 
 export function guardRoutes(app: App, services: Services): void {
   const limiter = (max: number, keyGenerator: (request: FastifyRequest) => string) => {

@@ -23,3 +23,4 @@ export const NO_CONTENT = { 204: z.undefined().describe('Done.') };
 export const orEmpty = <T extends z.ZodObject>(body: T) => z.preprocess((sent) => sent ?? {}, body);
 
 export const idParams = z.object({ id: NameOrId });
+export const profileParams = z.object({ profile: NameOrId });

@@ -8,12 +8,10 @@ import {
   ProfilePatch,
   SiteList,
 } from '../../shared/protocol/profiles.ts';
-import { NameOrId } from '../../shared/protocol/text.ts';
 import type { Services } from '../services.ts';
 import { allow, callerOf, ownerOf } from './access.ts';
-import { type App, NO_CONTENT } from './app-type.ts';
+import { type App, NO_CONTENT, profileParams as params } from './app-type.ts';
 
-const params = z.object({ profile: NameOrId });
 const siteParams = params.extend({
   site: z.string().regex(/^[!-~]{1,255}$/, 'A site is a host name, such as example.com.'),
 });

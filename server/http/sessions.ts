@@ -3,8 +3,9 @@ import { Link } from '../../shared/protocol/threads.ts';
 import { SESSION_MS } from '../auth/tokens.ts';
 import { signInUrl } from '../config.ts';
 import type { Services } from '../services.ts';
-import { ANYONE, allow, callerOf, checkSameOrigin, originFor, ownerOf, sessionCookieName } from './access.ts';
+import { ANYONE, allow, callerOf, ownerOf } from './access.ts';
 import { type App, NO_CONTENT } from './app-type.ts';
+import { checkSameOrigin, originFor, sessionCookieName } from './origin.ts';
 
 export function sessionRoutes(app: App, services: Services): void {
   const { tokens } = services;

@@ -3,7 +3,7 @@ import type { WebSocket } from 'ws';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { Caller } from '../auth/callers.ts';
 import type { Services } from '../services.ts';
-import { encode } from '../sync/snapshots.ts';
+import { encode } from '../sync/messages.ts';
 import type { App } from './app-type.ts';
 
 declare module 'fastify' {

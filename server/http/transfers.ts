@@ -1,13 +1,9 @@
 import { Readable } from 'node:stream';
-import * as z from 'zod';
 import { MAX_MESSAGE_BYTES } from '../../shared/model/limits.ts';
-import { NameOrId } from '../../shared/protocol/text.ts';
 import { ImportBatch, ImportReport, ItemList } from '../../shared/protocol/transfers.ts';
 import type { Services } from '../services.ts';
 import { allow, ownerOf } from './access.ts';
-import type { App } from './app-type.ts';
-
-const params = z.object({ profile: NameOrId });
+import { type App, profileParams as params } from './app-type.ts';
 
 export function transferRoutes(app: App, { profiles, transfers }: Services): void {
   const config = allow('user');

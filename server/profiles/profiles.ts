@@ -11,7 +11,7 @@ import type { ProfileHooks } from './hooks.ts';
 import { agentRefusal, findProfile, isExposed } from './reach.ts';
 import type { Sites } from './sites.ts';
 
-export async function checkNameIsFree({ profiles }: Records, ownerId: string, name: string, exceptId?: string) {
+async function checkNameIsFree({ profiles }: Records, ownerId: string, name: string, exceptId?: string) {
   const holder = await profiles.find(ownerId, name);
   if (holder && holder.id !== exceptId) {
     throw new ServiceError('name_taken', `You already have a profile named "${holder.name}"; choose another name.`);
@@ -22,7 +22,7 @@ export class Profiles {
   constructor(
     private readonly store: Store,
     private readonly sites: Sites,
-    private readonly hooks: ProfileHooks[],
+    private readonly saves: ProfileHooks,
   ) {}
 
   find(ownerId: string, nameOrId: string): Promise<ProfileRecord> {
@@ -84,7 +84,7 @@ export class Profiles {
           notable: false,
         });
       }
-      for (const hook of this.hooks) await hook.forked?.(source.id, copy.id);
+      await this.saves.forked(source.id, copy.id);
       return this.store.asOwner(ownerId, async (records) => {
         await findProfile(records, ownerId, source.id);
         await checkNameIsFree(records, ownerId, copy.name);
@@ -123,13 +123,15 @@ export class Profiles {
 
   /** Destroys the keys and all else of profiles that nobody owns any more (X4). */
   async erase(profileIds: string[]): Promise<void> {
-    for (const profileId of profileIds) {
-      await this.store.records.profiles.delete(profileId);
-      for (const hook of this.hooks) await hook.erased?.(profileId);
-      await this.store.keyring.destroy(profileId);
-      await this.store.bus.publish('erased', { profileId });
-    }
+    for (const profileId of profileIds) await this.destroy(profileId);
     if (profileIds.length > 0) await this.store.engine.scrub();
+  }
+
+  private async destroy(profileId: string): Promise<void> {
+    await this.store.records.profiles.delete(profileId);
+    await this.saves.erased(profileId);
+    await this.store.keyring.destroy(profileId);
+    await this.store.bus.publish('erased', { profileId });
   }
 
   private async withNewKey<T>(wanted: NewProfile, work: (blank: ProfileRecord) => Promise<T>): Promise<T> {
@@ -140,11 +142,7 @@ export class Profiles {
       return await work({ ...blank, ...wanted, createdAt: Date.now() });
     } catch (error) {
       // After any other failure the commit may have happened, so what is left is housekeeping's to judge.
-      if (error instanceof ServiceError) {
-        await this.store.records.profiles.delete(id);
-        for (const hook of this.hooks) await hook.erased?.(id);
-        await this.store.keyring.destroy(id);
-      }
+      if (error instanceof ServiceError) await this.destroy(id);
       throw error;
     }
   }

@@ -1,7 +1,7 @@
 import { forgetSite, type OwnerChange, signOutSite } from '../../shared/merge/owner-changes.ts';
 import type { Item } from '../../shared/model/item.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
-import { hostOfUrl, siteOfHost } from '../../shared/model/site.ts';
+import { siteAsTyped } from '../../shared/model/site.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { LogEntry, SiteSummary } from '../../shared/protocol/profiles.ts';
 import { Damaged } from '../crypto/secret-key.ts';
@@ -14,9 +14,6 @@ import { endOfTurn } from '../turns.ts';
 import type { ProfileHooks } from './hooks.ts';
 
 const CACHED_PROFILES = 2000;
-
-/** People name a site by any of its hosts or addresses. */
-const siteNamed = (text: string) => siteOfHost(hostOfUrl(text) ?? text);
 
 /** A plain write: leaving a host out of the profile is no sign-out. */
 function removing(isUnwanted: (item: Item) => boolean): OwnerChange {
@@ -37,7 +34,7 @@ export class Sites {
   constructor(
     private readonly store: Store,
     private readonly rooms: Rooms,
-    private readonly hooks: ProfileHooks[],
+    private readonly saves: ProfileHooks,
   ) {
     this.purgeMark = store.keyring.service.lookup([...store.neverSync].sort().join());
     store.bus.on('erased', ({ profileId }) => this.signIns.delete(profileId));
@@ -45,13 +42,11 @@ export class Sites {
 
   async list(profileId: string): Promise<SiteSummary[]> {
     const now = Date.now();
-    type Shown = Pick<SiteHead, 'site' | 'signedInUntil' | 'count' | 'updatedAt'>;
-    const shown = new Map<string, Shown>();
-    for (const hook of this.hooks) {
-      for (const [site, updatedAt] of (await hook.savedSites?.(profileId)) ?? [])
-        shown.set(site, { site, signedInUntil: 0, count: 0, updatedAt });
+    const shown = new Map<string, Pick<SiteHead, 'site' | 'signedInUntil' | 'count' | 'updatedAt'>>();
+    for (const [site, updatedAt] of await this.saves.savedSites(profileId)) {
+      shown.set(site, { site, signedInUntil: 0, count: 0, updatedAt });
     }
-    for (const head of await this.heads(profileId)) shown.set(head.site, head);
+    for (const head of await this.heads(profileId)) if (head.count > 0) shown.set(head.site, head);
     return [...shown.values()]
       .sort((a, b) => (a.site < b.site ? -1 : 1))
       .map(({ site, signedInUntil, count, updatedAt }) => ({
@@ -78,8 +73,7 @@ export class Sites {
 
   /** Every site with its items, a few megabytes at a time. */
   async *readAll(profileId: string): AsyncGenerator<StoredSite[]> {
-    const head = await this.store.sites.head(profileId, -1);
-    for (const sites of inParts(head?.sites ?? [])) {
+    for (const sites of inParts(await this.heads(profileId))) {
       // SQLite never waits, so a large profile would keep every orb waiting.
       await endOfTurn();
       yield await this.store.sites.read(profileId, sites);
@@ -87,9 +81,8 @@ export class Sites {
   }
 
   async signOut(profileId: string, name: string): Promise<void> {
-    const site = siteNamed(name);
-    const head = await this.store.sites.head(profileId, -1);
-    if (!head?.sites.some((known) => known.site === site)) {
+    const site = siteAsTyped(name);
+    if (!(await this.heads(profileId)).some((known) => known.site === site)) {
       throw new ServiceError(
         'not_found',
         'The profile holds nothing of that site; see `amp-profile sites` for the names.',
@@ -99,7 +92,7 @@ export class Sites {
   }
 
   async forget(profileId: string, name: string): Promise<void> {
-    const site = siteNamed(name);
+    const site = siteAsTyped(name);
     const forget = () => this.rooms.act(profileId, site, forgetSite, 'forgot');
     await forget().catch(async (error) => {
       if (!(error instanceof Damaged)) throw error;
@@ -107,7 +100,7 @@ export class Sites {
       await this.rooms.hint(profileId, undefined);
       await forget();
     });
-    for (const hook of this.hooks) await hook.forgot?.(profileId, site);
+    await this.saves.forgot(profileId, site);
   }
 
   /** Removes what is stored of hosts that are excluded now (X3). */
@@ -120,7 +113,7 @@ export class Sites {
       const affected = sites.filter(({ items }) => items.some(({ item }) => isExcluded(item)));
       await Promise.all(affected.map(({ head }) => this.rooms.act(profileId, head.site, removing(isExcluded))));
     }
-    for (const hook of this.hooks) await hook.excluded?.(profileId, neverSync);
+    await this.saves.excluded(profileId, neverSync);
     await this.store.records.profiles.markPurged(profileId, this.purgeMark);
   }
 
@@ -137,7 +130,6 @@ export class Sites {
   }
 
   private async heads(profileId: string): Promise<SiteHead[]> {
-    const sites = (await this.store.sites.head(profileId, -1))?.sites ?? [];
-    return sites.filter(({ count }) => count > 0).sort((a, b) => (a.site < b.site ? -1 : 1));
+    return (await this.store.sites.head(profileId, -1))?.sites ?? [];
   }
 }

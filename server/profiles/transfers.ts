@@ -26,7 +26,7 @@ export class Transfers {
 
   /** Items are ordinary changes, which running orbs get at once. Passwords are saves. */
   async import(profile: ProfileRecord, { items, passwords }: ImportBatch): Promise<ImportReport> {
-    const neverSync = new NeverSync([...this.store.neverSync, ...profile.neverSync]);
+    const neverSync = new NeverSync(this.store.neverSyncOf(profile));
     const report: ImportReport = { cookies: 0, entries: 0, records: 0, passwords: 0, sites: [], skipped: [] };
     const importSite = async ([site, all]: [string, Item[]]) => {
       const skip = (count: number, reason: string) =>

@@ -34,10 +34,6 @@ export class ProfileTable {
     return row && this.open(row);
   }
 
-  async exists(id: string): Promise<boolean> {
-    return !!(await this.all.where('id', '=', id).executeTakeFirst());
-  }
-
   async insert({ neverSync, ...profile }: ProfileRecord, purgedFor: string): Promise<void> {
     const sealedNeverSync = await this.seal(profile.id, neverSync);
     const row = { ...profile, lowerName: profile.name.toLowerCase(), sealedNeverSync, purgedFor };

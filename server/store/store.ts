@@ -7,7 +7,7 @@ import { Bus } from './bus.ts';
 import type { Engine } from './engine.ts';
 import type { Keyring } from './keyring.ts';
 import { Presence } from './presence.ts';
-import { ProfileTable } from './profiles.ts';
+import { type ProfileRecord, ProfileTable } from './profiles.ts';
 import type { Queries, UserRow } from './schema.ts';
 import { SqlSiteStore } from './sites.ts';
 import { SuggestionTable } from './suggestions.ts';
@@ -71,6 +71,11 @@ export class Store {
     });
     await this.bus.publish('owner', { userId, threadIds: [...threadIds] });
     return result;
+  }
+
+  /** The operator's hosts and the owner's (X3). */
+  neverSyncOf(profile: ProfileRecord | undefined): string[] {
+    return [...this.neverSync, ...(profile?.neverSync ?? [])];
   }
 
   async ping(): Promise<void> {

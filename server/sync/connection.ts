@@ -1,15 +1,14 @@
 import type { Change, Receipt } from '../../shared/merge/change.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { type OrbMessage, PROTOCOL_VERSION, type ServerMessage } from '../../shared/protocol/sync.ts';
-import { badMessage, parseOrbMessage } from './messages.ts';
+import { badMessage, encode, parseOrbMessage } from './messages.ts';
 import type { OrbThread, Standing, Transport } from './ports.ts';
 import { ProfileGone } from './profile-cache.ts';
 import type { Rooms } from './rooms.ts';
-import { encode } from './snapshots.ts';
 import { Subscription } from './subscription.ts';
 
 /** Turns a failure into what the orb is told. */
-export type Explain = (error: unknown) => ServiceError;
+type Explain = (error: unknown) => ServiceError;
 
 const onlyServiceErrors: Explain = (error) => {
   if (error instanceof ServiceError) return error;

@@ -1,10 +1,12 @@
 import * as z from 'zod';
 import { keyOf, siteOf } from '../../shared/model/item.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import { OrbMessage } from '../../shared/protocol/sync.ts';
+import { OrbMessage, type ServerMessage } from '../../shared/protocol/sync.ts';
 import { checkValueCount, FIRST_FAULT } from '../bounded-input.ts';
 
 const compiled = z.compile(OrbMessage);
+
+export const encode: (message: ServerMessage) => string = JSON.stringify;
 
 export function badMessage(fault: string): ServiceError {
   return new ServiceError('bad_request', `The orb sent ${fault}; run the same amp-profile version as the server.`);

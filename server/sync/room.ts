@@ -1,8 +1,9 @@
 import type { Receipt } from '../../shared/merge/change.ts';
 import { Draft, type Outcome, type Proposal } from './draft.ts';
+import { encode } from './messages.ts';
 import type { SiteHead, StoredSite, Surroundings } from './ports.ts';
 import { ProfileCache, ProfileGone } from './profile-cache.ts';
-import { encode, inParts, sitesMessages } from './snapshots.ts';
+import { inParts, sitesMessages } from './snapshots.ts';
 import type { Subscription } from './subscription.ts';
 
 export interface Submission {

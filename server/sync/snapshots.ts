@@ -1,9 +1,8 @@
 import { sizeOf } from '../../shared/model/item.ts';
 import { ITEM_OVERHEAD, PART_SIZE } from '../../shared/model/limits.ts';
-import type { ServerMessage, Snapshot } from '../../shared/protocol/sync.ts';
+import type { Snapshot } from '../../shared/protocol/sync.ts';
+import { encode } from './messages.ts';
 import type { SiteHead, StoredSite } from './ports.ts';
-
-export const encode: (message: ServerMessage) => string = JSON.stringify;
 
 /** Sites in groups of about one part, so that a large profile is never in memory at once. */
 export function* inParts(heads: Iterable<SiteHead>): Generator<string[]> {

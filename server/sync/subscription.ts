@@ -2,7 +2,7 @@ import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { Transport } from './ports.ts';
 
 /** How far an orb may fall behind before it is dropped (D5). It catches up when it connects again. */
-export const MAX_BACKLOG_BYTES = 16 * 2 ** 20;
+const MAX_BACKLOG_BYTES = 16 * 2 ** 20;
 
 /** One orb's feed of one profile. Once it has ended, nothing more of the profile gets through (X1). */
 export class Subscription {

@@ -2,7 +2,7 @@ import { ServiceError } from '../../shared/protocol/errors.ts';
 import { valid } from '../auth/callers.ts';
 import type { Oidc } from '../auth/oidc.ts';
 import type { Store } from '../store/store.ts';
-import type { Threads } from './threads.ts';
+import { replaceOrbToken, type Threads } from './threads.ts';
 
 /** Trades an orb's ID token for the orb token of its thread, so that the orb needs no stored secret. */
 export class Enrolment {
@@ -22,7 +22,8 @@ export class Enrolment {
         'The ID token belongs to a user who does not exist; check AMP_PROFILE_OIDC_USERS.',
       );
 
-    const { tokenId, orbToken } = await this.store.asOwner(userId, async ({ tokens, threads }) => {
+    const { tokenId, orbToken } = await this.store.asOwner(userId, async (records) => {
+      const { tokens, threads } = records;
       const { id: tokenId } = valid(await tokens.standingFor(userId, externalId));
       const thread = (await threads.where({ ownerId: userId, externalId })).at(-1);
       if (!thread) return { tokenId };
@@ -30,10 +31,8 @@ export class Enrolment {
       if (issuedAt < Math.floor(valid(await tokens.byId(thread.orbTokenId)).createdAt / 1000)) {
         throw new ServiceError('unauthorized', "The ID token is older than its thread's orb token; make a new one.");
       }
-      await tokens.revoke({ id: thread.orbTokenId });
-      const { token, secret } = await tokens.issue('orb', { userId, threadId: thread.id });
-      await threads.save({ ...thread, orbTokenId: token.id, enrolTokenId: thread.enrolTokenId ?? tokenId });
-      return { tokenId, orbToken: secret };
+      const enrolTokenId = thread.enrolTokenId ?? tokenId;
+      return { tokenId, orbToken: await replaceOrbToken(records, { ...thread, enrolTokenId }) };
     });
     return orbToken ? { orbToken } : this.threads.create({ kind: 'enrol', tokenId, userId }, { externalId });
   }

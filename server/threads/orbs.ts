@@ -12,7 +12,7 @@ import * as guard from './guard.ts';
 import { deleteThread, granted } from './threads.ts';
 
 /** The orb's thread, as long as its token is good. */
-export async function threadOf({ threads, tokens }: Records, orb: OrbCaller): Promise<ThreadRecord> {
+async function threadOf({ threads, tokens }: Records, orb: OrbCaller): Promise<ThreadRecord> {
   const thread = await threads.find(orb.userId, orb.threadId);
   // Read second, so that a thread which is gone is always explained by its token.
   valid(await tokens.byId(orb.tokenId));
@@ -66,7 +66,7 @@ export class Orbs {
       throw new ServiceError('forbidden', 'This thread uses its profile read-only; ask the owner to lift that.');
     }
     const profile = await findProfile(this.store.records, orb.userId, profileId);
-    return new NeverSync([...this.store.neverSync, ...profile.neverSync]);
+    return new NeverSync(this.store.neverSyncOf(profile));
   }
 
   async choose(orb: OrbCaller, choice: OrbChoice): Promise<Assignment> {
@@ -124,7 +124,7 @@ export class Orbs {
       generation: thread.generation,
       profile: profile ? { id: profile.id, name: profile.name } : null,
       readOnly: guard.isReadOnly(thread),
-      neverSync: [...this.store.neverSync, ...(profile?.neverSync ?? [])],
+      neverSync: this.store.neverSyncOf(profile),
       handIn: handIn.map(({ profileId }) => profileId),
     };
     const ends = handIn.flatMap((held) => held.handIn?.until ?? []);

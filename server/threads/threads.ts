@@ -32,6 +32,14 @@ export async function deleteThread({ threads, tokens }: Records, thread: ThreadR
   await threads.delete(thread);
 }
 
+/** Saves the thread with a new orb token in place of its old one. */
+export async function replaceOrbToken({ threads, tokens }: Records, thread: ThreadRecord): Promise<string> {
+  await tokens.revoke({ id: thread.orbTokenId });
+  const { token, secret } = await tokens.issue('orb', { userId: thread.ownerId, threadId: thread.id });
+  await threads.save({ ...thread, orbTokenId: token.id });
+  return secret;
+}
+
 const ABANDONED_MS = 30 * 60_000;
 
 const BLANK = {
@@ -131,10 +139,7 @@ export class Threads {
   reset(ownerId: string, id: string): Promise<{ orbToken: string }> {
     return this.store.asOwner(ownerId, async (records) => {
       const thread = await findThread(records, ownerId, id);
-      await records.tokens.revoke({ id: thread.orbTokenId });
-      const { token, secret } = await records.tokens.issue('orb', { userId: ownerId, threadId: id });
-      await records.threads.save({ ...guard.reset(thread), orbTokenId: token.id, appliedId: null });
-      return { orbToken: secret };
+      return { orbToken: await replaceOrbToken(records, { ...guard.reset(thread), appliedId: null }) };
     });
   }
 

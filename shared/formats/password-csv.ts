@@ -18,7 +18,7 @@ const LINE_END = /\r\n?|\n/;
 const LINES_ABOVE_HEADER = 20;
 const [FORM, BASIC_AUTHENTICATION] = [0, 1];
 
-export interface Header {
+interface Header {
   /** How many lines stand above it. */
   line: number;
   delimiter: string;

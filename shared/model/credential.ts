@@ -50,7 +50,7 @@ const FLAG_OR_TIME = /^(?:true|\d{10}|\d{13}|"?\d{4}-\d\d-\d\dT[\d:.]+Z"?)$/;
 export const MAX_TOKEN_LENGTH = 64 * 1024;
 
 /** Chunks of one cookie (`name.0`, `name.1`) share a family. */
-export function familyOf(name: string): string {
+function familyOf(name: string): string {
   return name.replace(/\.\d+$/, '');
 }
 

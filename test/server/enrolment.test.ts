@@ -1,7 +1,5 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { join } from 'node:path';
-import Database from 'better-sqlite3';
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from 'jose';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Client } from '../../shared/client/index.ts';
@@ -50,7 +48,7 @@ const idToken = (claims, key = keys.privateKey) =>
 const trade = (token, url = server.url) => new Client({ url }).enrol(token);
 const enrol = async (claims) => server.client((await trade(await idToken(claims))).orbToken);
 
-test('X6 an orb enrols with an ID token and no stored secret, and reaches only what an enrol token does', async () => {
+test('X6: an orb enrols with an ID token and no stored secret, and reaches only what an enrol token does', async () => {
   const env = { AMP_PROFILE_ID_TOKEN_COMMAND: 'echo "$ID_TOKEN"', ID_TOKEN: await idToken({ thread_id: 'T-1' }) };
   const orb = new TestOrb(server.url, '', await freePort(), env);
   onTestFinished(() => orb.close());
@@ -83,7 +81,7 @@ test('ID tokens are off by default', async () => {
   await expect(trade(await idToken(), plain.url)).rejects.toMatchObject({ code: 'forbidden' });
 });
 
-test('G5 a new ID token gets a guest of a shared thread no fresh start, and one from before a reset gets nothing', async () => {
+test('G5: a new ID token gets a guest of a shared thread no fresh start, and one from before a reset gets nothing', async () => {
   const { id } = await owner.createThread({ externalId: 'T-2' });
   await owner.updateThread(id, { multiplayer: true });
   await owner.updateThread(id, { multiplayer: false });
@@ -95,24 +93,4 @@ test('G5 a new ID token gets a guest of a shared thread no fresh start, and one 
   await owner.updateThread(id, { multiplayer: true });
   await owner.deleteThread(id);
   await expect(enrol({ thread_id: 'T-2' })).rejects.toMatchObject({ code: 'token_revoked' });
-});
-
-test('an abandoned temporary thread expires, and a lasting one does not', async () => {
-  const [temporary, lasting] = [await owner.createThread({ temporary: true }), await owner.createThread()];
-  await server.restart();
-  await owner.getThread(temporary.id);
-  await server.kill();
-  const db = new Database(join(server.dataDir, 'data.db'));
-  db.exec('update threads set offlineSince = offlineSince - 3600000');
-  db.close();
-  await server.start();
-  await expect
-    .poll(() =>
-      server
-        .client(temporary.orbToken)
-        .me()
-        .catch(({ code }) => code),
-    )
-    .toBe('token_revoked');
-  await owner.getThread(lasting.id);
 });

@@ -245,6 +245,18 @@ test('a flipped stored byte is named, never served, and goes when its site is fo
   expect(server.output).not.toContain('shop.test');
 });
 
+test('an abandoned temporary thread expires, and a lasting one does not', async () => {
+  const { server, client } = await filled();
+  const [temporary, lasting] = [await client.createThread({ temporary: true }), await client.createThread()];
+  await server.restart();
+  await client.getThread(temporary.id);
+  await server.kill();
+  query(server, 'data.db', (db) => db.exec('update threads set offlineSince = offlineSince - 3600000'));
+  await server.start();
+  await expect(server.client(temporary.orbToken).me()).rejects.toMatchObject({ code: 'token_revoked' });
+  await client.getThread(lasting.id);
+});
+
 const fixtureOf = (version) => `test/server/formats/${version}`;
 
 // MAKE_FIXTURE=1 stores the current format. Run it once for each new migration, and never for a released one.

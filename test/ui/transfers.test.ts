@@ -4,7 +4,7 @@ import { startServer } from '../support/server.ts';
 import { launchViewer, signedInPage } from '../support/web.ts';
 import { inspect, press, sees } from './inspect.ts';
 
-test('H2 U1 Settings imports a file, names what it skips or refuses, and exports', async () => {
+test('H2 U1: Settings imports a file, names what it skips or refuses, and exports', async () => {
   const [server, browser] = await Promise.all([startServer(), launchViewer()]);
   onTestFinished(() => Promise.all([server.close(), browser.close()]));
   const { client } = await server.addUser();

@@ -8,7 +8,7 @@ import { api } from '../api.ts';
 import { Observable } from '../observable.ts';
 import { keepConnected } from '../reconnect.ts';
 
-export type SessionState = { is: 'waiting' } | { is: 'live'; view: DesktopView } | { is: 'ended'; reason: string };
+type SessionState = { is: 'waiting' } | { is: 'live'; view: DesktopView } | { is: 'ended'; reason: string };
 
 /** One viewer's connection to a thread's Chrome. It comes back by itself, unless the server has turned it away. */
 export class DesktopSession {

@@ -7,7 +7,7 @@ const shown = new Observable<VNode | null>(null);
 
 /** Shows a dialog, in place of any other that was opened this way. */
 export const openDialog = (dialog: VNode) => shown.set(dialog);
-export const closeDialog = () => shown.set(null);
+const closeDialog = () => shown.set(null);
 
 export function DialogHost() {
   return useObservable(shown);

@@ -13,7 +13,7 @@ const SHAPES = {
   row: 'M5 12h.1M12 12h.1M19 12h.1',
 };
 
-export type IconName = keyof typeof SHAPES;
+type IconName = keyof typeof SHAPES;
 
 export function Icon({ name }: { name: IconName }) {
   const isDots = name === 'column' || name === 'row';

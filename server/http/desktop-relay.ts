@@ -1,8 +1,8 @@
 import type { WebSocket } from 'ws';
 import { MAX_DESKTOP_MESSAGE_BYTES } from '../../shared/protocol/desktop.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import { hangUp, refuse } from '../http/sockets.ts';
 import type { Bus, Events } from '../store/bus.ts';
+import { hangUp, refuse } from './sockets.ts';
 
 /** Each end tells the other this often that it is there, since the other's node can die without a word. */
 const ALIVE_MS = 5000;
