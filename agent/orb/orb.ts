@@ -209,6 +209,7 @@ export class Orb {
 
   private async fetch(): Promise<void> {
     const { uplink } = this;
+    if (uplink.assignment.profile) this.saving.expect(uplink.assignment.profile.id);
     // Whatever was done with no profile stays out of this one.
     await this.wipe();
     const isOver = () =>

@@ -43,6 +43,10 @@ export class Saving {
     };
   }
 
+  expect(profileId: string): void {
+    this.saves.expect({ server: this.orb.uplink.server, profileId });
+  }
+
   restore(): Promise<void> {
     return this.saves.restore();
   }

@@ -21,10 +21,10 @@ export function blockHasher(hashKey: string): HashBlock {
 
 const block = Buffer.allocUnsafeSlow(BLOCK_BYTES);
 
-export function hashBlocks(image: FileImage, hash: HashBlock): string[] {
+export function hashBlocks(image: FileImage, hash: HashBlock): string {
   return image.open((read) =>
     Array.from({ length: Math.ceil(image.size / BLOCK_BYTES) }, (_, index) =>
       hash(read(block.subarray(0, image.size - index * BLOCK_BYTES), index * BLOCK_BYTES)),
-    ),
+    ).join(''),
   );
 }

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import pMap from 'p-map';
 import { release, withChunkRoom } from '../../shared/buffers.ts';
-import { blockLength, filesOf, isSound } from '../../shared/merge/units.ts';
+import { filesOf, hashAt, isSound } from '../../shared/merge/units.ts';
 import { BLOCK_BYTES, type SavedFile, type SiteData } from '../../shared/protocol/saves.ts';
 import { withFile, writeAll } from '../disk/files.ts';
 import { blockHasher } from './blocks.ts';
@@ -10,11 +10,11 @@ import type { SaveApi } from './save-api.ts';
 
 /** A stretch of an unpacked chunk, and where it belongs. */
 interface Run {
+  file: SavedFile;
   path: string;
   position: number;
   offset: number;
   length: number;
-  hashes: string[];
 }
 
 const CHUNKS_AT_ONCE = 3;
@@ -28,25 +28,23 @@ export async function download(api: SaveApi, data: SiteData, folder: string, onB
     const path = join(folder, String(paths.size));
     paths.set(file, path);
     withFile(path, 'w', () => {});
-    file.blocks.forEach(([hash, chunk, offset], index) => {
-      const [position, length] = [index * BLOCK_BYTES, blockLength(file, index)];
-      const last = runs[chunk]?.at(-1);
-      if (last?.path === path && last.position + last.length === position && last.offset + last.length === offset) {
-        last.length += length;
-        last.hashes.push(hash);
-      } else runs[chunk]?.push({ path, position, offset, length, hashes: [hash] });
-    });
+    let position = 0;
+    for (const [chunk, offset, length] of file.runs) {
+      runs[chunk]?.push({ file, path, position, offset, length });
+      position += length;
+    }
   }
 
   const hashBlock = blockHasher(data.hashKey);
   const fetchChunk = ({ id }: SiteData['chunks'][number], index: number) =>
     withChunkRoom(async (room) => {
       const unpacked = unpack(await api.getChunk(id, Buffer.from(room)));
-      for (const { path, position, offset, length, hashes } of runs[index] ?? []) {
+      for (const { file, path, position, offset, length } of runs[index] ?? []) {
         const bytes = unpacked.subarray(offset, offset + length);
-        const isRight = (hash: string, n: number) =>
-          hashBlock(bytes.subarray(n * BLOCK_BYTES, (n + 1) * BLOCK_BYTES)) === hash;
-        if (!hashes.every(isRight)) throw new Error('a chunk is damaged');
+        for (let at = 0; at < length; at += BLOCK_BYTES) {
+          if (hashBlock(bytes.subarray(at, at + BLOCK_BYTES)) !== hashAt(file, position + at))
+            throw new Error('a chunk is damaged');
+        }
         withFile(path, 'r+', (descriptor) => writeAll(descriptor, bytes, position));
         onBytes(length);
       }

@@ -1,10 +1,10 @@
 import { allowedPart, describeKey, printOfContent } from '../../shared/merge/units.ts';
 import type { Content, Unit } from '../../shared/protocol/saves.ts';
 import { COLLECTIONS, type Collection } from './collections.ts';
-import type { Engine } from './job.ts';
+import type { Engine, SaveSetup } from './job.ts';
 import { type CompareSite, restoreSites } from './restore-sites.ts';
 import { causeOf } from './summary.ts';
-import type { Workplace } from './workplace.ts';
+import { type Supervisor, Workplace } from './workplace.ts';
 
 /** Brings a stopped Chrome's folder up to the profile, keeping the changes that it can still save. Returns the files written. */
 export async function restore(place: Workplace, engine: Engine, compareSite: CompareSite): Promise<string[]> {
@@ -20,6 +20,11 @@ export async function restore(place: Workplace, engine: Engine, compareSite: Com
   Object.assign(ledger.summary, { revision: isWhole ? revision : null, engine });
   ledger.write();
   return written;
+}
+
+export async function restoreNewFolder(setup: SaveSetup, supervisor: Supervisor, engine: Engine): Promise<string[]> {
+  const place = new Workplace(setup, supervisor);
+  return restore(place, engine, async () => 'same').finally(() => place.close());
 }
 
 /** Settles what the ledger could not know: which unanswered saves arrived, and what the server no longer has. */

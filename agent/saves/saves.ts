@@ -46,9 +46,16 @@ export class Saves {
   private readonly worker: WorkerProcess;
   /** An interruption also ends what was waiting for its turn. */
   private era = new AbortController();
+  private ahead?: Promise<Awaited<ReturnType<Saves['prepare']>> | undefined>;
 
   constructor(private readonly around: SaveSurroundings) {
     this.worker = new WorkerProcess(around.onProgress);
+  }
+
+  /** Call when a profile is on its way, to prepare its first restore while the last Chrome ends. */
+  expect(source: Pick<SaveSetup, 'server' | 'profileId'>): void {
+    const hasSaves = new SaveApi(source).head().then(({ revision }) => revision !== '');
+    this.ahead = hasSaves.then((has) => (has ? this.prepare() : undefined)).catch(() => undefined);
   }
 
   /** Before every start of Chrome. It fails only if the folder is not fit for this Chrome to start with. */
@@ -102,20 +109,19 @@ export class Saves {
 
   /** With no store to read and no Chrome to keep in step, this is not worth the worker's start. */
   private async fillNewFolder(setup: SaveSetup, signal: AbortSignal): Promise<void> {
-    const [engine, { restore }, { Workplace }] = await Promise.all([
-      this.engineFor(setup),
-      import('./restore.ts'),
-      import('./workplace.ts'),
-    ]);
-    let place: InstanceType<typeof Workplace> | undefined;
+    const { ahead } = this;
+    this.ahead = undefined;
+    const [chrome, { restoreNewFolder }] = (await ahead) ?? (await this.prepare());
+    const supervisor = { signal, isInCharge: () => !signal.aborted, onProgress: this.around.onProgress };
     try {
-      place = new Workplace(setup, { signal, isInCharge: () => !signal.aborted, onProgress: this.around.onProgress });
-      void flushLater(await restore(place, engine, async () => 'same'));
+      void flushLater(await restoreNewFolder(setup, supervisor, { chrome, formats: setup.formats }));
     } catch (error) {
       throw signal.aborted ? interrupted('restore') : failureOf(describeFailure('restore', error));
-    } finally {
-      place?.close();
     }
+  }
+
+  private prepare() {
+    return Promise.all([this.around.chromeVersion(), import('./restore.ts')]);
   }
 
   private async restoreAgain(setup: SaveSetup, summary: Summary, signal: AbortSignal): Promise<void> {

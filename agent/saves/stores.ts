@@ -1,6 +1,7 @@
 import { join } from 'node:path';
+import { hashAt } from '../../shared/merge/units.ts';
 import { fingerprint } from '../../shared/model/fingerprint.ts';
-import type { SavedFile, SavedStore, StoreFormat } from '../../shared/protocol/saves.ts';
+import { BLOCK_BYTES, type SavedFile, type SavedStore, type StoreFormat } from '../../shared/protocol/saves.ts';
 import { withCopy } from '../disk/chrome-database.ts';
 import type { Copies } from '../disk/copies.ts';
 import type { FileImage } from '../disk/file-image.ts';
@@ -83,8 +84,7 @@ export class StoreReader {
       if (/-(?:wal|journal)$/.test(name)) return [];
       if (!this.copies.taken.has(name)) return known.get(pathOf(name)) ?? [];
       const image = this.copies.imageOf(name);
-      const blocks = hashBlocks(image, this.hash).map((hash): [string, 0, 0] => [hash, 0, 0]);
-      const file = { path: pathOf(name), size: image.size, blocks };
+      const file = { path: pathOf(name), size: image.size, hashes: hashBlocks(image, this.hash), runs: [] };
       this.images.set(file, image);
       return file;
     });
@@ -94,8 +94,9 @@ export class StoreReader {
     const [now, before] = [files, base?.files].map((each) => each?.find(({ path }) => path === name));
     const image = now && this.images.get(now);
     if (!now || !image) return { print: '' };
-    const isSame = (block: number) => now.blocks[block]?.[0] === before?.blocks[block]?.[0];
-    if (base && now.size === before?.size && now.blocks.every((_, block) => isSame(block))) return base;
+    if (base && now.hashes === before?.hashes) return base;
+    const isSame = (block: number) =>
+      before && hashAt(now, block * BLOCK_BYTES) === hashAt(before, block * BLOCK_BYTES);
     const unchanged = base?.parts?.filter(({ blocks }) => blocks.every(isSame)) ?? [];
     return printOfSqlite(image, { hasLiveRecords, unchanged, isThorough: this.isThorough });
   }
@@ -107,8 +108,6 @@ function printOfFileSystem(root: string, files: SavedFile[]): string {
     [...liveEntries(join(root, type, 'Paths'), (_, value) => value.toString('hex'))].map((entry) => `${type} ${entry}`),
   );
   if (!tree.some((entry) => entry.includes('CHILD_OF:'))) return '';
-  const contents = files
-    .filter(({ path }) => !DATABASE_FILE.test(path))
-    .map((f) => `${f.path} ${f.blocks.map(([hash]) => hash)}`);
+  const contents = files.filter(({ path }) => !DATABASE_FILE.test(path)).map(({ path, hashes }) => `${path} ${hashes}`);
   return fingerprint([...tree, ...contents].sort().join('\n'));
 }

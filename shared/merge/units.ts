@@ -4,6 +4,7 @@ import { hostOfUrl, siteOfHost, siteOfUrl } from '../model/site.ts';
 import { siteOfStorageKey } from '../model/storage-key.ts';
 import {
   BLOCK_BYTES,
+  BLOCK_HASH_LENGTH,
   type Bucket,
   type Content,
   DEFAULT_BUCKET,
@@ -66,15 +67,19 @@ export function chunksOf(content: Content | null): string[] {
   return content?.kind === 'data' ? content.chunks.map(({ id }) => id) : [];
 }
 
-export function blockLength(file: SavedFile, index: number): number {
-  return Math.min(BLOCK_BYTES, file.size - index * BLOCK_BYTES);
+/** The hash of the block that starts at this position. */
+export function hashAt({ hashes }: SavedFile, position: number): string {
+  const at = (position / BLOCK_BYTES) * BLOCK_HASH_LENGTH;
+  return hashes.slice(at, at + BLOCK_HASH_LENGTH);
 }
 
 /** Whether a manifest stays within its site and its folders, and accounts for every byte. Both sides check this. */
 export function isSound(data: SiteData): boolean {
-  const isWhole = (file: SavedFile) =>
-    file.blocks.length === Math.ceil(file.size / BLOCK_BYTES) &&
-    file.blocks.every(([, chunk, at], i) => at + blockLength(file, i) <= (data.chunks[chunk]?.unpackedSize ?? 0));
+  const isWhole = ({ size, hashes, runs }: SavedFile) =>
+    hashes.length === Math.ceil(size / BLOCK_BYTES) * BLOCK_HASH_LENGTH &&
+    runs.reduce((sum, [, , length]) => sum + length, 0) === size &&
+    runs.every(([, , length], index) => length % BLOCK_BYTES === 0 || index === runs.length - 1) &&
+    runs.every(([chunk, offset, length]) => offset + length <= (data.chunks[chunk]?.unpackedSize ?? -1));
   const files = filesOf(data);
   return (
     files.length <= MAX_SAVED_SITE_FILES &&

@@ -11,6 +11,7 @@ export const MAX_MANIFEST_BYTES = 64 * 2 ** 20;
 
 /** Files are compared in blocks. New blocks travel packed in chunks, each compressed and named by its SHA-256. */
 export const BLOCK_BYTES = 64 * 2 ** 10;
+export const BLOCK_HASH_LENGTH = 22;
 export const CHUNK_BYTES = 2 * 2 ** 20;
 /** With the byte that says how it is packed. */
 export const MAX_CHUNK_BYTES = CHUNK_BYTES + 1;
@@ -31,8 +32,10 @@ export const isBucketPath = (path: string) => BUCKET_PATH.test(path);
 export const SavedFile = z.object({
   path: z.string().max(1024),
   size: Count,
-  /** Each block's hash, the index of its chunk, and where in the unpacked chunk it starts. */
-  blocks: z.array(z.tuple([Hash, Count, Count])),
+  /** The hashes of its blocks, one after the other. */
+  hashes: z.string(),
+  /** Its bytes in order: for each stretch the index of a chunk, the offset in the unpacked chunk, and the length. */
+  runs: z.array(z.tuple([Count, Count, Count])),
 });
 export type SavedFile = z.infer<typeof SavedFile>;
 

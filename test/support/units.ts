@@ -10,7 +10,14 @@ export const password = (secret, origin = 'https://a.test') => ({
 
 /** A site with one file of one block. */
 export function siteData(site, { size = 10, path = 'FileSystem/t/00/1', chunk = 'a'.repeat(64) } = {}) {
-  const stores = [{ name: 'FileSystem', format: 'files', print: 'p', files: [{ path, size, blocks: [['h', 0, 0]] }] }];
+  const stores = [
+    {
+      name: 'FileSystem',
+      format: 'files',
+      print: 'p',
+      files: [{ path, size, hashes: 'A'.repeat(22), runs: [[0, 0, size]] }],
+    },
+  ];
   const bucket = {
     storageKey: `https://${site}/`,
     name: '_default',
