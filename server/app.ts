@@ -10,6 +10,7 @@ import { PROTOCOL_VERSION } from '../shared/protocol/sync.ts';
 import { ANYONE, guardRoutes } from './http/access.ts';
 import { accountRoutes } from './http/accounts.ts';
 import type { App } from './http/app-type.ts';
+import { chunkRoutes } from './http/chunks.ts';
 import { desktopRoutes } from './http/desktop.ts';
 import { answerErrors, callersFault, sendError } from './http/errors.ts';
 import { eventsRoute } from './http/events.ts';
@@ -81,6 +82,7 @@ export async function buildApp(services: Services): Promise<App> {
     orbRoutes,
     suggestionRoutes,
     saveRoutes,
+    chunkRoutes,
     transferRoutes,
   ]) {
     routes(app, services);

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import pMap from 'p-map';
-import { release, withChunkRoom } from '../../shared/buffers.ts';
+import { release } from '../../shared/buffers.ts';
 import { filesOf, hashAt, isSound } from '../../shared/merge/units.ts';
-import { BLOCK_BYTES, type SavedFile, type SiteData } from '../../shared/protocol/saves.ts';
+import { BLOCK_BYTES, MAX_CHUNKS_A_DOWNLOAD, type SavedFile, type SiteData } from '../../shared/protocol/saves.ts';
 import { withFile, writeAll } from '../disk/files.ts';
 import { blockHasher } from './blocks.ts';
 import { unpack } from './chunk.ts';
@@ -17,39 +17,65 @@ interface Run {
   length: number;
 }
 
-const CHUNKS_AT_ONCE = 3;
+const STREAMS = 3;
 
-/** Puts a site's files together in `folder`, under names of our own, from blocks that match their hashes. */
-export async function download(api: SaveApi, data: SiteData, folder: string, onBytes: (bytes: number) => void) {
-  if (!isSound(data)) throw new Error('its manifest names a path outside its folder, or is incomplete');
-  const paths = new Map<SavedFile, string>();
-  const runs = data.chunks.map((): Run[] => []);
-  for (const file of filesOf(data)) {
-    const path = join(folder, String(paths.size));
-    paths.set(file, path);
-    withFile(path, 'w', () => {});
-    let position = 0;
-    for (const [chunk, offset, length] of file.runs) {
-      runs[chunk]?.push({ file, path, position, offset, length });
-      position += length;
+/** One site's files, put together in a folder under names of our own, from blocks that match their hashes. */
+export class Assembly {
+  readonly paths = new Map<SavedFile, string>();
+  /** The runs of each chunk that it needs, by the chunk's ID. */
+  readonly runs = new Map<string, Run[]>();
+  failure?: unknown;
+
+  constructor(
+    private readonly data: SiteData,
+    readonly folder: string,
+  ) {
+    if (!isSound(data)) throw new Error('its manifest names a path outside its folder, or is incomplete');
+    for (const file of filesOf(data)) {
+      const path = join(folder, String(this.paths.size));
+      this.paths.set(file, path);
+      withFile(path, 'w', () => {});
+      let position = 0;
+      for (const [chunk, offset, length] of file.runs) {
+        const [id, run] = [data.chunks[chunk]?.id ?? '', { file, path, position, offset, length }];
+        this.runs.get(id)?.push(run) ?? this.runs.set(id, [run]);
+        position += length;
+      }
     }
   }
 
-  const hashBlock = blockHasher(data.hashKey);
-  const fetchChunk = ({ id }: SiteData['chunks'][number], index: number) =>
-    withChunkRoom(async (room) => {
-      const unpacked = unpack(await api.getChunk(id, Buffer.from(room)));
-      for (const { file, path, position, offset, length } of runs[index] ?? []) {
-        const bytes = unpacked.subarray(offset, offset + length);
-        for (let at = 0; at < length; at += BLOCK_BYTES) {
-          if (hashBlock(bytes.subarray(at, at + BLOCK_BYTES)) !== hashAt(file, position + at))
-            throw new Error('a chunk is damaged');
-        }
-        withFile(path, 'r+', (descriptor) => writeAll(descriptor, bytes, position));
-        onBytes(length);
+  /** Returns how many bytes it has written. */
+  take(id: string, packed: Buffer): number {
+    if (packed.length === 0) throw new Error('a chunk is damaged or missing on the server');
+    const [unpacked, hashBlock] = [unpack(packed), blockHasher(this.data.hashKey)];
+    let written = 0;
+    for (const { file, path, position, offset, length } of this.runs.get(id) ?? []) {
+      const bytes = unpacked.subarray(offset, offset + length);
+      for (let at = 0; at < length; at += BLOCK_BYTES) {
+        if (hashBlock(bytes.subarray(at, at + BLOCK_BYTES)) !== hashAt(file, position + at))
+          throw new Error('a chunk is damaged');
       }
-      release(unpacked);
+      withFile(path, 'r+', (descriptor) => writeAll(descriptor, bytes, position));
+      written += length;
+    }
+    release(unpacked);
+    return written;
+  }
+}
+
+/** Fetches the chunks of all sites in a few streams. What goes wrong with one site is left in its `failure`. */
+export async function download(api: SaveApi, sites: Assembly[], onBytes: (bytes: number) => void): Promise<void> {
+  const wanted = sites.flatMap((site) => [...site.runs.keys()].map((id) => ({ site, id })));
+  const size = Math.min(MAX_CHUNKS_A_DOWNLOAD, Math.ceil(wanted.length / STREAMS));
+  const batches: (typeof wanted)[] = [];
+  while (wanted.length > 0) batches.push(wanted.splice(0, size));
+  const fetchBatch = (batch: typeof wanted) =>
+    api.getChunks(batch, ({ site, id }, packed) => {
+      try {
+        if (!site.failure) onBytes(site.take(id, packed));
+      } catch (error) {
+        site.failure = error;
+      }
     });
-  await pMap(data.chunks, fetchChunk, { concurrency: CHUNKS_AT_ONCE });
-  return paths;
+  await pMap(batches, fetchBatch, { concurrency: STREAMS });
 }

@@ -14,14 +14,14 @@ const mayHoldPassword = ({ path, size }: FileState) =>
 
 /**
  * Stays the same while no file that a save reads is written, so that an idle orb starts no worker. Preferences count by
- * their permissions alone, since every visit rewrites that file.
+ * their permissions alone, since every visit rewrites that file. A folder is at rest before its first Chrome starts.
  */
-export async function folderDigest(chromeFolder: string): Promise<string> {
+export async function folderDigest(chromeFolder: string, { isAtRest = false } = {}): Promise<string> {
   const profile = join(chromeFolder, 'Default');
   const hash = createHash('sha256');
   const add = (files: Iterable<FileState | undefined>) => {
     for (const file of files)
-      if (file) hash.update(`${file.path} ${file.freshForMs > 0 ? Math.random() : file.stamp}\n`);
+      if (file) hash.update(`${file.path} ${file.freshForMs > 0 && !isAtRest ? Math.random() : file.stamp}\n`);
   };
   for (const parent of SITE_FOLDERS.map((name) => join(profile, name))) {
     for (const entry of entriesOf(parent).filter((each) => each.isDirectory())) {

@@ -1,16 +1,13 @@
-import pMap from 'p-map';
 import { describeKey, printOfContent, sizeOfContent } from '../../shared/merge/units.ts';
 import type { SavedFile, SiteData, Unit } from '../../shared/protocol/saves.ts';
 import { type LocalBucket, listBuckets } from '../disk/buckets.ts';
 import { emptyBuckets, moveInto, registerBuckets, removeBuckets } from '../disk/install-buckets.ts';
-import { download } from './download.ts';
+import { Assembly, download } from './download.ts';
 import type { Engine } from './job.ts';
 import { isSettled } from './ledger.ts';
-import { ServerAway } from './save-api.ts';
 import { causeOf, type Problem } from './summary.ts';
 import type { Workplace } from './workplace.ts';
 
-const SITES_AT_ONCE = 4;
 const UNFINISHED: Problem = { reason: 'restore_failed', detail: 'the restore was interrupted' };
 
 /** Why this Chrome must not be given the data, if it must not (S8). */
@@ -29,7 +26,7 @@ interface Arrival {
   version: string;
   data: SiteData | undefined;
   locals: LocalBucket[];
-  paths: Map<SavedFile, string>;
+  paths: Map<SavedFile, string> | undefined;
   wasChangedHere: boolean;
 }
 
@@ -47,31 +44,12 @@ export async function restoreSites(
   const sites = due.length > 0 ? place.bucketsBySite() : undefined;
   const localsOf = (key: string) => sites?.get(describeKey(key).site ?? '') ?? [];
 
-  const onBytes = place.meter(
-    'restoring',
-    due.reduce((sum, unit) => sum + sizeOfContent(unit.content), 0),
-  );
-  const fetchSite = async ({ key, version, content }: Unit): Promise<Arrival[]> => {
-    const data = content?.kind === 'data' ? content : undefined;
-    const folder = place.newFolder();
-    let problem = data && objection(data, engine);
-    try {
-      const paths = data && !problem ? await download(place.api, data, folder, onBytes) : new Map();
-      const wasChangedHere =
-        !!sites &&
-        !problem &&
-        ledger.entries.get(key)?.problem?.reason !== 'evicted' &&
-        (await compareSite(place, key, localsOf(key))) === 'changed';
-      if (!problem) return [{ key, version, data, paths, locals: localsOf(key), wasChangedHere }];
-    } catch (error) {
-      if (error instanceof ServerAway) throw error;
-      problem = { reason: 'restore_failed', detail: causeOf(error) };
-    }
-    place.remove(folder);
-    ledger.entry(key).problem = problem;
-    return [];
-  };
-  const arrivals = (await pMap(due, fetchSite, { concurrency: SITES_AT_ONCE })).flat();
+  const arrivals: Arrival[] = [];
+  for (const { key, version, data, assembly } of await fetchSites(place, due, engine)) {
+    const mayBeChanged = !!sites && ledger.entries.get(key)?.problem?.reason !== 'evicted';
+    const wasChangedHere = mayBeChanged && (await compareSite(place, key, localsOf(key))) === 'changed';
+    arrivals.push({ key, version, data, paths: assembly?.paths, locals: localsOf(key), wasChangedHere });
+  }
   if (arrivals.length === 0) return [];
 
   // If we die from here on, these sites are restored again and meanwhile not saved.
@@ -93,6 +71,37 @@ export async function restoreSites(
   );
 }
 
+/** Returns the units whose files are all there, and the deleted ones. Each of the others gets its problem. */
+async function fetchSites(place: Workplace, units: Unit[], engine: Engine) {
+  const refuse = (key: string, problem: Problem): [] => {
+    place.ledger.entry(key).problem = problem;
+    return [];
+  };
+  const fail = (key: string, error: unknown) => refuse(key, { reason: 'restore_failed', detail: causeOf(error) });
+  const sites = units.flatMap(({ key, version, content }) => {
+    const data = content?.kind === 'data' ? content : undefined;
+    const problem = data && objection(data, engine);
+    try {
+      return problem
+        ? refuse(key, problem)
+        : { key, version, data, assembly: data && new Assembly(data, place.newFolder()) };
+    } catch (error) {
+      return fail(key, error);
+    }
+  });
+  const total = sites.reduce((sum, { data }) => sum + sizeOfContent(data ?? null), 0);
+  await download(
+    place.api,
+    sites.flatMap(({ assembly }) => assembly ?? []),
+    place.meter('restoring', total),
+  );
+  return sites.flatMap((site) => {
+    if (!site.assembly?.failure) return site;
+    place.remove(site.assembly.folder);
+    return fail(site.key, site.assembly.failure);
+  });
+}
+
 function install(
   { ledger }: Workplace,
   { key, version, data, paths, wasChangedHere }: Arrival,
@@ -102,7 +111,7 @@ function install(
     emptyBuckets(locals);
     const written = locals.flatMap((local, index) => {
       const files = data?.buckets[index]?.stores.flatMap((store) => store.files) ?? [];
-      return files.map((file) => moveInto(local, file.path, paths.get(file) ?? ''));
+      return files.map((file) => moveInto(local, file.path, paths?.get(file) ?? ''));
     });
     // Chrome has yet to start, so even the freshest stamp will change with its first write.
     const stamps = Object.fromEntries([...listBuckets(locals)].map(([name, { stamp }]) => [name, stamp]));

@@ -1,16 +1,16 @@
 import * as http from 'node:http';
-import { release } from '../../shared/buffers.ts';
+import { withChunkRoom } from '../../shared/buffers.ts';
 import { ErrorBody, ServiceError } from '../../shared/protocol/errors.ts';
 import {
   CheckReply,
   CommitReply,
   type Intent,
-  MAX_CHUNK_BYTES,
   SAVE_FORMAT,
   type SaveCommit,
   SavedUnits,
   SaveHead,
 } from '../../shared/protocol/saves.ts';
+import { splitChunks } from './chunk-stream.ts';
 import type { SaveSetup } from './job.ts';
 
 const SILENCE_MS = 20_000;
@@ -21,6 +21,8 @@ interface Call {
   /** Takes a good answer as it comes. */
   onPart?: (part: Buffer) => void;
 }
+
+const asJson = (value: object) => ({ type: 'application/json', bytes: Buffer.from(JSON.stringify(value)) });
 
 export class ServerAway extends ServiceError {
   constructor(message: string) {
@@ -68,19 +70,21 @@ export class SaveApi {
     await this.send('PUT', `/chunks/${id}`, { body: { type: 'application/octet-stream', bytes } });
   }
 
-  async getChunk(id: string, into: Buffer = Buffer.alloc(MAX_CHUNK_BYTES)): Promise<Buffer> {
-    let length = 0;
-    const onPart = (part: Buffer) => {
-      length += part.copy(into, length);
-      release(part);
-    };
-    await this.send('GET', `/chunks/${id}`, { onPart });
-    return into.subarray(0, length);
+  /** The bytes are only lent to `take`. */
+  getChunks<T extends { id: string }>(wanted: T[], take: (chunk: T, packed: Buffer) => void): Promise<void> {
+    return withChunkRoom(async (room) => {
+      const left = wanted.toReversed();
+      const onPart = splitChunks(Buffer.from(room), (packed) => {
+        const chunk = left.pop();
+        if (chunk) take(chunk, packed);
+      });
+      await this.send('POST', '/chunks', { body: asJson({ ids: wanted.map(({ id }) => id) }), onPart });
+      if (left.length > 0) throw serverAway('a download was cut short');
+    });
   }
 
   private async json(method: string, path: string, value?: object, silenceMs?: number): Promise<unknown> {
-    const body = value && { type: 'application/json', bytes: Buffer.from(JSON.stringify(value)) };
-    return JSON.parse(await this.send(method, path, { body, timeout: silenceMs }));
+    return JSON.parse(await this.send(method, path, { body: value && asJson(value), timeout: silenceMs }));
   }
 
   private async send(method: string, path: string, { body, timeout = SILENCE_MS, onPart }: Call): Promise<string> {

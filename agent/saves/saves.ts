@@ -103,7 +103,7 @@ export class Saves {
     if (revision !== '' && isNew) await this.fillNewFolder(setup, signal);
     else if (revision !== '')
       await this.run(setup, { type: 'restore', engine: await this.engineFor(setup), isServerAway: false }, signal);
-    const digest = isNew ? await folderDigest(setup.chromeFolder) : null;
+    const digest = isNew ? await folderDigest(setup.chromeFolder, { isAtRest: true }) : null;
     writeSummary(setup.stateFolder, { ...(readSummary(setup.stateFolder) ?? EMPTY_SUMMARY), digest });
   }
 

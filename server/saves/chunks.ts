@@ -39,7 +39,10 @@ export class Chunks {
 
   /** Whether the profile has the chunk. If so, it is kept for the coming commit. */
   async keep(table: SaveTable, id: string): Promise<boolean> {
-    const isThere = await withChunkRoom(async (room) => (await this.open(table, id, room)) instanceof Buffer);
+    let isThere = false;
+    await this.read(table, [id], async (_, bytes) => {
+      isThere = !!bytes;
+    });
     if (isThere) await table.keepChunks([id], Date.now() + UPLOAD_MS);
     return isThere;
   }
@@ -60,18 +63,29 @@ export class Chunks {
     });
   }
 
-  /** The bytes are only lent to `use`. */
-  read(table: SaveTable, id: string, use: (bytes: Buffer) => Promise<void>): Promise<void> {
+  /** Lends each chunk to `use` in turn. One that is damaged or missing comes as undefined. */
+  read(
+    table: SaveTable,
+    ids: readonly string[],
+    use: (id: string, bytes: Buffer | undefined) => Promise<void>,
+  ): Promise<void> {
     return withChunkRoom(async (room) => {
-      const bytes = await this.open(table, id, room);
-      if (bytes === 'unknown')
-        throw new ServiceError(
-          'not_found',
-          'The server has no such chunk; save the site again from an orb that has it.',
-        );
-      if (bytes === 'damaged')
-        throw new Damaged('A chunk', 'save the site again from an orb that has it, or restore a backup');
-      await use(bytes);
+      const names = await table.chunkNames(ids);
+      for (const id of ids) {
+        const name = names.get(id);
+        const sealed = name ? await this.store.get(table.profileId, name, Buffer.from(room)) : undefined;
+        const bytes = sealed && table.key.bulk.open(sealed, placeOf(id));
+        // Struck from the list, so that an orb that has its data sends it again. A missing one's volume may come back.
+        if (name && sealed && !bytes) await table.dropChunk(name);
+        await use(id, bytes);
+      }
+    });
+  }
+
+  async copy(from: SaveTable, to: SaveTable, ids: readonly string[]): Promise<void> {
+    await this.read(from, ids, async (id, bytes) => {
+      if (!bytes) throw new Damaged('A chunk', 'save the site again from an orb that has it, or restore a backup');
+      await this.write(to, id, [bytes]);
     });
   }
 
@@ -93,16 +107,5 @@ export class Chunks {
 
   erase(profileId: string): Promise<void> {
     return this.store.erase(profileId);
-  }
-
-  /** A damaged chunk is struck from the list, so that the next save of an orb that has its data sends it again. */
-  private async open(table: SaveTable, id: string, room: ArrayBuffer): Promise<Buffer | 'unknown' | 'damaged'> {
-    const name = (await table.chunkNames([id])).get(id);
-    if (!name) return 'unknown';
-    const sealed = await this.store.get(table.profileId, name, Buffer.from(room));
-    const bytes = sealed && table.key.bulk.open(sealed, placeOf(id));
-    // One that is missing may be on a volume that comes back.
-    if (sealed && !bytes) await table.dropChunk(name);
-    return bytes ?? 'damaged';
   }
 }

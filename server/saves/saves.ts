@@ -135,8 +135,7 @@ export class Saves implements ProfileHooks {
     const [source, copy] = [await this.tableOf(sourceId), await this.tableOf(copyId)];
     const units = [...(await source.units()).values()].filter(({ content }) => content);
     if (units.length === 0) return;
-    for (const id of new Set(allChunksOf(units)))
-      await this.chunks.read(source, id, (bytes) => this.chunks.write(copy, id, [bytes]));
+    await this.chunks.copy(source, copy, [...new Set(allChunksOf(units))]);
     await this.changing(copyId, (table) => this.replace(table, [], units));
   }
 

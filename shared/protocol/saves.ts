@@ -25,6 +25,11 @@ const ChromeTime = z.string().regex(/^\d{1,18}$/);
 
 export const ChunkId = z.string().regex(/^[0-9a-f]{64}$/);
 
+export const MAX_CHUNKS_A_DOWNLOAD = 256;
+/** The answer has these chunks in order, each after its length in 4 bytes. One that is damaged or missing is empty. */
+export const ChunkDownload = z.object({ ids: z.array(ChunkId).max(MAX_CHUNKS_A_DOWNLOAD) });
+export const CHUNK_LENGTH_BYTES = 4;
+
 /** Relative to its bucket. No segment starts with a dot, so it cannot lead out of the folder. */
 const BUCKET_PATH = /^(?:IndexedDB|FileSystem)(?:\/[\w-][\w.-]{0,127}){1,6}$/;
 export const isBucketPath = (path: string) => BUCKET_PATH.test(path);

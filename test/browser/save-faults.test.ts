@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { buildSync } from 'esbuild';
 import { expect, onTestFinished, test } from 'vitest';
 import { askAgent } from '../../agent/control/client.ts';
-import { download } from '../../agent/saves/download.ts';
+import { Assembly } from '../../agent/saves/download.ts';
 import { SaveApi } from '../../agent/saves/save-api.ts';
 import { until } from '../support/orb.ts';
 import { problemsOf, restart, useSavingFleet } from '../support/saving-fleet.ts';
@@ -187,9 +187,8 @@ test('a damaged chunk fails its site by name, and that orb does not overwrite it
 test.each([
   ['a path that leaves the folder', siteData('a.test', { path: 'IndexedDB/../../../escaped' }), /outside its folder/],
   ['bytes that do not match their hash', siteData('a.test'), /damaged/],
-])('an orb does not take %s from its server', async (_, data, cause) => {
-  const api = { getChunk: async () => Buffer.from('other bytes') };
-  await expect(download(api, data, scratchFolder(), () => {})).rejects.toThrow(cause);
+])('an orb does not take %s from its server', (_, data, cause) => {
+  expect(() => new Assembly(data, scratchFolder()).take(data.chunks[0].id, Buffer.from('other bytes'))).toThrow(cause);
 });
 
 test('S8 data of a newer Chrome or another back end is neither handed over nor overwritten, and live sync goes on', async () => {

@@ -38,7 +38,8 @@ const POLICY = {
     'GET POST /v1/saves/{profileId}',
     'GET /v1/saves/{profileId}/head',
     'POST /v1/saves/{profileId}/check /v1/saves/{profileId}/chunks/{id}/keep',
-    'GET PUT /v1/saves/{profileId}/chunks/{id}',
+    'POST /v1/saves/{profileId}/chunks',
+    'PUT /v1/saves/{profileId}/chunks/{id}',
   ],
 };
 

@@ -8,6 +8,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { SaveApi } from '../../agent/saves/save-api.ts';
 import { unitKey } from '../../shared/merge/units.ts';
 import { MAX_SAVED_SITE_BYTES } from '../../shared/protocol/saves.ts';
+import { getChunk } from '../support/saved.ts';
 import { startServer } from '../support/server.ts';
 import { password, siteData } from '../support/units.ts';
 
@@ -47,7 +48,7 @@ test('D1 X2 an acknowledged save survives kill -9, and the data folder shows not
   await orb.commit(password('hidden-password'));
   await server.restart();
   expect(await orb.contents()).toHaveLength(2);
-  expect(await orb.api.getChunk(id)).toEqual(bytes);
+  expect(await getChunk(orb.api, id)).toEqual(bytes);
   for (const file of readdirSync(server.dataDir, { recursive: true, withFileTypes: true }).filter((each) =>
     each.isFile(),
   )) {
@@ -69,11 +70,11 @@ test("X1 an orb reaches only its own profile's saves, hands in after a switch, a
     server: { url: server.url, token: (await world()).orb.thread.orbToken },
     profileId: profile.id,
   });
-  await expect(stranger.getChunk(id)).rejects.toMatchObject({ code: 'not_found' });
+  await expect(getChunk(stranger, id)).rejects.toMatchObject({ code: 'not_found' });
 
   await client.updateThread(orb.thread.id, { profile: null });
   await expect(orb.api.units()).rejects.toMatchObject({ code: 'not_found' });
-  await expect(orb.api.getChunk(id)).rejects.toMatchObject({ code: 'not_found' });
+  await expect(getChunk(orb.api, id)).rejects.toMatchObject({ code: 'not_found' });
   expect((await orb.saveSite('b.test')).verdict).toBe('accepted');
 });
 
@@ -121,10 +122,10 @@ test.each([
   const { orb, chunkFiles } = await world();
   const { id, bytes } = await orb.saveSite('a.test');
   spoil(chunkFiles()[0]);
-  await expect(orb.api.getChunk(id)).rejects.toThrow(/damaged/);
+  expect(await getChunk(orb.api, id)).toHaveLength(0);
   expect(await orb.api.hasChunk(id)).toBe(false);
   await orb.api.putChunk(id, bytes);
-  expect(await orb.api.getChunk(id)).toEqual(bytes);
+  expect(await getChunk(orb.api, id)).toEqual(bytes);
 });
 
 test('chunks that nothing uses are collected once their time is up, and the others stay', async () => {
@@ -133,7 +134,7 @@ test('chunks that nothing uses are collected once their time is up, and the othe
   const second = await orb.saveSite('a.test', first.version);
   await orb.api.putChunk(idOf('never used'), Buffer.from('never used'));
   writeFileSync(join(chunkFiles()[0], '..', '1-left-by-a-crash'), '');
-  expect(await orb.api.getChunk(first.id)).toEqual(first.bytes);
+  expect(await getChunk(orb.api, first.id)).toEqual(first.bytes);
 
   await server.kill();
   const db = new Database(join(server.dataDir, 'data.db'));
@@ -141,7 +142,7 @@ test('chunks that nothing uses are collected once their time is up, and the othe
   db.close();
   await server.start();
   await expect.poll(() => chunkFiles().length).toBe(1);
-  expect(await orb.api.getChunk(second.id)).toEqual(second.bytes);
+  expect(await getChunk(orb.api, second.id)).toEqual(second.bytes);
 });
 
 test("H1 forget removes a site's saved data and passwords, and no later save from before it brings them back", async () => {
@@ -176,5 +177,5 @@ test('H3 X4 a fork has the saves, and keeps them when the original is erased wit
   await client.deleteProfile('Work');
   expect(chunkFiles()).toEqual([]);
   expect(await copy.contents()).toMatchObject([{ site: 'a.test' }]);
-  expect(await copy.api.getChunk(id)).toEqual(bytes);
+  expect(await getChunk(copy.api, id)).toEqual(bytes);
 });

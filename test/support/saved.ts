@@ -6,6 +6,14 @@ import { siteData } from './units.ts';
 export const chunkIdOf = (text) => createHash('sha256').update(text).digest('hex');
 const apiOf = (url, orb) => new SaveApi({ server: { url, token: orb.token }, profileId: orb.assignment.profile.id });
 
+export async function getChunk(api, id) {
+  let bytes;
+  await api.getChunks([{ id }], (_, packed) => {
+    bytes = Buffer.from(packed);
+  });
+  return bytes;
+}
+
 /** Saves a site whose data is one chunk with this text, as a wire orb's thread. */
 export async function saveSite(url, orb, site, text) {
   const [api, content] = [apiOf(url, orb), siteData(site, { chunk: chunkIdOf(text) })];
@@ -18,6 +26,6 @@ export async function saveSite(url, orb, site, text) {
 export async function hasSaved(url, orb, text) {
   const api = apiOf(url, orb);
   return (
-    JSON.stringify(await api.units()).includes(chunkIdOf(text)) && String(await api.getChunk(chunkIdOf(text))) === text
+    JSON.stringify(await api.units()).includes(chunkIdOf(text)) && String(await getChunk(api, chunkIdOf(text))) === text
   );
 }
