@@ -1,5 +1,5 @@
 import * as http from 'node:http';
-import { withChunkRoom } from '../../shared/buffers.ts';
+import { release, withChunkRoom } from '../../shared/buffers.ts';
 import { ErrorBody, ServiceError } from '../../shared/protocol/errors.ts';
 import {
   CheckReply,
@@ -96,7 +96,10 @@ export class SaveApi {
     const status = await new Promise<number>((resolve, reject) => {
       const away = (error: NodeJS.ErrnoException) => reject(serverAway(error.code ?? error.message));
       const outgoing = request(url, { method, headers, timeout, signal: this.signal }, (response) => {
-        const { statusCode = 0 } = response;
+        const { statusCode = 0, socket } = response;
+        // The HTTP parser hears of each read first, and has copied it by then.
+        socket.on('data', release);
+        response.on('close', () => socket.off('data', release));
         response.on('data', (statusCode < 300 && onPart) || ((part) => parts.push(part)));
         response.on('error', away).on('end', () => resolve(statusCode));
       });
