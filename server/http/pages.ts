@@ -4,14 +4,19 @@ import * as z from 'zod';
 import { ANYONE } from './access.ts';
 import type { App } from './app-type.ts';
 
-const PAGES = ['/', '/sign-in', '/threads/*', '/settings', '/settings/*'];
+const ACCOUNT_PAGES = ['/', '/threads/*', '/settings', '/settings/*'];
+/** The slowest thing that they fetch, which the server can work on while the browser starts the script. */
+const PRELOAD = '</v1/profiles>; rel=preload; as=fetch; crossorigin';
 
 /** The web app. Its files hold nothing of any user. */
 export async function pageRoutes(app: App): Promise<void> {
   await app.register(files, { root: fileURLToPath(new URL('web', import.meta.url)), serve: false });
   const options = { config: ANYONE, schema: { hide: true } };
 
-  for (const page of PAGES) app.get(page, options, (_request, reply) => reply.sendFile('index.html'));
+  app.get('/sign-in', options, (_request, reply) => reply.sendFile('index.html'));
+  for (const page of ACCOUNT_PAGES) {
+    app.get(page, options, (_request, reply) => reply.header('link', PRELOAD).sendFile('index.html'));
+  }
   app.get(
     '/assets/:file',
     { ...options, schema: { hide: true, params: z.object({ file: z.string().regex(/^\w[\w-]*\.\w+$/) }) } },

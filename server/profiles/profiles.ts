@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { NewProfile, Profile, ProfilePatch } from '../../shared/protocol/profiles.ts';
 import { type EnrolCaller, type OrbCaller, type UserCaller, valid } from '../auth/callers.ts';
@@ -46,7 +47,8 @@ export class Profiles {
   async list(caller: UserCaller | EnrolCaller | OrbCaller): Promise<Profile[]> {
     const all = await this.store.records.profiles.ofOwner(caller.userId);
     const shown = caller.kind === 'user' ? all : all.filter(await this.selectableBy(caller));
-    return Promise.all(shown.map((profile) => this.show(profile)));
+    // One at a time: after a start each has all of its sites read, and other work gets its turn in between.
+    return pMap(shown, (profile) => this.show(profile), { concurrency: 1 });
   }
 
   /** `alongside` shares the transaction. The key comes first, so that no profile is ever without one. */

@@ -66,6 +66,7 @@ export class Sites {
         signedInUntil ? known.until.set(site, signedInUntil) : known.until.delete(site);
       if (this.signIns.size >= CACHED_PROFILES) this.signIns.clear();
       this.signIns.set(profile.id, known);
+      await endOfTurn();
     }
     const now = Date.now();
     return [...known.until].flatMap(([site, until]) => (until > now ? site : [])).sort();

@@ -49,6 +49,15 @@ test('X7: a link signs in once, by a POST, and signing out ends the session', as
   await Promise.all([first.close(), second.close()]);
 });
 
+test('X7: a link from another site opens the pages signed in', async () => {
+  await client.createProfile({ name: 'Work' });
+  const link = `<a href="${server.url}/settings/profiles">Open</a>`;
+  await page.route('http://elsewhere.test/', (route) => route.fulfill({ contentType: 'text/html', body: link }));
+  await page.goto('http://elsewhere.test/');
+  await page.getByRole('link').click();
+  await page.getByRole('link', { name: 'Work' }).waitFor();
+});
+
 test('U1: profiles are created, explained, switched, renamed, forked and deleted', async () => {
   await openSettings();
   await sees(page, 'No profiles yet');
