@@ -1,17 +1,18 @@
-import pMap from 'p-map';
 import { withChunkRoom } from '../../shared/buffers.ts';
 import { hashAt } from '../../shared/merge/units.ts';
 import type { SiteData } from '../../shared/protocol/saves.ts';
 import { Overtaken } from '../disk/copies.ts';
+import { Turns } from '../waiting.ts';
 import { blockHasher } from './blocks.ts';
 import type { Capture } from './capture.ts';
 import { pack } from './chunk.ts';
 import { ChunkPlan, type Piece } from './chunk-plan.ts';
 import type { SaveApi } from './save-api.ts';
 
-const CHUNKS_AT_ONCE = 2;
 /** Asking whether the server has a smaller chunk takes as long as sending it. */
-const WORTH_ASKING_BYTES = 2 ** 18;
+const LARGE_BYTES = 2 ** 18;
+/** Large chunks go one at a time, whatever their site. More would keep the server from sign-ins, for little gain. */
+const largeChunks = new Turns();
 
 /** Sends the blocks of `draft` that its base lacks, and returns the finished manifest. */
 export async function upload(
@@ -29,11 +30,12 @@ export async function upload(
     withChunkRoom(async (room) => {
       const { id, packed } = pack(Buffer.from(room), chunk.unpackedSize, (bytes) => gather(capture, pieces, bytes));
       chunk.id = id;
-      const isThere = packed.length >= WORTH_ASKING_BYTES && (await api.hasChunk(id));
+      const isThere = packed.length >= LARGE_BYTES && (await api.hasChunk(id));
       if (!isThere) await api.putChunk(id, packed);
       onChunk(chunk.unpackedSize, isThere ? 0 : packed.length);
     });
-  await pMap(plan.newChunks, send, { concurrency: CHUNKS_AT_ONCE });
+  for (const planned of plan.newChunks)
+    await (planned.chunk.unpackedSize < LARGE_BYTES ? send(planned) : largeChunks.take(() => send(planned)));
   return { ...draft, buckets, chunks: plan.chunks };
 }
 
