@@ -1,26 +1,16 @@
-import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
-import { createServer } from 'node:net';
 import { join } from 'node:path';
 import * as z from 'zod';
+import { isPortFree } from '../agent/chrome/ports.ts';
 import type { Client } from '../shared/client/index.ts';
 import { runJson, tether } from './child.ts';
 
 const Started = z.object({ cdpUrl: z.string(), pid: z.int() });
 
-async function isFree(port: number): Promise<boolean> {
-  const probe = createServer().listen(port, '127.0.0.1');
-  return once(probe, 'listening').then(
-    () => once(probe.close(), 'close').then(() => true),
-    () => false,
-  );
-}
-
 /** Orbs on this machine, one for a thread, each with its own home and CDP port. */
 export class LocalOrbs {
-  private readonly running = new Map<string, NodeJS.ProcessEnv>();
-  private readonly tethers: (() => void)[] = [];
+  private readonly running = new Map<string, { env: NodeJS.ProcessEnv; untie?: () => void }>();
   private nextPort = Number(process.env.AMP_PROFILE_CDP_PORT) || 9222;
 
   constructor(
@@ -40,9 +30,9 @@ export class LocalOrbs {
       AMP_PROFILE_HOME: home,
       AMP_PROFILE_CDP_PORT: String(port),
     };
-    this.running.set(threadId, env);
+    this.running.set(threadId, { env });
     const { cdpUrl, pid } = Started.parse(await runJson('amp-profile', ['agent', '--detach'], env));
-    this.tethers.push(tether(pid));
+    this.running.set(threadId, { env, untie: tether(pid) });
     return { cdpUrl, home };
   }
 
@@ -51,19 +41,22 @@ export class LocalOrbs {
   }
 
   async remove(threadId: string): Promise<void> {
-    const env = this.running.get(threadId);
-    if (env) await runJson('amp-profile', ['stop'], env);
-    this.running.delete(threadId);
+    await this.stopOrb(threadId);
     await rm(join(this.folder, threadId), { recursive: true, force: true });
   }
 
   async stop(): Promise<void> {
-    await Promise.allSettled([...this.running.values()].map((env) => runJson('amp-profile', ['stop'], env)));
-    for (const untie of this.tethers) untie();
+    await Promise.allSettled([...this.running.keys()].map((threadId) => this.stopOrb(threadId)));
+  }
+
+  private async stopOrb(threadId: string): Promise<void> {
+    const orb = this.running.get(threadId);
+    if (orb) await runJson('amp-profile', ['stop'], orb.env).finally(orb.untie);
+    this.running.delete(threadId);
   }
 
   private async freePort(): Promise<number> {
     const port = this.nextPort++;
-    return (await isFree(port)) ? port : this.freePort();
+    return (await isPortFree(port)) ? port : this.freePort();
   }
 }

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { CDPSession } from 'puppeteer-core';
+import { groupBy } from '../../shared/model/group.ts';
 import type { Cookie, Entry } from '../../shared/model/item.ts';
 import { type DatabaseRecord, isRecordMark } from '../../shared/model/record.ts';
 import type { Capture } from '../capture/capture.ts';
@@ -18,11 +19,8 @@ type OrderOf<T> = Order & { item: T };
 type Outcome = 'held' | 'refused' | 'failed';
 
 function byStorageKey<T extends Entry | DatabaseRecord>(orders: Order[], kind: T['kind']): Map<string, OrderOf<T>[]> {
-  const groups = new Map<string, OrderOf<T>[]>();
-  for (const order of orders.filter((order): order is OrderOf<T> => order.item.kind === kind)) {
-    groups.get(order.item.storageKey)?.push(order) ?? groups.set(order.item.storageKey, [order]);
-  }
-  return groups;
+  const ofKind = orders.filter((order): order is OrderOf<T> => order.item.kind === kind);
+  return groupBy(ofKind, ({ item }) => item.storageKey);
 }
 
 /** False if the origin is out of space. */

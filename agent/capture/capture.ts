@@ -36,8 +36,8 @@ export class Capture {
     private readonly replica: Replica,
     private readonly onObserved: () => void,
   ) {
-    const standIn = new StandIn(chrome.cdp);
-    const pages = new Pages(chrome.cdp, (frameId) => standIn.owns(frameId));
+    const standIn = new StandIn(chrome.cdp, (origin) => pages.ofOrigin(origin).length > 0);
+    const pages: Pages = new Pages(chrome.cdp, (frameId) => standIn.owns(frameId));
     this.standIn = standIn;
     this.pages = pages;
     this.collector = new Collector(

@@ -4,8 +4,10 @@ import { parseStorageKey, siteOfStorageKey } from '../../shared/model/storage-ke
 import { whenDisconnected } from '../chrome/cdp.ts';
 import type { Page } from '../chrome/pages.ts';
 import { readLocalStorage } from '../disk/local-storage.ts';
-import { LocalStorageTail } from '../disk/local-storage-tail.ts';
+import { LocalStorageTail, type OnFlushed } from '../disk/local-storage-tail.ts';
+import { log } from '../log.ts';
 import type { Survey } from '../replica/differences.ts';
+import { Turns } from '../waiting.ts';
 import { Floodgate } from './floodgate.ts';
 import { type AreaContext, StorageArea } from './storage-area.ts';
 
@@ -13,6 +15,7 @@ import { type AreaContext, StorageArea } from './storage-area.ts';
 export class LocalStorageCapture {
   private readonly areas = new Map<string, StorageArea>();
   private readonly gates = new Set<Floodgate>();
+  private readonly folderReads = new Turns();
   private readonly tail: LocalStorageTail;
   /** What is heard during the first survey waits, and is then a doubt like any other. */
   private phase: { is: 'surveying'; heard: (() => void)[] } | { is: 'live' } | { is: 'closing' } = {
@@ -24,13 +27,13 @@ export class LocalStorageCapture {
     private readonly userDataDir: string,
     private readonly context: AreaContext,
   ) {
-    this.tail = new LocalStorageTail(userDataDir, (storageKey, name, value) => {
+    const onFlushed: OnFlushed = (storageKey, name, value) => {
       const area = this.area(storageKey);
-      if (this.phase.is === 'surveying') this.phase.heard.push(() => area?.hearFlushed(name, value));
-      else if (this.phase.is === 'live') area?.hearFlushed(name, value);
       // What Chrome flushes as it closes is newer than any event, and there is no page left to ask.
-      else area?.believe(name, value);
-    });
+      if (this.phase.is === 'closing') area?.believe(name, value);
+      else this.whenLive(() => area?.hearFlushed(name, value));
+    };
+    this.tail = new LocalStorageTail(userDataDir, onFlushed, () => this.whenLive(() => this.readDeparted()));
   }
 
   listenTo(page: Page): void {
@@ -76,9 +79,7 @@ export class LocalStorageCapture {
 
   /** What Chrome holds now, wherever its folder departs from the record. The folder alone may be a second behind. */
   async survey(): Promise<Survey> {
-    const flushed = await readLocalStorage(this.userDataDir);
-    const departures = [...this.context.replica.compare({ items: flushed, covers: isEntryKey }).values()].flat();
-    const doubted = new Set(departures.map(({ key }) => storageKeyIn(key)));
+    const doubted = await this.departed();
     const items: Entry[] = [];
     for (const storageKey of doubted) {
       const entries = await this.area(storageKey)?.entries();
@@ -90,6 +91,7 @@ export class LocalStorageCapture {
 
   async settleDoubts(): Promise<void> {
     this.tail.catchUp();
+    await this.folderReads.take(async () => {});
     const reads = [...this.gates].flatMap(({ unheard }) => unheard.map((area) => area.read()));
     await Promise.all([...reads, ...[...this.areas.values()].map((area) => area.settleDoubts())]);
   }
@@ -107,5 +109,24 @@ export class LocalStorageCapture {
     this.tail.catchUp();
     this.tail.close();
     for (const area of this.areas.values()) area.stop();
+  }
+
+  private whenLive(hear: () => void): void {
+    if (this.phase.is === 'surveying') this.phase.heard.push(hear);
+    else if (this.phase.is === 'live') hear();
+  }
+
+  /** The storage keys under which Chrome's folder departs from the record. */
+  private async departed(): Promise<Set<string>> {
+    const flushed = await readLocalStorage(this.userDataDir);
+    const departures = [...this.context.replica.compare({ items: flushed, covers: isEntryKey }).values()].flat();
+    return new Set(departures.map(({ key }) => storageKeyIn(key)));
+  }
+
+  private readDeparted(): void {
+    const readAll = async () => {
+      for (const storageKey of await this.departed()) if (this.phase.is === 'live') await this.area(storageKey)?.read();
+    };
+    this.folderReads.take(readAll).catch((error) => log('Could not read the local storage folder.', error));
   }
 }

@@ -13,6 +13,7 @@ const LEASE_MS = 150;
 const FLUSH_MS = 1300;
 /** A page that has just answered is not asked again whether it is stuck. */
 const FRESH_MS = 1000;
+const [READ_ATTEMPTS, READ_RETRY_MS] = [5, 1000];
 
 export interface AreaContext {
   replica: Replica;
@@ -81,7 +82,7 @@ export class StorageArea {
   }
 
   /** Reads the whole area, and reports how it differs from what is known. */
-  read(): Promise<void> {
+  read(attempt = 1): Promise<void> {
     if (this.isStopped) return Promise.resolve();
     this.nextRead ??= this.reach(async (session) => {
       this.nextRead = undefined;
@@ -92,6 +93,7 @@ export class StorageArea {
     }).catch((error) => {
       this.nextRead = undefined;
       log('Could not read local storage.', error);
+      if (attempt < READ_ATTEMPTS) setTimeout(() => this.read(attempt + 1), READ_RETRY_MS).unref();
     });
     return this.nextRead;
   }

@@ -2,12 +2,13 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { readlink, rm } from 'node:fs/promises';
-import { createServer, type Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Failure, unlessGone } from '../failure.ts';
 import { findChrome } from './find.ts';
 import { type ChromeSettings, chromeFlags } from './flags.ts';
+import { assertPortIsFree } from './ports.ts';
 
 const START_TIMEOUT_MS = 60_000;
 const EXIT_POLL_MS = 5;
@@ -66,19 +67,6 @@ export async function removeLocks(userDataDir: string): Promise<void> {
   ) {
     await rm(socketFolder, { recursive: true, force: true }).catch(() => {});
   }
-}
-
-/** Chrome would quietly listen on another address, and tools would then attach to the stranger. */
-export async function assertPortIsFree(port: number): Promise<void> {
-  const probe = createServer().listen(port, '127.0.0.1');
-  try {
-    await once(probe, 'listening');
-  } catch {
-    throw new Failure(
-      `Port ${port} is taken by another program; stop that, or set AMP_PROFILE_CDP_PORT to a free port.`,
-    );
-  }
-  await once(probe.close(), 'close');
 }
 
 /** Starts a Chrome that outlives this process. `endpoint` is its DevTools address, which is new for every start. */

@@ -21,6 +21,7 @@ function framesAround({ origin, topLevelSite, crossSiteAncestor }: StoragePlace)
  */
 export class StandIn {
   private readonly turns = new Turns();
+  private readonly waiting: { origin: string; run(): Promise<void> }[] = [];
   private page?: Promise<{ targetId: string; session: CDPSession }>;
   private frames: string[] = [];
   private readonly frameIds = new Set<string>();
@@ -28,26 +29,24 @@ export class StandIn {
   private visiting?: { storageKey: string; frame: CDPSession };
   private lingering?: NodeJS.Timeout;
 
-  constructor(private readonly cdp: Connection) {}
+  constructor(
+    private readonly cdp: Connection,
+    private readonly hasPage: (origin: string) => boolean,
+  ) {}
 
   owns(frameId: string | undefined): boolean {
     return frameId !== undefined && this.frameIds.has(frameId);
   }
 
-  /** Runs `job` with a session whose frame has this storage key. */
+  /** Runs `job` with a session whose frame has this storage key. A site that has been opened meanwhile goes first. */
   visit<T>(storageKey: string, job: (frame: CDPSession) => Promise<T>): Promise<T> {
-    return this.turns.take(async () => {
-      clearTimeout(this.lingering);
-      try {
-        if (this.visiting?.storageKey !== storageKey)
-          this.visiting = { storageKey, frame: await this.goTo(storageKey) };
-        return await job(this.visiting.frame);
-      } catch (error) {
-        this.close();
-        throw error;
-      } finally {
-        this.lingering = setTimeout(() => this.turns.take(async () => this.close()), LINGER_MS).unref();
-      }
+    return new Promise((resolve, reject) => {
+      const origin = parseStorageKey(storageKey)?.origin ?? '';
+      this.waiting.push({ origin, run: () => this.run(storageKey, job).then(resolve, reject) });
+      void this.turns.take(async () => {
+        const urgent = this.waiting.findIndex((visit) => this.hasPage(visit.origin));
+        await this.waiting.splice(Math.max(urgent, 0), 1)[0]?.run();
+      });
     });
   }
 
@@ -55,6 +54,19 @@ export class StandIn {
     this.page?.then(({ targetId }) => this.cdp.send('Target.closeTarget', { targetId })).catch(() => {});
     this.page = this.visiting = undefined;
     this.frameIds.clear();
+  }
+
+  private async run<T>(storageKey: string, job: (frame: CDPSession) => Promise<T>): Promise<T> {
+    clearTimeout(this.lingering);
+    try {
+      if (this.visiting?.storageKey !== storageKey) this.visiting = { storageKey, frame: await this.goTo(storageKey) };
+      return await job(this.visiting.frame);
+    } catch (error) {
+      this.close();
+      throw error;
+    } finally {
+      this.lingering = setTimeout(() => this.turns.take(async () => this.close()), LINGER_MS).unref();
+    }
   }
 
   private async goTo(storageKey: string): Promise<CDPSession> {

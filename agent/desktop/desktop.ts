@@ -10,7 +10,7 @@ const READY_MS = 30_000;
 export class Desktop {
   private readonly sessions = new Set<string>();
 
-  constructor(private readonly orb: Pick<Orb, 'uplink' | 'conditions' | 'browser' | 'status'>) {}
+  constructor(private readonly orb: Pick<Orb, 'uplink' | 'conditions' | 'browser' | 'isReady'>) {}
 
   watch({ session, generation }: { session: string; generation: number }): void {
     if (this.sessions.has(session) || this.sessions.size >= MAX_VIEWERS) return;
@@ -23,7 +23,7 @@ export class Desktop {
   /** A viewer was let in for one generation, and must not see the Chrome of the profile before or after. */
   private async serve(session: string, generation: number): Promise<void> {
     const { orb } = this;
-    const isShowable = () => orb.uplink.assignment.generation === generation && orb.status.ready;
+    const isShowable = () => orb.uplink.assignment.generation === generation && orb.isReady;
     await orb.conditions.until(() => isShowable() || orb.uplink.assignment.generation > generation, READY_MS);
     if (!isShowable() || !orb.browser) return;
     const url = orb.uplink.client.socketUrl(`/v1/orb/desktop/${encodeURIComponent(session)}`);

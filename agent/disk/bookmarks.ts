@@ -2,6 +2,7 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import * as z from 'zod';
 import { unitKey } from '../../shared/merge/units.ts';
+import { groupBy } from '../../shared/model/group.ts';
 import type { Bookmark } from '../../shared/protocol/saves.ts';
 import { readText, writeJson } from './files.ts';
 
@@ -48,9 +49,7 @@ export function writeBookmarks(profile: string, changes: ReadonlyMap<string, Boo
   const kept = (readBookmarks(profile) ?? []).filter((bookmark) => !changes.has(unitKey(bookmark)));
   const all = [...kept, ...changes.values()].filter((bookmark) => bookmark !== null);
   all.sort((a, b) => a.position - b.position || Number(a.added) - Number(b.added));
-  const children = new Map<string, Bookmark[]>();
-  for (const bookmark of all)
-    children.get(bookmark.parent)?.push(bookmark) ?? children.set(bookmark.parent, [bookmark]);
+  const children = groupBy(all, ({ parent }) => parent);
 
   let lastId = 0;
   const placed = new Set<Bookmark>();

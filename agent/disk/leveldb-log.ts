@@ -33,18 +33,20 @@ export function* writesOf(batch: Buffer): Generator<LogWrite> {
   }
 }
 
-/** Reads a growing log. */
+/** Writes are numbered through all the logs of a store: a batch's first, and the first after it. */
+export function sequenceOf(batch: Buffer): { first: number; next: number } | undefined {
+  if (batch.length < BATCH_HEADER) return undefined;
+  const first = batch.readUIntLE(0, 6);
+  return { first, next: first + batch.readUInt32LE(8) };
+}
+
+/** Reads a growing log. A manifest is such a log too. */
 export class LogReader {
   /** Where in the file the next read must start. */
   offset = 0;
   private fragments: Buffer[] = [];
 
   /** `bytes` is the file from `offset` on. A record that is not complete yet is left for the next call. */
-  read(bytes: Buffer): LogWrite[] {
-    return this.records(bytes).flatMap((batch) => [...writesOf(batch)]);
-  }
-
-  /** The same, undecoded. A manifest is such a log too. */
   records(bytes: Buffer): Buffer[] {
     const records: Buffer[] = [];
     let at = 0;

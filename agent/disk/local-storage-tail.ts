@@ -2,7 +2,7 @@ import { closeSync, type FSWatcher, fstatSync, openSync, readdirSync, readSync, 
 import { join } from 'node:path';
 import { unlessGone } from '../failure.ts';
 import { log } from '../log.ts';
-import { LogReader } from './leveldb-log.ts';
+import { LogReader, sequenceOf, writesOf } from './leveldb-log.ts';
 import { decodeKey, decodeText, localStorageFolder } from './local-storage-format.ts';
 
 export type OnFlushed = (storageKey: string, name: string, value: string | null) => void;
@@ -14,10 +14,13 @@ export class LocalStorageTail {
   /** An open log can be read to its end even after Chrome has deleted it. */
   private readonly logs = new Map<string, { fd: number; reader: LogReader }>();
 
-  /** Only what is flushed from now on is reported. */
+  private nextSequence = Number.POSITIVE_INFINITY;
+
+  /** Only what is flushed from now on is reported. `onGap` hears of a log that came and went before it could be opened. */
   constructor(
     userDataDir: string,
     private readonly onFlushed: OnFlushed,
+    private readonly onGap: () => void,
   ) {
     this.folder = localStorageFolder(userDataDir);
     this.watcher = watch(this.folder, () => this.catchUp());
@@ -32,10 +35,7 @@ export class LocalStorageTail {
       for (const [name, { fd, reader }] of this.logs) {
         const bytes = Buffer.allocUnsafe(Math.max(0, fstatSync(fd).size - reader.offset));
         const length = readSync(fd, bytes, 0, bytes.length, reader.offset);
-        for (const [key, value] of reader.read(bytes.subarray(0, length))) {
-          const place = decodeKey(key);
-          if (place) report(place.storageKey, place.name, value && decodeText(value));
-        }
+        for (const batch of reader.records(bytes.subarray(0, length))) this.takeIn(batch, report);
         if (present.includes(name)) continue;
         closeSync(fd);
         this.logs.delete(name);
@@ -49,6 +49,16 @@ export class LocalStorageTail {
     this.watcher.close();
     for (const { fd } of this.logs.values()) closeSync(fd);
     this.logs.clear();
+  }
+
+  private takeIn(batch: Buffer, report: OnFlushed): void {
+    const { first = 0, next = this.nextSequence } = sequenceOf(batch) ?? {};
+    if (first > this.nextSequence) this.onGap();
+    this.nextSequence = next;
+    for (const [key, value] of writesOf(batch)) {
+      const place = decodeKey(key);
+      if (place) report(place.storageKey, place.name, value && decodeText(value));
+    }
   }
 
   private follow(name: string): void {

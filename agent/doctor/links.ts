@@ -3,7 +3,7 @@ import { Requester } from '../../shared/client/requester.ts';
 import { PROTOCOL_VERSION } from '../../shared/protocol/sync.ts';
 import { leftRunning } from '../chrome/chrome.ts';
 import { findChrome } from '../chrome/find.ts';
-import { assertPortIsFree } from '../chrome/process.ts';
+import { assertPortIsFree } from '../chrome/ports.ts';
 import { chromeVersion } from '../chrome/version.ts';
 import { currentLogin } from '../cli/account.ts';
 import { askAgent } from '../control/client.ts';

@@ -10,12 +10,12 @@ import type { OrbMessage } from '../../shared/protocol/sync.ts';
 import { Chrome } from '../chrome/chrome.ts';
 import { readCookies, writeCookies } from '../chrome/cookie-jar.ts';
 import type { ChromeSettings } from '../chrome/flags.ts';
+import { reservePort } from '../chrome/ports.ts';
 import { loadExtension, Watcher } from '../chrome/watcher.ts';
 import { Failure } from '../failure.ts';
 import { Browser } from '../orb/browser.ts';
 import { Holding } from '../orb/holding.ts';
 import { type Home, homeAt } from '../orb/home.ts';
-import { reservePort } from '../orb/ports.ts';
 
 const NO_NETWORK = [
   '--headless',

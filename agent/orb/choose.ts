@@ -1,5 +1,6 @@
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { Failure } from '../failure.ts';
+import { flushAndSave } from './flush.ts';
 import type { Orb } from './orb.ts';
 
 const ASSIGNMENT_MS = 15_000;
@@ -42,14 +43,11 @@ export async function choose(orb: Orb, choice: Choice): Promise<void> {
   const keep = choice.discard ? orb.holdings.discard() : undefined;
   try {
     if (!choice.discard && orb.holding) {
-      await orb
-        .flush()
-        .then(() => orb.saving.saveAll())
-        .catch((error: Error) => {
-          throw new Failure(
-            `${error.message.replace(/[;.][^;]*$/, '')}, so the profile in use cannot be saved and nothing was changed; try again later, or give up its unsaved changes with --discard.`,
-          );
-        });
+      await flushAndSave(orb).catch((error: Error) => {
+        throw new Failure(
+          `${error.message.replace(/[;.][^;]*$/, '')}, so the profile in use cannot be saved and nothing was changed; try again later, or give up its unsaved changes with --discard.`,
+        );
+      });
     }
     await tellServer(orb, choice).catch((error) => {
       const isAway = error instanceof ServiceError && error.code === 'unavailable';

@@ -8,8 +8,10 @@ import { describeError, Failure } from '../failure.ts';
 import { log } from '../log.ts';
 import { Turns, within } from '../waiting.ts';
 import { choose } from './choose.ts';
+import { flushAndSave } from './flush.ts';
 import type { Home } from './home.ts';
 import { establishIdentity } from './identity.ts';
+import { liveStatus } from './live-status.ts';
 import { Orb } from './orb.ts';
 import { settingsFrom } from './settings.ts';
 import type { Status } from './status.ts';
@@ -52,14 +54,14 @@ async function serve(awaitsCommand: boolean): Promise<void> {
     if (request.command === 'stop') {
       requestStop();
       await stopped;
-      return { ...orb.status, running: false, connected: false };
+      return { ...liveStatus(orb), running: false, connected: false };
     }
     // So that `pending` counts a write that was made a moment ago.
     if (request.command === 'status' && orb.browser) await within(SETTLE_MS, orb.browser.settle());
     if (request.command === 'ready') await orb.converge();
     if (request.command === 'choose') await choices.take(() => adopted.then(() => choose(orb, request)));
-    if (request.command === 'save') await orb.flush().then(() => orb.saving.saveAll());
-    return orb.status;
+    if (request.command === 'save') await flushAndSave(orb);
+    return liveStatus(orb);
   };
   const handle: Handler = (request, onProgress) => {
     orb.saving.listeners.add(onProgress);

@@ -6,20 +6,18 @@ import { Failure, messageOf } from '../failure.ts';
 import { log } from '../log.ts';
 import { Conditions, Turns } from '../waiting.ts';
 import { Browser } from './browser.ts';
+import { flush } from './flush.ts';
 import type { Holding } from './holding.ts';
 import { Holdings } from './holdings.ts';
-import { cdpUrlOf } from './home.ts';
 import type { Identity } from './identity.ts';
 import { Saving } from './saving.ts';
 import type { Settings } from './settings.ts';
-import type { Status } from './status.ts';
 import { Uplink } from './uplink.ts';
 
 /** How long a Chrome's start waits for news from the server, when the orb has an earlier copy to start from. */
 const CATCH_UP_MS = 3000;
 const FETCH_MS = 120_000;
 const HAND_IN_MS = 10 * 60_000;
-const FLUSH_MS = 10_000;
 const SAVE_RETRY_MS = 2000;
 const FIRST_RESTART_MS = 500;
 const MAX_RESTART_MS = 30_000;
@@ -44,7 +42,7 @@ export class Orb {
   private restart = { timer: undefined as NodeJS.Timeout | undefined, delayMs: FIRST_RESTART_MS };
 
   constructor(
-    private readonly settings: Settings,
+    readonly settings: Settings,
     identity: Identity,
   ) {
     this.uplink = new Uplink(identity, settings.home.identity, {
@@ -67,30 +65,13 @@ export class Orb {
     this.uplink.start();
   }
 
-  get status(): Status {
-    const { uplink, holding, phase } = this;
-    const { saves, problems } = this.saving.status;
-    return {
-      running: true,
-      ready: phase.is === 'ready' && this.holdings.holdsWanted && !!this.browser?.chrome.isConnected,
-      connected:
-        uplink.state.is === 'up' && (!holding || !this.holdings.holdsWanted || holding.replica.server.isSynced),
-      profile: holding?.profile.name ?? null,
-      readOnly: holding?.profile.readOnly ?? false,
-      cdpUrl: cdpUrlOf(this.settings.chrome.cdpPort),
-      pending: holding?.replica.server.pending ?? 0,
-      saves,
-      threadId: uplink.assignment.threadId,
-      pid: process.pid,
-      chromePid: this.browser?.chrome.pid,
-      problems: [
-        ...(phase.is === 'failed' ? [phase.problem] : []),
-        ...(uplink.state.is === 'down' ? [uplink.state.reason.message] : []),
-        ...(holding?.problems ?? []),
-        ...(this.browser?.problems ?? []),
-        ...problems,
-      ],
-    };
+  /** Chrome runs with the profile that the thread wants. */
+  get isReady(): boolean {
+    return this.phase.is === 'ready' && this.holdings.holdsWanted && !!this.browser?.chrome.isConnected;
+  }
+
+  get problem(): string | undefined {
+    return this.phase.is === 'failed' ? this.phase.problem : undefined;
   }
 
   get holding(): Holding | undefined {
@@ -127,18 +108,6 @@ export class Orb {
     });
   }
 
-  /** Returns once the server has every change made so far, and throws if it cannot be reached. */
-  async flush(): Promise<void> {
-    const { uplink, conditions } = this;
-    uplink.retry();
-    await Promise.all([this.browser?.settle(), conditions.until(() => uplink.state.is !== 'connecting', FLUSH_MS)]);
-    const isDone = this.holding && this.holdings.mayHandIn ? this.holding.replica.server.watchPending() : () => true;
-    await conditions.until(() => isDone() || uplink.state.is !== 'up', FLUSH_MS);
-    if (uplink.state.is === 'down') throw uplink.state.reason;
-    if (uplink.state.is !== 'up' || !isDone())
-      throw new Failure('The server does not answer; check it, then try again.');
-  }
-
   /** What cannot be sent stays on disk for the next start. */
   stop(): Promise<void> {
     this.life = 'stopping';
@@ -149,7 +118,7 @@ export class Orb {
     return this.turns.take(async () => {
       clearTimeout(this.restart.timer);
       await this.endBrowser('close');
-      await this.flush().catch(() => log('Stopping with the server out of reach.'));
+      await flush(this).catch(() => log('Stopping with the server out of reach.'));
       await this.saving.save().catch((error) => log('Stopping with site data unsaved.', error));
       await this.saving.interrupt();
       this.enter({ is: 'working' });
@@ -258,7 +227,7 @@ export class Orb {
     const { generation } = this.uplink.assignment;
     const holds = (this.holding ?? this.holdings.incoming)?.profile.id ?? null;
     if (this.uplink.state.is === 'up' && (this.holdings.holdsWanted || !this.holdings.incoming))
-      this.uplink.send({ type: 'state', generation, holds, ready: this.status.ready });
+      this.uplink.send({ type: 'state', generation, holds, ready: this.isReady });
     this.conditions.changed();
   }
 }

@@ -6,13 +6,13 @@ import { fileURLToPath } from 'node:url';
 import type { Client } from '../../shared/client/client.ts';
 import { writeState } from '../../shared/formats/playwright.ts';
 import { expiryOf, isExpired } from '../../shared/model/item.ts';
+import { reservePort } from '../chrome/ports.ts';
 import { askAgent } from '../control/client.ts';
 import { askOrStartAgent } from '../control/detach.ts';
 import { ReplicaStore } from '../link/replica-store.ts';
 import { assertLinux, type Home, homeAt } from './home.ts';
 import { clientOf } from './identity.ts';
 import { stopOrphan } from './orphan.ts';
-import { reservePort } from './ports.ts';
 import type { Status } from './status.ts';
 
 /** Its input ends with our process, however that dies. The pause lets an agent that was just starting come up. */

@@ -1,3 +1,4 @@
+import { groupBy } from '../../shared/model/group.ts';
 import { type Item, siteOf, storageKeyIn } from '../../shared/model/item.ts';
 import type { NeverSync } from '../../shared/model/never-sync.ts';
 import type { DatabaseRecord } from '../../shared/model/record.ts';
@@ -96,14 +97,10 @@ export class Replica {
 
   /** Where a survey of Chrome departs from the record, by site. */
   compare({ items, covers }: Survey, only?: string): Map<string, Write[]> {
-    const found = new Map<string, Item[]>((only ? [only] : [...this.sites.all.keys()]).map((site) => [site, []]));
-    for (const item of items) {
-      const site = !this.around.neverSync.excludes(item) && siteOf(item);
-      if (site) found.get(site)?.push(item) ?? found.set(site, [item]);
-    }
+    const found = groupBy(items, (item) => (this.around.neverSync.excludes(item) ? undefined : siteOf(item)));
     const writes = new Map<string, Write[]>();
-    for (const [site, held] of found) {
-      const departures = differences(this.sites.get(site).slots, held, covers, this.around.now());
+    for (const site of new Set([...(only ? [only] : this.sites.all.keys()), ...found.keys()])) {
+      const departures = differences(this.sites.get(site).slots, found.get(site) ?? [], covers, this.around.now());
       if (departures.length > 0) writes.set(site, departures);
     }
     return writes;

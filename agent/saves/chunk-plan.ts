@@ -1,4 +1,4 @@
-import { filesOf, hashAt } from '../../shared/merge/units.ts';
+import { filesOf, hashAt, runsOf } from '../../shared/merge/units.ts';
 import { BLOCK_BYTES, CHUNK_BYTES, type SavedFile, type SiteData } from '../../shared/protocol/saves.ts';
 
 type Chunk = SiteData['chunks'][number];
@@ -21,13 +21,11 @@ export class ChunkPlan {
   private readonly numbers = new Map<Chunk, number>();
 
   constructor(base: SiteData | undefined) {
-    for (const file of base ? filesOf(base) : []) {
-      let position = 0;
-      for (const [number, offset, length] of file.runs) {
-        const chunk = base?.chunks[number];
+    if (!base) return;
+    for (const file of filesOf(base)) {
+      for (const { chunk, offset, length, position } of runsOf(file, base)) {
         for (let at = 0; chunk && at < length; at += BLOCK_BYTES)
           this.places.set(hashAt(file, position + at), [chunk, offset + at]);
-        position += length;
       }
     }
   }

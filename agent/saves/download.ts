@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import pMap from 'p-map';
 import { release } from '../../shared/buffers.ts';
-import { filesOf, hashAt, isSound } from '../../shared/merge/units.ts';
+import { filesOf, hashAt, isSound, runsOf } from '../../shared/merge/units.ts';
+import { groupBy } from '../../shared/model/group.ts';
 import { BLOCK_BYTES, MAX_CHUNKS_A_DOWNLOAD, type SavedFile, type SiteData } from '../../shared/protocol/saves.ts';
 import { withFile, writeAll } from '../disk/files.ts';
 import { blockHasher } from './blocks.ts';
@@ -23,7 +24,7 @@ const STREAMS = 3;
 export class Assembly {
   readonly paths = new Map<SavedFile, string>();
   /** The runs of each chunk that it needs, by the chunk's ID. */
-  readonly runs = new Map<string, Run[]>();
+  readonly runs: Map<string, Run[]>;
   failure?: unknown;
 
   constructor(
@@ -31,17 +32,13 @@ export class Assembly {
     readonly folder: string,
   ) {
     if (!isSound(data)) throw new Error('its manifest names a path outside its folder, or is incomplete');
-    for (const file of filesOf(data)) {
-      const path = join(folder, String(this.paths.size));
+    const runs = filesOf(data).flatMap((file, index) => {
+      const path = join(folder, String(index));
       this.paths.set(file, path);
       withFile(path, 'w', () => {});
-      let position = 0;
-      for (const [chunk, offset, length] of file.runs) {
-        const [id, run] = [data.chunks[chunk]?.id ?? '', { file, path, position, offset, length }];
-        this.runs.get(id)?.push(run) ?? this.runs.set(id, [run]);
-        position += length;
-      }
-    }
+      return runsOf(file, data).map((run) => ({ ...run, file, path }));
+    });
+    this.runs = groupBy(runs, ({ chunk }) => chunk?.id);
   }
 
   /** Returns how many bytes it has written. */

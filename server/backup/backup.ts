@@ -1,7 +1,7 @@
 import { closeSync, openSync, renameSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { withChunkRoom } from '../../shared/buffers.ts';
-import { syncFile, syncFolder } from '../crypto/key-file.ts';
+import { syncFile, syncFolder } from '../durable.ts';
 import { Archive } from '../store/archive.ts';
 import { checkReadable, storedFormat } from '../store/migrate.ts';
 import type { Storage } from '../store/open.ts';

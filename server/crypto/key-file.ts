@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, linkSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { open } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import { syncFolder } from '../durable.ts';
 import { SecretKey } from './secret-key.ts';
 import { KEY_BYTES } from './sodium.ts';
 
@@ -13,14 +13,6 @@ export function parseMasterKey(text: string, source: string): SecretKey {
   }
   return new SecretKey(bytes);
 }
-
-export async function syncFile(path: string): Promise<void> {
-  const handle = await open(path);
-  await handle.sync().finally(() => handle.close());
-}
-
-/** Makes the names in a folder survive a crash. */
-export const syncFolder = syncFile;
 
 export class KeyFile {
   constructor(readonly path: string) {}

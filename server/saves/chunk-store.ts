@@ -1,6 +1,6 @@
 import { mkdir, open, readdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { syncFolder } from '../crypto/key-file.ts';
+import { syncFolder } from '../durable.ts';
 import { codeOf } from '../failures.ts';
 
 /** Where sealed chunks lie. Each name is written once, so a store needs no locks and no atomic replace. */

@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import type { Client } from '../client/client.ts';
+import { groupBy } from '../model/group.ts';
 import { type Item, siteOf, sizeOf } from '../model/item.ts';
 import { MAX_SITE_SIZE, PART_SIZE } from '../model/limits.ts';
 import type { ImportBatch, ImportReport } from '../protocol/transfers.ts';
@@ -7,14 +8,7 @@ import type { Imported } from './imported.ts';
 
 const PASSWORDS_A_BATCH = 500;
 
-export function bySite(items: readonly Item[]): Map<string, Item[]> {
-  const sites = new Map<string, Item[]>();
-  for (const item of items) {
-    const site = siteOf(item) ?? '';
-    sites.get(site)?.push(item) ?? sites.set(site, [item]);
-  }
-  return sites;
-}
+export const bySite = (items: readonly Item[]) => groupBy(items, (item) => siteOf(item) ?? '');
 
 /** Sends what a file gave in batches, so that the server goes on syncing in between. */
 export async function importInto(

@@ -67,6 +67,15 @@ export function chunksOf(content: Content | null): string[] {
   return content?.kind === 'data' ? content.chunks.map(({ id }) => id) : [];
 }
 
+/** Each stretch of a file: where in the file it lies, and where in which chunk. */
+export function runsOf({ runs }: SavedFile, { chunks }: SiteData) {
+  let end = 0;
+  return runs.map(([index, offset, length]) => {
+    end += length;
+    return { chunk: chunks[index], offset, length, position: end - length };
+  });
+}
+
 /** The hash of the block that starts at this position. */
 export function hashAt({ hashes }: SavedFile, position: number): string {
   const at = (position / BLOCK_BYTES) * BLOCK_HASH_LENGTH;

@@ -3,7 +3,7 @@ export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string | unde
   const groups = new Map<string, T[]>();
   for (const item of items) {
     const key = keyOf(item);
-    if (key) groups.get(key)?.push(item) ?? groups.set(key, [item]);
+    if (key !== undefined) groups.get(key)?.push(item) ?? groups.set(key, [item]);
   }
   return groups;
 }

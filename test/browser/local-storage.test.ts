@@ -1,7 +1,8 @@
 import puppeteer from 'puppeteer-core';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { readLocalStorage } from '../../agent/disk/local-storage.ts';
 import { useFleet } from '../support/fleet.ts';
+import { until } from '../support/orb.ts';
 
 const fleet = useFleet();
 
@@ -241,4 +242,36 @@ test('L8: two tabs that answer each other, and a site that never pauses, are coa
     )
     .toBe(1);
   await Promise.all([ping, pong, busy, watching].map((page) => page.close()));
+});
+
+test('L3: writes are not missed although Chrome starts and deletes whole logs while the agent gets no time', async () => {
+  const { a, site } = fleet;
+  const hosts = [1, 2, 3, 4, 5].map((n) => `unseen-${n}.test`);
+  a.agent.kill('SIGSTOP');
+  onTestFinished(() => void a.agent.kill('SIGCONT'));
+  for (const host of hosts) {
+    const page = await a.open(site.url(host));
+    await page.evaluate(() => localStorage.setItem('filler', 'x'.repeat(200_000)));
+    await until(async () =>
+      (await readLocalStorage(a.home.chrome)).some(({ storageKey }) => storageKey.includes(host)),
+    );
+    await page.close();
+  }
+  a.agent.kill('SIGCONT');
+  await expect.poll(async () => Object.keys(await fleet.state())).toEqual(expect.arrayContaining(hosts));
+});
+
+test('L1: of many origins that change at once, one with an open tab does not wait for the others', async () => {
+  const { client, site } = fleet;
+  await client.createProfile({ name: 'Many' });
+  const orb = await fleet.startOrb({ profile: 'Many' });
+  const page = await orb.open('about:blank');
+  const urls = Array.from({ length: 300 }, (_, n) => site.url(`many-${n}.test`));
+  const items = urls.map((url) => ({ kind: 'entry', storageKey: `${new URL(url).origin}/`, name: 'n', value: 'many' }));
+  await client.importBatch('Many', { items, passwords: [] });
+  const written = async () => (await readLocalStorage(orb.home.chrome)).map(({ storageKey }) => storageKey);
+  await until(async () => (await written()).length > 0);
+  await page.goto(urls.at(-1));
+  await expect.poll(() => page.evaluate(() => localStorage.n)).toBe('many');
+  expect((await written()).length).toBeLessThan(urls.length / 2);
 });

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { ClassicLevel } from 'classic-level';
 import fc from 'fast-check';
 import { liveEntries } from '../../agent/disk/leveldb-entries.ts';
-import { LogReader } from '../../agent/disk/leveldb-log.ts';
+import { LogReader, sequenceOf, writesOf } from '../../agent/disk/leveldb-log.ts';
 import { decodeKey, decodeText, encodeKey, encodeText } from '../../agent/disk/local-storage-format.ts';
 
 // A program of its own, so that a test can cap its memory and time. It mangles a real LevelDB for our own readers.
@@ -36,7 +36,10 @@ const property = fc.property(
     for (const [at, replacement] of changes) Buffer.from(replacement).copy(bytes, at % bytes.length);
     writeFileSync(join(folder, name), cut === null ? bytes : bytes.subarray(0, cut % bytes.length));
     // What follows a running Chrome's log must never throw. What reads a whole store may refuse it.
-    for (const [key, value] of new LogReader().read(bytes)) [decodeKey(key), value && decodeText(value)];
+    for (const batch of new LogReader().records(bytes)) {
+      sequenceOf(batch);
+      for (const [key, value] of writesOf(batch)) [decodeKey(key), value && decodeText(value)];
+    }
     try {
       read();
       outcomes.read++;

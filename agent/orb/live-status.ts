@@ -1,0 +1,28 @@
+import { cdpUrlOf } from './home.ts';
+import type { Orb } from './orb.ts';
+import type { Status } from './status.ts';
+
+export function liveStatus(orb: Orb): Status {
+  const { uplink, holding, browser, problem } = orb;
+  const { saves, problems } = orb.saving.status;
+  return {
+    running: true,
+    ready: orb.isReady,
+    connected: uplink.state.is === 'up' && (!holding || !orb.holdings.holdsWanted || holding.replica.server.isSynced),
+    profile: holding?.profile.name ?? null,
+    readOnly: holding?.profile.readOnly ?? false,
+    cdpUrl: cdpUrlOf(orb.settings.chrome.cdpPort),
+    pending: holding?.replica.server.pending ?? 0,
+    saves,
+    threadId: uplink.assignment.threadId,
+    pid: process.pid,
+    chromePid: browser?.chrome.pid,
+    problems: [
+      ...(problem ? [problem] : []),
+      ...(uplink.state.is === 'down' ? [uplink.state.reason.message] : []),
+      ...(holding?.problems ?? []),
+      ...(browser?.problems ?? []),
+      ...problems,
+    ],
+  };
+}
