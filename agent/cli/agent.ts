@@ -4,6 +4,9 @@ import { assertLinux, homeFrom } from '../orb/home.ts';
 import { print } from './output.ts';
 import { describeStatus } from './status.ts';
 
+/** By default V8 lets garbage grow to several times what the agent really holds. */
+const SMALL_HEAP = '--semi-space-growth-factor=1 --heap-growing-percent=20';
+
 export function agent(program: Command): void {
   program
     .command('agent')
@@ -16,8 +19,7 @@ export function agent(program: Command): void {
         return print(command, status, describeStatus(status));
       }
       assertLinux();
-      // The young generation of the heap would otherwise grow to 48 MB, half of what the agent may use in all.
-      (await import('node:v8')).setFlagsFromString('--semi-space-growth-factor=1');
+      (await import('node:v8')).setFlagsFromString(SMALL_HEAP);
       const { runDaemon } = await import('../orb/daemon.ts');
       // Open control connections would keep the process alive; their end tells `stop` that it is over.
       await runDaemon({ awaitsCommand: !!options.awaitCommand }).finally(() => setImmediate(() => process.exit()));

@@ -27,4 +27,5 @@ await withCleanUp(async (closing) => {
     against: { what: 'after the first', value: early },
     atMost: 1.1,
   });
+  report('Its peak', residentMegabytes(pid, 'VmHWM'), 'MB', { atMost: 100 });
 });

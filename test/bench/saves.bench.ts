@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { askAgent } from '../../agent/control/client.ts';
 import { startOrb } from '../support/orb.ts';
 import { startServer } from '../support/server.ts';
@@ -16,15 +17,17 @@ const PROFILES = [
   { name: '500 MB in 1 site', sites: 1, records: 50_000, isLarge: true },
 ].filter(({ name }) => name.startsWith(process.env.PROFILE ?? ''));
 
+function workerOf(agentPid) {
+  const children = readFileSync(`/proc/${agentPid}/task/${agentPid}/children`, 'utf8').trim().split(' ');
+  return Number(children.find((pid) => readFileSync(`/proc/${pid}/cmdline`, 'utf8').includes('save-worker')));
+}
+
 /** The most memory that a worker of this agent had while `work` ran. */
 async function workerPeak(agentPid, work) {
   let peak = 0;
   const watch = setInterval(() => {
     try {
-      for (const pid of readFileSync(`/proc/${agentPid}/task/${agentPid}/children`, 'utf8').trim().split(' ')) {
-        if (readFileSync(`/proc/${pid}/cmdline`, 'utf8').includes('save-worker'))
-          peak = Math.max(peak, residentMegabytes(pid, 'VmHWM'));
-      }
+      peak = Math.max(peak, residentMegabytes(workerOf(agentPid), 'VmHWM'));
     } catch {}
   }, 20);
   await work().finally(() => clearInterval(watch));
@@ -38,7 +41,7 @@ async function signInsDuring([from, to], work) {
   const working = work().finally(() => Object.assign(state, { isOver: true }));
   while (!state.isOver) {
     samples.push(await time(() => Promise.all([from.signIn('live.test', String(Math.random())), to.next('update')])));
-    await new Promise((rested) => setTimeout(rested, 10));
+    await sleep(10);
   }
   await working;
   return samples;
@@ -55,7 +58,10 @@ for (const { name, sites, records, isLarge } of PROFILES) {
     const save = async () => (await ask({ command: 'save' })).saves.lastSave;
     for (let n = 0; n < sites; n++) await orb.visit(site.url(`site-${n}.test`), fill, records);
 
-    const quiet = await signInsDuring(live, () => new Promise((rested) => setTimeout(rested, 1500)));
+    // Chrome is done with the data, and the server's code is warm.
+    await signInsDuring(live, () => sleep(3000));
+    execFileSync('sync');
+    const quiet = await signInsDuring(live, () => sleep(2000));
     let savePeak;
     const during = await signInsDuring(live, async () => {
       savePeak = await workerPeak(orb.agent.pid, async () => report(`${name}: first save`, await time(save), 'ms'));
@@ -88,11 +94,13 @@ for (const { name, sites, records, isLarge } of PROFILES) {
     let last;
     const saveSmallChange = async () => {
       await page.evaluate(fill, 1);
+      // Chrome has told the agent of the write, as it has long before any timer or command.
+      await ask({ command: 'status' });
       return time(async () => {
         last = await save();
       });
     };
-    const saving = await sampleInTurns({ tar: pack, small: saveSmallChange, none: () => time(save) }, 5, 1);
+    const saving = await sampleInTurns({ tar: pack, small: saveSmallChange, none: () => time(save) }, 9, 2);
     const tar = { what: 'tar with zstd', value: median(saving.tar) };
     report(`${name}: save with no change`, median(saving.none), 'ms', { against: tar });
     report(`${name}: chunks that it sends`, (await save()).at === last.at ? 0 : (await save()).sentChunks, 'chunks', {
@@ -108,6 +116,16 @@ for (const { name, sites, records, isLarge } of PROFILES) {
       atMost: isLarge ? 1 / 100 : 1 / 20,
     });
 
+    const resting = residentMegabytes(workerOf(orb.agent.pid));
+    const saveWithNewWorker = async () => {
+      process.kill(workerOf(orb.agent.pid), 'SIGKILL');
+      return saveSmallChange();
+    };
+    const { cold } = await sampleInTurns({ cold: saveWithNewWorker }, 3, 0);
+    report(`${name}: the same after a quiet interval, when the worker has to start`, median(cold), 'ms', {
+      against: tar,
+    });
+
     await page.evaluate(writeForever);
     const pauses = [];
     for (let n = 0; n < 10; n++) pauses.push((await save()).pausedMs);
@@ -115,13 +133,10 @@ for (const { name, sites, records, isLarge } of PROFILES) {
     report(`${name}: Chrome's pause while that site writes, median`, median(pauses), 'ms', { atMost: 20 });
     report(`${name}: the longest of 10`, Math.max(...pauses), 'ms', { atMost: 20 });
 
-    let restorePeak = 0;
     const use = (profile) => async () => {
       await ask({ command: 'choose', profile: null });
       execFileSync('sync');
-      return time(async () => {
-        restorePeak = Math.max(restorePeak, await workerPeak(orb.agent.pid, () => ask({ command: 'choose', profile })));
-      });
+      return time(() => ask({ command: 'choose', profile }));
     };
     const unpack = async () => {
       await ask({ command: 'choose', profile: null });
@@ -130,7 +145,7 @@ for (const { name, sites, records, isLarge } of PROFILES) {
       execFileSync('sync');
       return time(() => execFileSync('tar', ['--zstd', '-xf', archive, '-C', unpacked]));
     };
-    const restoring = await sampleInTurns({ full: use('Full'), empty: use('Empty'), unpack }, 3, 0);
+    const restoring = await sampleInTurns({ full: use('Full'), empty: use('Empty'), unpack }, 7, 0);
     const unpacking = { what: 'unpacking', value: median(restoring.unpack) };
     report(`${name}: what a restore adds to use`, median(restoring.full) - median(restoring.empty), 'ms', {
       against: unpacking,
@@ -138,7 +153,7 @@ for (const { name, sites, records, isLarge } of PROFILES) {
     });
     const peaks = {
       'saving worker': savePeak,
-      'restoring worker': restorePeak,
+      'worker between saves': resting,
       agent: residentMegabytes(orb.agent.pid, 'VmHWM'),
       server: residentMegabytes(server.process.pid, 'VmHWM'),
     };

@@ -1,5 +1,4 @@
 import { execFileSync, spawn } from 'node:child_process';
-import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -7,9 +6,8 @@ import { buildSync } from 'esbuild';
 import { expect, onTestFinished, test } from 'vitest';
 import { askAgent } from '../../agent/control/client.ts';
 import { Assembly } from '../../agent/saves/download.ts';
-import { SaveApi } from '../../agent/saves/save-api.ts';
 import { until } from '../support/orb.ts';
-import { problemsOf, restart, useSavingFleet } from '../support/saving-fleet.ts';
+import { problemsOf, renamed, restart, unitsOf, useSavingFleet } from '../support/saving-fleet.ts';
 import { CHROME_ARGS } from '../support/site.ts';
 import { fill, LEVELDB_ONLY, put, readNumbers, records, writeForever } from '../support/site-data.ts';
 import { scratchFolder } from '../support/tools.ts';
@@ -17,15 +15,6 @@ import { siteData } from '../support/units.ts';
 
 const newWorld = useSavingFleet();
 const withArguments = (...more) => ({ AMP_PROFILE_CHROME_ARGS: JSON.stringify([...CHROME_ARGS, ...more]) });
-
-/** Reads and writes a profile's units beside its orbs. */
-function unitsOf({ server, profile }, orb) {
-  const api = new SaveApi({ server: { url: server.url, token: orb.thread.orbToken }, profileId: profile.id });
-  const find = async (site) => (await api.units()).units.find(({ key }) => key === `data ${site}`);
-  const commit = (content, base = '') =>
-    api.commit({ changes: [{ key: `data ${content.site}`, content, version: randomUUID(), bases: [base] }], lost: [] });
-  return { find, commit };
-}
 
 /** Yields after each save of a site that writes without pause, with the last number that was written before it. */
 async function* busySaves(orb, address, count) {
@@ -50,7 +39,7 @@ test('S7 50 saves taken while a page writes without pause all open in another Ch
   for await (const save of busySaves(a, world.url('busy.test'), 50)) {
     // Each save is kept as a site of its own, so that one Chrome can open them all.
     const { content } = await units.find('busy.test');
-    await units.commit(JSON.parse(JSON.stringify(content).replaceAll('busy.test', `copy${saves.push(save)}.test`)));
+    await units.commit(renamed(content, `copy${saves.push(save)}.test`));
   }
   await a.close();
   expect(saves.some(({ pausedMs }) => pausedMs > 0)).toBe(true);
@@ -200,7 +189,7 @@ test('S8 data of a newer Chrome or another back end is neither handed over nor o
   await a.run('stop');
   const { content } = await units.find('sqlite.test');
   await units.commit({
-    ...JSON.parse(JSON.stringify(content).replaceAll('sqlite.test', 'newer.test')),
+    ...renamed(content, 'newer.test'),
     chrome: content.chrome + 1,
   });
   const saved = [await units.find('newer.test'), await units.find('sqlite.test')];

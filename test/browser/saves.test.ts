@@ -1,5 +1,9 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync, rmSync } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { problemsOf, restart, useSavingFleet } from '../support/saving-fleet.ts';
+import { problemsOf, renamed, restart, unitsOf, useSavingFleet } from '../support/saving-fleet.ts';
 import { fill, put, records } from '../support/site-data.ts';
 
 const newWorld = useSavingFleet();
@@ -99,6 +103,39 @@ test('S1 S3 the timer saves; a small change sends little, and neither no change 
   const after = (await a.run('save')).saves.lastSave;
   expect(after).toMatchObject({ sentChunks: 1 });
   expect(after.sentBytes).toBeLessThan(lastSave.size / 20);
+});
+
+test('S3 of 1,000 origins only the one that changed is saved, and no sign-in waits for a save', async () => {
+  const world = await newWorld();
+  const { startOrb, url, values, profile } = world;
+  const a = await startOrb();
+  const units = unitsOf(world, a);
+  await a.visit(url('site-0.test'), put, ['n', 1]);
+  await a.run('stop');
+  const { content } = await units.find('site-0.test');
+  await units.commit(...Array.from({ length: 999 }, (_, n) => renamed(content, `site-${n + 1}.test`)));
+  const before = new Set((await units.all()).map(({ version }) => version));
+
+  const b = await startOrb();
+  expect(await b.visit(url('site-999.test'), records)).toEqual({ n: 1 });
+  await b.visit(url('site-500.test'), put, ['n', 2]);
+  expect((await b.run('save')).saves).toMatchObject({ problems: [], lastSave: { sentChunks: 1 } });
+  expect((await units.all()).filter(({ version }) => !before.has(version))).toMatchObject([
+    { key: 'data site-500.test' },
+  ]);
+
+  // The worker reads this file, and stands still for as long as nothing comes out of it.
+  const versionFile = join(b.home.chrome, 'Last Version');
+  const version = readFileSync(versionFile);
+  rmSync(versionFile);
+  execFileSync('mkfifo', [versionFile]);
+  await b.visit(url('site-500.test'), put, ['n', 3]);
+  const saving = b.run('save');
+  const pipe = await open(versionFile, 'w');
+  await b.visit(url('live.test', '/', { set: 'sid=1; HttpOnly' }));
+  await expect.poll(() => values('live.test', profile.id)).toEqual({ sid: '1' });
+  await pipe.writeFile(version).finally(() => pipe.close());
+  expect((await saving).saves.problems).toEqual([]);
 });
 
 test('S1 P3 D2 a switch saves, also one by the owner; with the server away Chrome restarts with what is unsaved', async () => {

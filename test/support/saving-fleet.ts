@@ -1,3 +1,5 @@
+import { randomUUID } from 'node:crypto';
+import { SaveApi } from '../../agent/saves/save-api.ts';
 import { useFleet } from './fleet.ts';
 
 /** A fleet in which each test has a profile of its own, and orbs that end with it. */
@@ -20,3 +22,18 @@ export async function restart(orb) {
 
 export const problemsOf = async (orb) =>
   (await orb.status()).saves.problems.map(({ reason, site }) => `${reason} ${site}`);
+
+/** Reads and adds to a profile's units beside its orbs. */
+export function unitsOf({ server, profile }, orb) {
+  const api = new SaveApi({ server: { url: server.url, token: orb.thread.orbToken }, profileId: profile.id });
+  const all = async () => (await api.units()).units;
+  const changeOf = (content) => ({ key: `data ${content.site}`, content, version: randomUUID(), bases: [''] });
+  return {
+    all,
+    find: async (site) => (await all()).find(({ key }) => key === `data ${site}`),
+    commit: (...contents) => api.commit({ changes: contents.map(changeOf), lost: [] }),
+  };
+}
+
+/** A site's saved data as that of another site. */
+export const renamed = (content, site) => JSON.parse(JSON.stringify(content).replaceAll(content.site, site));
