@@ -3,7 +3,7 @@ import type { Read } from './file-image.ts';
 const [INTERIOR, LEAF] = [5, 13];
 const MAX_DEPTH = 20;
 
-const damaged = () => new Error('a database is damaged');
+export const damaged = () => new Error('a database is damaged');
 
 /**
  * On which pages a SQLite table keeps its rows. SQLite's own `dbstat` tells that only by reading every page, which is

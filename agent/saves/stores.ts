@@ -63,7 +63,8 @@ export class StoreReader {
     try {
       const root = join(this.copies.folder, main);
       if (format === 'files') found = { print: printOfFileSystem(root, files) };
-      else if (format === 'leveldb') found = { print: printOfLevelDb(`${root}.leveldb`, hasLiveRecords) };
+      else if (format === 'leveldb')
+        found = { print: withPlainFiles(printOfLevelDb(`${root}.leveldb`, hasLiveRecords), files) };
       else found = this.printOfDatabase(name, files, base, hasLiveRecords);
     } catch (cause) {
       throw isDamage(cause) ? new TornStore('one of its stores is damaged', { cause }) : cause;
@@ -98,7 +99,9 @@ export class StoreReader {
     const isSame = (block: number) =>
       before && hashAt(now, block * BLOCK_BYTES) === hashAt(before, block * BLOCK_BYTES);
     const unchanged = base?.parts?.filter(({ blocks }) => blocks.every(isSame)) ?? [];
-    return printOfSqlite(image, { hasLiveRecords, unchanged, isThorough: this.isThorough });
+    const blocks = Array.from({ length: Math.ceil(now.size / BLOCK_BYTES) }, (_, block) => block);
+    const isMostlyNew = blocks.filter(isSame).length <= blocks.length / 2;
+    return printOfSqlite(image, { hasLiveRecords, unchanged, isThorough: this.isThorough || isMostlyNew });
   }
 }
 
@@ -107,7 +110,11 @@ function printOfFileSystem(root: string, files: SavedFile[]): string {
   const tree = ['t', 'p'].flatMap((type) =>
     [...liveEntries(join(root, type, 'Paths'), (_, value) => value.toString('hex'))].map((entry) => `${type} ${entry}`),
   );
-  if (!tree.some((entry) => entry.includes('CHILD_OF:'))) return '';
+  return tree.some((entry) => entry.includes('CHILD_OF:')) ? withPlainFiles(tree.sort().join('\n'), files) : '';
+}
+
+/** Adds the contents of blobs and origin-private files to what a store's database says. */
+function withPlainFiles(print: string, files: SavedFile[]): string {
   const contents = files.filter(({ path }) => !DATABASE_FILE.test(path)).map(({ path, hashes }) => `${path} ${hashes}`);
-  return fingerprint([...tree, ...contents].sort().join('\n'));
+  return print && fingerprint([print, ...contents.sort()].join('\n'));
 }

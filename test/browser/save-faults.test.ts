@@ -7,14 +7,12 @@ import { expect, onTestFinished, test } from 'vitest';
 import { askAgent } from '../../agent/control/client.ts';
 import { Assembly } from '../../agent/saves/download.ts';
 import { until } from '../support/orb.ts';
-import { problemsOf, renamed, restart, unitsOf, useSavingFleet } from '../support/saving-fleet.ts';
-import { CHROME_ARGS } from '../support/site.ts';
+import { problemsOf, renamed, restart, unitsOf, useSavingFleet, withArguments } from '../support/saving-fleet.ts';
 import { fill, LEVELDB_ONLY, put, readNumbers, records, writeForever } from '../support/site-data.ts';
 import { scratchFolder } from '../support/tools.ts';
 import { siteData } from '../support/units.ts';
 
 const newWorld = useSavingFleet();
-const withArguments = (...more) => ({ AMP_PROFILE_CHROME_ARGS: JSON.stringify([...CHROME_ARGS, ...more]) });
 
 /** Yields after each save of a site that writes without pause, with the last number that was written before it. */
 async function* busySaves(orb, address, count) {

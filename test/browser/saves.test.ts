@@ -3,8 +3,8 @@ import { readFileSync, rmSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { problemsOf, renamed, restart, unitsOf, useSavingFleet } from '../support/saving-fleet.ts';
-import { fill, put, records } from '../support/site-data.ts';
+import { problemsOf, renamed, restart, unitsOf, useSavingFleet, withArguments } from '../support/saving-fleet.ts';
+import { fill, LEVELDB_ONLY, put, records } from '../support/site-data.ts';
 
 const newWorld = useSavingFleet();
 
@@ -64,6 +64,25 @@ test('S2 P2 a new orb has IndexedDB with its keys and blobs, files and buckets, 
   expect(await read(b)).toEqual(written.map((found) => ({ ...found, caches: [] })));
   // S1: that was only a visit, although Chrome rewrote files for it.
   expect((await b.run('stop')).saves).toEqual({ lastSave: null, problems: [], failed: false });
+});
+
+test.each([
+  ['SQLite', {}],
+  ['LevelDB', withArguments(LEVELDB_ONLY)],
+])('S1 on %s, a database that is made anew and differs only in the last byte of a blob is a change', async (_, env) => {
+  const { startOrb, url } = await newWorld();
+  const a = await startOrb(env);
+  const makeBlob = (last) => new Blob([new Uint8Array(6e6), last]);
+  for (const last of ['a', 'b']) {
+    const page = await a.open(url('blob.test'));
+    const session = await page.context().newCDPSession(page);
+    await session.send('Storage.clearDataForOrigin', { origin: new URL(page.url()).origin, storageTypes: 'indexeddb' });
+    await page.evaluate(`(${put})(['file', (${makeBlob})('${last}')])`);
+    await page.close();
+    await a.run('save');
+  }
+  const page = await (await startOrb()).open(url('blob.test'));
+  expect(await page.evaluate(`(${records})().then(({ file }) => file.slice(-1).text())`)).toBe('b');
 });
 
 test('S3 S4 S6 each orb saves its own sites, the first wins on the same one, and the loser never overwrites it', async () => {

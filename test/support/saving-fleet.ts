@@ -1,6 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { SaveApi } from '../../agent/saves/save-api.ts';
 import { useFleet } from './fleet.ts';
+import { CHROME_ARGS } from './site.ts';
+
+export const withArguments = (...more) => ({ AMP_PROFILE_CHROME_ARGS: JSON.stringify([...CHROME_ARGS, ...more]) });
 
 /** A fleet in which each test has a profile of its own, and orbs that end with it. */
 export function useSavingFleet() {
