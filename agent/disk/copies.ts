@@ -62,7 +62,12 @@ export class Copies {
 
   imageOf(name: string): FileImage {
     const path = join(this.folder, name);
-    return new FileImage(path, statSync(path).size, this.wals.get(`${name}-wal`));
+    return new FileImage(
+      path,
+      statSync(path).size,
+      this.wals.get(`${name}-wal`),
+      this.borrowed.has(name) ? this.taken.get(name) : undefined,
+    );
   }
 
   /** Call before anything that could write to the copy. */

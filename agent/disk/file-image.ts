@@ -1,5 +1,5 @@
 import { readSync } from 'node:fs';
-import { withFile } from './files.ts';
+import { type FileState, withFile } from './files.ts';
 import type { WalCopy } from './wal-copy.ts';
 
 /** Fills `into` from this position on, and returns it. */
@@ -13,8 +13,16 @@ export class FileImage {
     readonly path: string,
     size: number,
     private readonly wal?: WalCopy,
+    /** Chrome's own file, if this is a link to it. */
+    readonly original?: FileState,
   ) {
     this.size = wal?.databaseSize || size;
+  }
+
+  /** Where the pages start that come from the log. */
+  get overlaid(): number[] {
+    const { pages = new Map(), pageSize = 0 } = this.wal ?? {};
+    return [...pages.keys()].map((page) => (page - 1) * pageSize);
   }
 
   open<T>(use: (read: Read) => T): T {

@@ -4,7 +4,7 @@ import { type LocalBucket, listBuckets } from '../disk/buckets.ts';
 import type { Copies } from '../disk/copies.ts';
 import type { FileImage } from '../disk/file-image.ts';
 import { type Listing, snapshot } from '../disk/snapshot.ts';
-import { blockHasher, newHashKey } from './blocks.ts';
+import { newHashKey } from './blocks.ts';
 import type { Entry } from './ledger.ts';
 import { DATABASE_FILE, pathOf, type StoreFiles, StoreReader, storesOf } from './stores.ts';
 import type { Workplace } from './workplace.ts';
@@ -52,7 +52,7 @@ export function captureSite(locals: LocalBucket[], entry: Entry, copies: Copies,
 
   const hashKey = entry.data?.hashKey ?? newHashKey();
   // A store is torn by a crash, so it is checked whole at least when Chrome is not running.
-  const reader = new StoreReader(copies, blockHasher(hashKey), !pause.chromePid);
+  const reader = new StoreReader(copies, hashKey, !pause.chromePid);
   const buckets = new Map(locals.map(({ id, bucket }) => [id, { ...bucket, stores: [] as SavedStore[] }]));
   for (const [id, store] of storesOf(listing.keys())) {
     const bucket = buckets.get(store.bucketId);

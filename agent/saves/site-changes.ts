@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import pMap from 'p-map';
 import { dataKey, describeKey, printOfContent, totalSize } from '../../shared/merge/units.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
@@ -92,12 +93,11 @@ export async function uploadChangedSites(place: Workplace, chrome: number, sent:
     return [{ key, site, locals, files: listing.size, size: totalSize([...listing.values()]) }];
   });
 
-  // Asked once, and only if a site has really changed: a visit must not need the server.
-  let verdicts: Promise<Verdict[]> | undefined;
-  const verdictOf = async (index: number) => {
-    verdicts ??= api.check(touched.map(({ key, size }) => ({ key, size, bases: ledger.bases(key) })));
-    return (await verdicts)[index];
-  };
+  if (touched.length === 0) return [];
+
+  // Sent off before the stores are read, and awaited only for a real change: a visit must not need the server.
+  const verdicts = api.check(touched.map(({ key, size }) => ({ key, size, bases: ledger.bases(key) })));
+  await Promise.race([verdicts.catch(() => {}), nextTurn()]);
   const advance = place.meter('saving', totalSize(touched));
 
   const prepare = async (
@@ -120,7 +120,7 @@ export async function uploadChangedSites(place: Workplace, chrome: number, sent:
         ledger.entry(key).problem = { reason: 'evicted' };
         return [];
       }
-      const verdict = draft && (await verdictOf(index));
+      const verdict = draft && (await verdicts)[index];
       if (draft && verdict !== 'accepted') return [{ key, content: null, verdict: verdict ?? 'invalid' }];
       return [{ key, content: draft && (await upload(api, draft, capture, onChunk)), stamps: capture.stamps }];
     };

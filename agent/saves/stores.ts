@@ -8,7 +8,7 @@ import type { FileImage } from '../disk/file-image.ts';
 import { liveEntries } from '../disk/leveldb-entries.ts';
 import { printOfLevelDb } from '../disk/leveldb-print.ts';
 import { printOfSqlite } from '../disk/sqlite-print.ts';
-import { type HashBlock, hashBlocks } from './blocks.ts';
+import { hashBlocks } from './blocks.ts';
 
 export class TornStore extends Error {}
 
@@ -49,7 +49,7 @@ export class StoreReader {
 
   constructor(
     private readonly copies: Copies,
-    private readonly hash: HashBlock,
+    private readonly hashKey: string,
     private readonly isThorough: boolean,
   ) {}
 
@@ -85,7 +85,7 @@ export class StoreReader {
       if (/-(?:wal|journal)$/.test(name)) return [];
       if (!this.copies.taken.has(name)) return known.get(pathOf(name)) ?? [];
       const image = this.copies.imageOf(name);
-      const file = { path: pathOf(name), size: image.size, hashes: hashBlocks(image, this.hash), runs: [] };
+      const file = { path: pathOf(name), size: image.size, hashes: hashBlocks(image, this.hashKey), runs: [] };
       this.images.set(file, image);
       return file;
     });

@@ -1,4 +1,4 @@
-import { describeFailure, type Job, type Report } from './job.ts';
+import { describeFailure, type Job, type Report, type Task } from './job.ts';
 import { prepareFolder } from './prepare-folder.ts';
 import { restore } from './restore.ts';
 import { save } from './save.ts';
@@ -9,29 +9,28 @@ import { Workplace } from './workplace.ts';
 
 const agentPid = process.ppid;
 const report = (message: Report) => void process.send?.(message);
+let place: Workplace | undefined;
 
-async function run({ setup, task }: Job): Promise<string[]> {
-  const place = new Workplace(setup, {
-    chromePid: task.type === 'save' ? task.chromePid : undefined,
-    isInCharge: () => process.ppid === agentPid,
-    onProgress: (progress) => report({ type: 'progress', progress }),
-  });
-  const close = () => place.close();
-  process.once('exit', close);
-  try {
-    if (task.type === 'save') return await save(place, task.digest).then(() => []);
-    await prepareFolder(place, task.engine);
-    return task.isServerAway ? [] : await restore(place, task.engine, compareSite);
-  } finally {
-    process.off('exit', close);
-    close();
-  }
+async function run(place: Workplace, task: Task): Promise<string[]> {
+  if (task.type === 'save') return save(place, task.digest).then(() => []);
+  await prepareFolder(place, task.engine);
+  return task.isServerAway ? [] : restore(place, task.engine, compareSite);
 }
 
+process.once('exit', () => place?.close());
 process.once('disconnect', () => process.exit(1));
-process.on('message', (job: Job) =>
-  run(job).then(
-    (written) => report({ type: 'done', written, residentBytes: process.memoryUsage.rss() }),
-    (error) => report({ type: 'failed', ...describeFailure(job.task.type, error) }),
-  ),
-);
+process.on('message', async ({ setup, task }: Job) => {
+  try {
+    place = new Workplace(setup, {
+      chromePid: task.type === 'save' ? task.chromePid : undefined,
+      isInCharge: () => process.ppid === agentPid,
+      onProgress: (progress) => report({ type: 'progress', progress }),
+    });
+    report({ type: 'done', written: await run(place, task), residentBytes: process.memoryUsage.rss() });
+    place.close();
+  } catch (error) {
+    // The agent ends a worker that has failed, so this cannot wait.
+    place?.close();
+    report({ type: 'failed', ...describeFailure(task.type, error) });
+  }
+});

@@ -1,17 +1,17 @@
 import { randomBytes } from 'node:crypto';
-import { mkdtempSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Copies, Overtaken } from '../../agent/disk/copies.ts';
-import { databaseFiles } from '../../agent/disk/files.ts';
-import { blockHasher, newHashKey } from '../../agent/saves/blocks.ts';
+import { databaseFiles, stateOf } from '../../agent/disk/files.ts';
+import { newHashKey } from '../../agent/saves/blocks.ts';
 import { StoreReader, storesOf, TornStore } from '../../agent/saves/stores.ts';
 import { scratchFolder } from '../support/tools.ts';
 
 const NAME = '1/IndexedDB/AAAA';
-const hash = blockHasher(newHashKey());
+const hashKey = newHashKey();
 
 /** A database with the tables that a print reads, kept open and locked as Chrome keeps it. */
 function newStore() {
@@ -29,12 +29,12 @@ function newStore() {
   const put = (key, value) =>
     db.prepare('INSERT OR REPLACE INTO records VALUES (NULL, 1, 0, ?, ?)').run(Buffer.from(String(key)), value);
   const take = (copies = new Copies(mkdtempSync(`${folder}/`), true)) => {
-    for (const [name, file] of databaseFiles(folder, 'db'))
-      copies.take(name.replace('db', NAME), { ...file, freshForMs: 0 });
+    while (stateOf(path).freshForMs > 0);
+    for (const [name, file] of databaseFiles(folder, 'db')) copies.take(name.replace('db', NAME), file);
     return copies;
   };
   const describe = (base, copies = take()) =>
-    new StoreReader(copies, hash, false).describe([...storesOf(copies.taken.keys()).values()][0], base, false);
+    new StoreReader(copies, hashKey, false).describe([...storesOf(copies.taken.keys()).values()][0], base, false);
   const checkpoint = (mode = 'TRUNCATE') => db.pragma(`wal_checkpoint(${mode})`);
   return { db, path, folder, put, take, describe, checkpoint };
 }
@@ -63,6 +63,7 @@ test('S1 S7 a print made from the changed pages alone differs exactly when the r
       for (let n = 0; n < 300; n++) put(n, markedValue(Math.min(size, 10_000), Number(n === marked)));
     };
     db.transaction(fill)();
+    checkpoint();
     // Taken again after each step, as a snapshot does with what Chrome has overtaken.
     const copies = take();
     let [base, contents] = [describe(undefined, copies), contentsOf(db)];
@@ -80,7 +81,7 @@ test('S1 S7 a print made from the changed pages alone differs exactly when the r
       if ('rollBack' in step) db.exec('ROLLBACK');
 
       const now = describe(base, copies);
-      expect(now.print).toBe(describe(undefined).print);
+      expect(now.print).toBe(describe(undefined, take(new Copies(mkdtempSync(`${folder}/`)))).print);
       expect(now === base).toBe(contentsOf(db) === contents);
       if (now !== base) reusedParts += now.parts.filter(({ id }) => base.parts.some((part) => part.id === id)).length;
       [base, contents] = [now, contentsOf(db)];
@@ -116,7 +117,6 @@ function largeStore() {
 test("S7 reading a borrowed database leaves Chrome's file as it is, and a write by Chrome is noticed", () => {
   const { path, put, take, describe, checkpoint } = largeStore();
   put('late', randomBytes(10));
-  utimesSync(path, 1, 1);
   const [before, copies] = [readFileSync(path), take()];
   describe(undefined, copies);
   copies.assertIntact();
