@@ -104,6 +104,15 @@ export class Capture {
     await this.collector.drained();
   }
 
+  /** The same for one site's IndexedDB records. */
+  async settleRecords(site: string): Promise<void> {
+    const settled = this.watcher
+      .catchUp()
+      .then(() => this.records.settled(site))
+      .then(() => this.collector.drained(site));
+    await within(READ_TIMEOUT_MS, settled);
+  }
+
   beginClosing(): void {
     this.phase = { is: 'closing' };
     this.storage.beginClosing();

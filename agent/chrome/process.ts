@@ -76,6 +76,8 @@ export async function spawnChrome(userDataDir: string, settings: ChromeSettings)
   const { AMP_PROFILE_TOKEN: _, ...env } = process.env;
   // Crash dumps hold cookies, so they go where a wipe reaches them.
   env.BREAKPAD_DUMP_LOCATION = join(userDataDir, 'Crash Reports');
+  // With no locale, Chrome cannot open a path that is not ASCII.
+  if (!env.LANG) env.LC_CTYPE ||= 'C.UTF-8';
   const child = spawn(program, chromeFlags(userDataDir, settings), {
     detached: true,
     env,

@@ -5,11 +5,22 @@ import { FileImage } from './file-image.ts';
 import { type FileState, stateOf } from './files.ts';
 import { WalCopy } from './wal-copy.ts';
 
-const MIN_BORROWED_BYTES = 2 ** 20;
+const LARGE_BYTES = 2 ** 20;
 
 /** Chrome has written to a borrowed file, so what was read of it cannot be trusted. */
 export class Overtaken extends Error {
   override message = 'a file changed while it was being read';
+}
+
+function copy({ path, size }: FileState, to: string): void {
+  // A file's time is set when a write begins, so a copy could overtake a long one unnoticed. Linking waits for its end.
+  if (size >= LARGE_BYTES) {
+    try {
+      linkSync(path, to);
+      rmSync(to);
+    } catch {}
+  }
+  copyFileSync(path, to, constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE);
 }
 
 /**
@@ -42,11 +53,16 @@ export class Copies {
     try {
       if (name.endsWith('-wal')) this.walAt(name, path).catchUp(file.path);
       else if (this.canBorrow(name, file)) this.borrow(name, file.path, path);
-      else copyFileSync(file.path, path, constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE);
+      else copy(file, path);
       this.taken.set(name, file);
     } catch (error) {
       unlessGone(error);
     }
+  }
+
+  /** Whether this is a log that has only been added to since it was taken. */
+  hasOnlyGrown(name: string, { path }: FileState): boolean {
+    return !!this.wals.get(name)?.isStartOf(path);
   }
 
   /** Frees a copy that is going to be taken again. A log's is kept, to go on from. */
@@ -83,7 +99,7 @@ export class Copies {
 
   /** A LevelDB log is never left alone for long. */
   private canBorrow(name: string, { size, freshForMs }: FileState): boolean {
-    return this.mayBorrow && size >= MIN_BORROWED_BYTES && freshForMs === 0 && !name.endsWith('.log');
+    return this.mayBorrow && size >= LARGE_BYTES && freshForMs === 0 && !name.endsWith('.log');
   }
 
   private borrow(name: string, original: string, path: string): void {

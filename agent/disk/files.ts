@@ -4,7 +4,7 @@ import { unlessGone } from '../failure.ts';
 import { writeJsonFile } from './json-file.ts';
 
 /** Chrome adds and removes files while we look. */
-function unlessMissing<T>(read: () => T): T | undefined {
+export function unlessMissing<T>(read: () => T): T | undefined {
   try {
     return read();
   } catch (error) {

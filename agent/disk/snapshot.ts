@@ -34,7 +34,9 @@ export function snapshot(
     for (const file of outdated(before)) copies.take(...file);
     const after = list();
     const overtaken = outdated(after);
-    if (overtaken.length === 0 && isSame(before, after)) return finish(before);
+    // If one log alone has grown, its copy up to any commit is the site as it was at that commit.
+    const grown = overtaken.find((file) => copies.hasOnlyGrown(...file));
+    if (overtaken.every((file) => file === grown) && isSame(before, after, grown?.[0])) return finish(before);
     // Freeing an earlier copy is slow, so it happens before the pause.
     for (const [name] of overtaken) copies.makeRoomFor(name);
     const still = pause.during(() => {
@@ -58,6 +60,6 @@ function settled(list: () => Listing): Listing {
   return list();
 }
 
-function isSame(a: Listing, b: Listing): boolean {
-  return a.size === b.size && [...a].every(([name, { stamp }]) => b.get(name)?.stamp === stamp);
+function isSame(a: Listing, b: Listing, except?: string): boolean {
+  return a.size === b.size && [...a].every(([name, { stamp }]) => name === except || b.get(name)?.stamp === stamp);
 }

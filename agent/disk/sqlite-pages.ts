@@ -1,6 +1,11 @@
+import { BLOCK_BYTES } from '../../shared/protocol/saves.ts';
 import type { Read } from './file-image.ts';
 
-const [INTERIOR, LEAF] = [5, 13];
+/** A page's first byte says what it is, in a table and in an index. */
+const [INTERIOR, LEAF] = [
+  [5, 2],
+  [13, 10],
+];
 const MAX_DEPTH = 20;
 
 export const damaged = () => new Error('a database is damaged');
@@ -29,7 +34,7 @@ export class TablePages {
   /** In the order of their rows. All leaves are equally deep, so only one of them is read. */
   leavesOf(root: number): number[] {
     let level = [root];
-    for (let depth = 0; this.load(level[0] ?? 0)[0] !== LEAF; depth++) {
+    for (let depth = 0; !LEAF.includes(this.load(level[0] ?? 0).readUInt8(0)); depth++) {
       let children = 0;
       level = level.flatMap((number) => {
         const cells = this.cellsOf(number, INTERIOR, 12);
@@ -65,7 +70,17 @@ export class TablePages {
     return rows;
   }
 
-  positionOf(number: number): number {
+  /** Throws unless it looks like a leaf, which a page that was lost or overwritten does not. */
+  checkLeaf(leaf: number): void {
+    const cells = this.cellsOf(leaf, LEAF, 8);
+    if (cells.some((at) => at < 8 + 2 * cells.length || at >= this.usable)) throw damaged();
+  }
+
+  blockOf(number: number): number {
+    return Math.floor(this.positionOf(number) / BLOCK_BYTES);
+  }
+
+  private positionOf(number: number): number {
     if (number < 1 || number > this.pageCount) throw damaged();
     return (number - 1) * this.pageSize;
   }
@@ -78,9 +93,9 @@ export class TablePages {
     return filling <= most ? filling : least;
   }
 
-  private cellsOf(number: number, type: number, headerSize: number): number[] {
+  private cellsOf(number: number, types: number[], headerSize: number): number[] {
     const page = this.load(number);
-    if (page[0] !== type) throw damaged();
+    if (!types.includes(page.readUInt8(0))) throw damaged();
     return Array.from({ length: page.readUInt16BE(3) }, (_, index) => page.readUInt16BE(headerSize + 2 * index));
   }
 

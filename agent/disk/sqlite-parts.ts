@@ -1,4 +1,4 @@
-import { BLOCK_BYTES, type StorePart } from '../../shared/protocol/saves.ts';
+import type { StorePart } from '../../shared/protocol/saves.ts';
 import { digestOf, RecordSum } from './record-sum.ts';
 import { damaged, type TablePages } from './sqlite-pages.ts';
 
@@ -57,6 +57,6 @@ export class PartSums {
     const sum = rows.reduce((sum, { digest }) => (digest ? sum.add(digest) : sum), new RecordSum()).text;
     if (rows.some(({ isUncertain }) => isUncertain)) return { sum, blocks: [] };
     const used = [...leaves, ...onLeaves.flatMap((each) => each.overflow)];
-    return { sum, blocks: [...new Set(used.map((page) => Math.floor(this.pages.positionOf(page) / BLOCK_BYTES)))] };
+    return { sum, blocks: [...new Set(used.map((page) => this.pages.blockOf(page)))] };
   }
 }

@@ -37,8 +37,9 @@ const BLOB_TABLES = [
 
 export interface Reading {
   hasLiveRecords: boolean;
-  /** Parts of an earlier print whose blocks are all still the same. */
-  unchanged: StorePart[];
+  /** The parts of an earlier print, and whether a block is the same as it was then. */
+  earlier: StorePart[];
+  isSame(block: number): boolean;
   /** Whether SQLite is to check the whole file. */
   isThorough: boolean;
 }
@@ -49,20 +50,29 @@ export interface Reading {
  */
 export function printOfSqlite(
   image: FileImage,
-  { hasLiveRecords, unchanged, isThorough }: Reading,
+  { hasLiveRecords, earlier, isSame, isThorough }: Reading,
 ): { print: string; parts: StorePart[] } {
   // The file may be Chrome's own: a lock of ours would make Chrome fail, and nothing may be written.
   const db = new Database(`${pathToFileURL(image.path)}?vfs=unix-none`, { readonly: true });
   try {
     db.exec('PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = OFF; PRAGMA cache_size = -1024');
-    const roots = new Map(db.prepare<[], [string, number]>('SELECT name, rootpage FROM sqlite_master').raw().all());
+    const roots = new Map(
+      db.prepare<[], [string, number]>('SELECT name, rootpage FROM sqlite_master WHERE rootpage > 0').raw().all(),
+    );
     if (!roots.has('records')) return { print: '', parts: [] };
     if (isThorough && db.pragma('quick_check(1)', { simple: true }) !== 'ok') throw damaged();
     const others = new RecordSum();
     for (const query of SCHEMA_QUERIES)
       others.add(digestOf(query, db.prepare(query).raw().all().map(String).sort().join('\n')));
     return image.open((read) => {
-      const sums = new PartSums(new TablePages(read, image.size), unchanged);
+      const pages = new TablePages(read, image.size);
+      // Damage is a change too, so it shows on the changed pages, of the indexes as of the tables.
+      for (const root of isThorough ? [] : roots.values())
+        for (const leaf of pages.leavesOf(root)) if (!isSame(pages.blockOf(leaf))) pages.checkLeaf(leaf);
+      const sums = new PartSums(
+        pages,
+        earlier.filter(({ blocks }) => blocks.every(isSame)),
+      );
       for (const table of BLOB_TABLES) {
         const root = roots.get(table.name);
         if (root) others.addSum(sums.sumOf({ name: table.name, root, leavesAPart: 1, rows: blobRows(db, table) }).text);

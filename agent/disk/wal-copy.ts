@@ -1,5 +1,5 @@
 import { constants, readSync } from 'node:fs';
-import { withFile, writeAll } from './files.ts';
+import { unlessMissing, withFile, writeAll } from './files.ts';
 
 /*
  * SQLite's write-ahead log is a header and then frames, each of which holds one page. A running checksum says how far
@@ -25,6 +25,10 @@ function checksumOf([first, second]: Checksum, from: number, to: number): Checks
 const isStoredAt = (at: number, [first, second]: Checksum) =>
   batch.readInt32BE(at) === first && batch.readInt32BE(at + 4) === second;
 
+function readHeader(log: number): Buffer {
+  return batch.fill(0, readSync(log, batch, 0, HEADER, 0), HEADER).subarray(0, HEADER);
+}
+
 /** A copy of a log's committed frames. Catching up costs only what was written since the last time. */
 export class WalCopy {
   /** Where in the copy the newest version of each page lies. */
@@ -40,13 +44,16 @@ export class WalCopy {
   catchUp(original: string): void {
     withFile(original, 'r', (from) =>
       withFile(this.path, constants.O_WRONLY | constants.O_CREAT, (to) => {
-        const header = batch.fill(0, 0, HEADER).subarray(0, HEADER);
-        readSync(from, header, 0, HEADER, 0);
+        const header = readHeader(from);
         if (!header.equals(this.header)) this.beginAnew(header);
         writeAll(to, header, 0);
         if (this.committed) this.copyFrames(from, to, this.committed);
       }),
     );
+  }
+
+  isStartOf(original: string): boolean {
+    return !!this.committed && !!unlessMissing(() => withFile(original, 'r', readHeader).equals(this.header));
   }
 
   /** A log starts over with a new salt, with which none of the older frames is valid. */

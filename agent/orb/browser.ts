@@ -60,6 +60,10 @@ export class Browser {
     await this.sync?.capture.settle().catch(() => {});
   }
 
+  async settleRecords(site: string): Promise<void> {
+    await this.sync?.capture.settleRecords(site).catch(() => {});
+  }
+
   /** Ends Chrome in good order, and takes in what it writes on its way out. */
   async close(): Promise<void> {
     await this.settle();

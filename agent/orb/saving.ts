@@ -31,6 +31,10 @@ export class Saving {
       chromeVersion: () => chromeVersion(settings.chrome),
       chromePid: () => leftRunning(settings.home.chrome)?.pid,
       onProgress: (progress) => this.tell(progress),
+      liveStorageKeys: async (site) => {
+        await orb.browser?.settleRecords(site);
+        return orb.holding?.replica.recordStorageKeysOf(site) ?? [];
+      },
     });
     this.timer = setInterval(() => void this.tick(), settings.saveSeconds * 1000).unref();
   }
@@ -100,7 +104,6 @@ export class Saving {
       formats: storeFormats(chrome),
       profileId: holding.profile.id,
       readOnly: holding.profile.readOnly,
-      liveStorageKeys: holding.replica.recordStorageKeys,
       server: uplink.server,
       neverSync: { hosts: holding.replica.neverSync.hosts, loopback: insideOrb },
     };

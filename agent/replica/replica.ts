@@ -80,7 +80,11 @@ export class Replica {
   }
 
   get recordStorageKeys(): string[] {
-    return [...new Set([...this.sites.all.values()].flatMap(({ slots }) => [...slots.records].map(storageKeyIn)))];
+    return [...this.sites.all.keys()].flatMap((site) => this.recordStorageKeysOf(site));
+  }
+
+  recordStorageKeysOf(site: string): string[] {
+    return [...new Set([...(this.sites.all.get(site)?.slots.records ?? [])].map(storageKeyIn))];
   }
 
   /** Has records written again that Chrome could not take, now that it may have their store. */

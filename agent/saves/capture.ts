@@ -1,11 +1,10 @@
-import { filesOf, isSameBucket, totalSize } from '../../shared/merge/units.ts';
+import { dataKey, filesOf, isSameBucket, totalSize } from '../../shared/merge/units.ts';
 import { DEFAULT_BUCKET, type SavedFile, type SavedStore, type SiteData } from '../../shared/protocol/saves.ts';
 import { type LocalBucket, listBuckets } from '../disk/buckets.ts';
 import type { Copies } from '../disk/copies.ts';
 import type { FileImage } from '../disk/file-image.ts';
 import { type Listing, snapshot } from '../disk/snapshot.ts';
 import { newHashKey } from './blocks.ts';
-import type { Entry } from './ledger.ts';
 import { DATABASE_FILE, pathOf, type StoreFiles, StoreReader, storesOf } from './stores.ts';
 import type { Workplace } from './workplace.ts';
 
@@ -34,7 +33,13 @@ function isWorthBuildingOn(base: SiteData): boolean {
 }
 
 /** Takes the stores of a site that were touched since the ledger's entry, and describes the whole site. */
-export function captureSite(locals: LocalBucket[], entry: Entry, copies: Copies, { pause, setup }: Workplace): Capture {
+export async function captureSite(
+  site: string,
+  locals: LocalBucket[],
+  copies: Copies,
+  { pause, ledger, supervisor }: Workplace,
+): Promise<Capture> {
+  const entry = ledger.entry(dataKey(site));
   const base = entry.data && isWorthBuildingOn(entry.data) ? entry.data : undefined;
   const stamps = ((base || !entry.data) && entry.stamps) || {};
   const earlier = storesOf(Object.keys(stamps));
@@ -49,6 +54,8 @@ export function captureSite(locals: LocalBucket[], entry: Entry, copies: Copies,
   const choose = (listing: Listing) =>
     [...storesOf(listing.keys())].flatMap(([id, store]) => toTake(id, store, listing));
   const listing = snapshot(() => listBuckets(locals), copies, pause, choose);
+  // Asked only now, so that a site's first token is not taken for site data.
+  const liveStorageKeys = await supervisor.liveStorageKeys(site);
 
   const hashKey = entry.data?.hashKey ?? newHashKey();
   // A store is torn by a crash, so it is checked whole at least when Chrome is not running.
@@ -56,7 +63,7 @@ export function captureSite(locals: LocalBucket[], entry: Entry, copies: Copies,
   const buckets = new Map(locals.map(({ id, bucket }) => [id, { ...bucket, stores: [] as SavedStore[] }]));
   for (const [id, store] of storesOf(listing.keys())) {
     const bucket = buckets.get(store.bucketId);
-    const hasLiveRecords = bucket?.name === DEFAULT_BUCKET && setup.liveStorageKeys.includes(bucket.storageKey);
+    const hasLiveRecords = bucket?.name === DEFAULT_BUCKET && liveStorageKeys.includes(bucket.storageKey);
     const isTouched = toTake(id, store, listing).length > 0;
     const saved = isTouched ? reader.describe(store, baseOf(store), hasLiveRecords) : baseOf(store);
     if (saved) bucket?.stores.push(saved);

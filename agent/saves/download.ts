@@ -1,3 +1,4 @@
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import pMap from 'p-map';
 import { release } from '../../shared/buffers.ts';
@@ -72,6 +73,8 @@ export async function download(api: SaveApi, sites: Assembly[], onBytes: (bytes:
         if (!site.failure) onBytes(site.take(id, packed));
       } catch (error) {
         site.failure = error;
+        // At once, since the other sites may need the room.
+        rmSync(site.folder, { recursive: true, force: true });
       }
     });
   await pMap(batches, fetchBatch, { concurrency: STREAMS });

@@ -25,8 +25,6 @@ export interface SaveSetup {
   server: { url: string; token: string };
   neverSync: { hosts: readonly string[]; loopback: boolean };
   readOnly: boolean;
-  /** The storage keys whose sign-in records sync live (M12). */
-  liveStorageKeys: string[];
 }
 
 export type Task =
@@ -39,13 +37,24 @@ export interface Progress {
   total: number;
 }
 
+/** What a save or a restore needs of the agent while it runs. */
+export interface Overseer {
+  onProgress(progress: Progress): void;
+  /** The site's storage keys whose sign-in records sync live (M12), counting every record written before the call. */
+  liveStorageKeys(site: string): Promise<string[]>;
+}
+
 /** From the agent to the worker, over the IPC channel: a token must not be a process argument. */
 export interface Job {
   setup: SaveSetup;
   task: Task;
 }
 
+/** To the worker: a job, or the answer to its oldest `live-keys` question. */
+export type Order = Job | { liveStorageKeys: string[] };
+
 export type Report =
+  | { type: 'live-keys'; site: string }
   | { type: 'progress'; progress: Progress }
   | { type: 'done'; written: string[]; residentBytes: number }
   | ({ type: 'failed' } & Failed);

@@ -95,11 +95,7 @@ async function fetchSites(place: Workplace, units: Unit[], engine: Engine) {
     sites.flatMap(({ assembly }) => assembly ?? []),
     place.meter('restoring', total),
   );
-  return sites.flatMap((site) => {
-    if (!site.assembly?.failure) return site;
-    place.remove(site.assembly.folder);
-    return fail(site.key, site.assembly.failure);
-  });
+  return sites.flatMap((site) => (site.assembly?.failure ? fail(site.key, site.assembly.failure) : site));
 }
 
 function install(

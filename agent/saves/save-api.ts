@@ -1,5 +1,4 @@
-import * as http from 'node:http';
-import { release, withChunkRoom } from '../../shared/buffers.ts';
+import { withChunkRoom } from '../../shared/buffers.ts';
 import { ErrorBody, ServiceError } from '../../shared/protocol/errors.ts';
 import {
   CheckReply,
@@ -11,16 +10,12 @@ import {
   SaveHead,
 } from '../../shared/protocol/saves.ts';
 import { splitChunks } from './chunk-stream.ts';
+import { type Call, call } from './http-call.ts';
 import type { SaveSetup } from './job.ts';
 
 const SILENCE_MS = 20_000;
 
-interface Call {
-  body?: { type: string; bytes: Buffer };
-  timeout?: number;
-  /** Takes a good answer as it comes. */
-  onPart?: (part: Buffer) => void;
-}
+type Details = Partial<Pick<Call, 'timeout' | 'onPart'>> & { body?: { type: string; bytes: Buffer } };
 
 const asJson = (value: object) => ({ type: 'application/json', bytes: Buffer.from(JSON.stringify(value)) });
 
@@ -33,7 +28,7 @@ export class ServerAway extends ServiceError {
 const serverAway = (cause: string) =>
   new ServerAway(`The server did not answer (${cause}); check that it runs, and try again.`);
 
-/** The routes of one profile's saves. It uses `node:http` because `fetch` loads slowly and copies every chunk again. */
+/** The routes of one profile's saves. */
 export class SaveApi {
   constructor(
     private readonly setup: Pick<SaveSetup, 'server' | 'profileId'>,
@@ -70,16 +65,24 @@ export class SaveApi {
     await this.send('PUT', `/chunks/${id}`, { body: { type: 'application/octet-stream', bytes } });
   }
 
-  /** The bytes are only lent to `take`. */
+  /** The bytes are only lent to `take`. A download that is cut, as by a proxy's deadline, goes on if it got anywhere. */
   getChunks<T extends { id: string }>(wanted: T[], take: (chunk: T, packed: Buffer) => void): Promise<void> {
     return withChunkRoom(async (room) => {
-      const left = wanted.toReversed();
-      const onPart = splitChunks(Buffer.from(room), (packed) => {
-        const chunk = left.pop();
-        if (chunk) take(chunk, packed);
-      });
-      await this.send('POST', '/chunks', { body: asJson({ ids: wanted.map(({ id }) => id) }), onPart });
-      if (left.length > 0) throw serverAway('a download was cut short');
+      for (let taken = 0; taken < wanted.length; ) {
+        const asked = wanted.slice(taken);
+        const onPart = splitChunks(Buffer.from(room), (packed) => {
+          const chunk = wanted[taken++];
+          if (chunk) take(chunk, packed);
+        });
+        const failure = await this.send('POST', '/chunks', {
+          body: asJson({ ids: asked.map(({ id }) => id) }),
+          onPart,
+        }).then(
+          () => serverAway('a download was cut short'),
+          (error: Error) => error,
+        );
+        if (wanted.length - taken === asked.length) throw failure;
+      }
     });
   }
 
@@ -87,26 +90,18 @@ export class SaveApi {
     return JSON.parse(await this.send(method, path, { body: value && asJson(value), timeout: silenceMs }));
   }
 
-  private async send(method: string, path: string, { body, timeout = SILENCE_MS, onPart }: Call): Promise<string> {
+  private async send(method: string, path: string, { body, timeout = SILENCE_MS, onPart }: Details): Promise<string> {
     const { server, profileId } = this.setup;
     const url = new URL(`${server.url}/v1/saves/${profileId}${path}`);
-    const { request } = url.protocol === 'https:' ? await import('node:https') : http;
     const headers = { authorization: `Bearer ${server.token}`, ...(body && { 'content-type': body.type }) };
-    const parts: Buffer[] = [];
-    const status = await new Promise<number>((resolve, reject) => {
-      const away = (error: NodeJS.ErrnoException) => reject(serverAway(error.code ?? error.message));
-      const outgoing = request(url, { method, headers, timeout, signal: this.signal }, (response) => {
-        const { statusCode = 0, socket } = response;
-        // The HTTP parser hears of each read first, and has copied it by then.
-        socket.on('data', release);
-        response.on('close', () => socket.off('data', release));
-        response.on('data', (statusCode < 300 && onPart) || ((part) => parts.push(part)));
-        response.on('error', away).on('end', () => resolve(statusCode));
-      });
-      outgoing.on('error', away).on('timeout', () => outgoing.destroy(new Error('it timed out')));
-      outgoing.end(body?.bytes);
-    });
-    const text = Buffer.concat(parts).toString();
+    const { status, text } = await call(url, {
+      method,
+      headers,
+      body: body?.bytes,
+      timeout,
+      signal: this.signal,
+      onPart,
+    }).catch((error: NodeJS.ErrnoException) => Promise.reject(serverAway(error.code ?? error.message)));
     if (status < 300) return text;
     throw errorOf(status, text);
   }

@@ -9,7 +9,7 @@ import {
   failureOf,
   interrupted,
   isAtLeast,
-  type Progress,
+  type Overseer,
   type SaveSetup,
   type Task,
 } from './job.ts';
@@ -21,13 +21,12 @@ import { WorkerProcess } from './worker-process.ts';
 const BRIEF_SILENCE_MS = 3000;
 const CHROME_START_MS = 2000;
 
-export interface SaveSurroundings {
+export interface SaveSurroundings extends Overseer {
   /** Asked for at the start of each run, since the thread's settings change. */
   setup(): SaveSetup;
   /** The major version of the Chrome that would start now. */
   chromeVersion(): Promise<number>;
   chromePid(): number | undefined;
-  onProgress(progress: Progress): void;
 }
 
 /** After a power cut Chrome would take files that never reached the disk for damage. Its own start goes first. */
@@ -49,7 +48,7 @@ export class Saves {
   private ahead?: Promise<Awaited<ReturnType<Saves['prepare']>> | undefined>;
 
   constructor(private readonly around: SaveSurroundings) {
-    this.worker = new WorkerProcess(around.onProgress);
+    this.worker = new WorkerProcess(around);
   }
 
   /** Call when a profile is on its way, to prepare its first restore while the last Chrome ends. */
@@ -112,7 +111,7 @@ export class Saves {
     const { ahead } = this;
     this.ahead = undefined;
     const [chrome, { restoreNewFolder }] = (await ahead) ?? (await this.prepare());
-    const supervisor = { signal, isInCharge: () => !signal.aborted, onProgress: this.around.onProgress };
+    const supervisor = { ...this.around, chromePid: undefined, signal, isInCharge: () => !signal.aborted };
     try {
       void flushLater(await restoreNewFolder(setup, supervisor, { chrome, formats: setup.formats }));
     } catch (error) {

@@ -1,4 +1,3 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import pMap from 'p-map';
 import { dataKey, describeKey, printOfContent, totalSize } from '../../shared/merge/units.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
@@ -41,7 +40,7 @@ const namedBuckets = (buckets: Bucket[] = []) =>
   String(buckets.flatMap(({ storageKey, name }) => (name === DEFAULT_BUCKET ? [] : `${storageKey} ${name}`)).sort());
 
 /** Runs `work` on borrowed files. Should that fail, it runs again on copies, which Chrome cannot overtake. */
-async function withCopies<T>(place: Workplace, work: (copies: Copies) => T | Promise<T>, mayBorrow = true): Promise<T> {
+async function withCopies<T>(place: Workplace, work: (copies: Copies) => Promise<T>, mayBorrow = true): Promise<T> {
   const copies = new Copies(place.newFolder(), mayBorrow);
   try {
     return await work(copies);
@@ -54,9 +53,9 @@ async function withCopies<T>(place: Workplace, work: (copies: Copies) => T | Pro
 }
 
 /** A site as it is now; undefined if it holds what the ledger says. */
-function examine(place: Workplace, site: string, locals: LocalBucket[], chrome: number, copies: Copies) {
+async function examine(place: Workplace, site: string, locals: LocalBucket[], chrome: number, copies: Copies) {
   const entry = place.ledger.entry(dataKey(site));
-  const capture = captureSite(locals, entry, copies, place);
+  const capture = await captureSite(site, locals, copies, place);
   const { buckets, hashKey } = capture;
   const draft: SiteData | null =
     buckets.length > 0 ? { kind: 'data', site, chrome, hashKey, chunks: [], buckets } : null;
@@ -97,7 +96,7 @@ export async function uploadChangedSites(place: Workplace, chrome: number, sent:
 
   // Sent off before the stores are read, and awaited only for a real change: a visit must not need the server.
   const verdicts = api.check(touched.map(({ key, size }) => ({ key, size, bases: ledger.bases(key) })));
-  await Promise.race([verdicts.catch(() => {}), nextTurn()]);
+  verdicts.catch(() => {});
   const advance = place.meter('saving', totalSize(touched));
 
   const prepare = async (
@@ -114,7 +113,7 @@ export async function uploadChangedSites(place: Workplace, chrome: number, sent:
       sent.sentChunks += Math.sign(sentBytes);
     };
     const send = async (copies: Copies): Promise<LocalChange[]> => {
-      const { draft = null, capture } = examine(place, site, locals, chrome, copies) ?? {};
+      const { draft = null, capture } = (await examine(place, site, locals, chrome, copies)) ?? {};
       if (!capture) return [];
       if (mayBeEvicted(ledger.entry(key).data, draft, copies.folder)) {
         ledger.entry(key).problem = { reason: 'evicted' };

@@ -10,6 +10,8 @@ import { printOfLevelDb } from '../disk/leveldb-print.ts';
 import { printOfSqlite } from '../disk/sqlite-print.ts';
 import { hashBlocks } from './blocks.ts';
 
+const QUICKLY_CHECKED_BYTES = 2 * 2 ** 20;
+
 export class TornStore extends Error {}
 
 /** Whether a failure to read a copy lies with its contents, and not with this machine. */
@@ -96,12 +98,17 @@ export class StoreReader {
     const image = now && this.images.get(now);
     if (!now || !image) return { print: '' };
     if (base && now.hashes === before?.hashes) return base;
-    const isSame = (block: number) =>
-      before && hashAt(now, block * BLOCK_BYTES) === hashAt(before, block * BLOCK_BYTES);
-    const unchanged = base?.parts?.filter(({ blocks }) => blocks.every(isSame)) ?? [];
-    const blocks = Array.from({ length: Math.ceil(now.size / BLOCK_BYTES) }, (_, block) => block);
-    const isMostlyNew = blocks.filter(isSame).length <= blocks.length / 2;
-    return printOfSqlite(image, { hasLiveRecords, unchanged, isThorough: this.isThorough || isMostlyNew });
+    const same = Array.from(
+      { length: Math.ceil(now.size / BLOCK_BYTES) },
+      (_, block) => !!before && hashAt(now, block * BLOCK_BYTES) === hashAt(before, block * BLOCK_BYTES),
+    );
+    return printOfSqlite(image, {
+      hasLiveRecords,
+      earlier: base?.parts ?? [],
+      isSame: (block) => !!same[block],
+      isThorough:
+        this.isThorough || now.size <= QUICKLY_CHECKED_BYTES || same.filter(Boolean).length <= same.length / 2,
+    });
   }
 }
 

@@ -1,7 +1,8 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
-import { failureOf, interrupted, type Job, type Progress, type Report } from './job.ts';
+import { Turns } from '../waiting.ts';
+import { failureOf, interrupted, type Job, type Order, type Overseer, type Report } from './job.ts';
 
 const WORKER = fileURLToPath(new URL('save-worker.js', import.meta.url));
 /** A worker that a large job has left with more than this is not kept. */
@@ -11,19 +12,24 @@ const MAX_RESTING_BYTES = 100 * 2 ** 20;
 export class WorkerProcess {
   private child?: ChildProcess;
 
-  constructor(private readonly onProgress: (progress: Progress) => void) {}
+  constructor(private readonly overseer: Overseer) {}
 
   /** One job at a time. Returns the files that it wrote into Chrome's folder. */
   async run(job: Job): Promise<string[]> {
     if (!this.child?.connected) this.child = this.start();
     const { child } = this;
-    const end = await new Promise<Exclude<Report, { type: 'progress' }> | undefined>((resolve) => {
+    const end = await new Promise<Extract<Report, { type: 'done' | 'failed' }> | undefined>((resolve) => {
       const onEnd = () => resolve(undefined);
       child.removeAllListeners('message').removeAllListeners('disconnect').on('disconnect', onEnd);
-      child.on('message', (report: Report) =>
-        report.type === 'progress' ? this.onProgress(report.progress) : resolve(report),
-      );
-      child.send(job, (error) => error && onEnd());
+      const send = (order: Order) => child.send(order, (error) => error && onEnd());
+      const answers = new Turns();
+      const answer = async (site: string) => send({ liveStorageKeys: await this.overseer.liveStorageKeys(site) });
+      child.on('message', (report: Report) => {
+        if (report.type === 'progress') this.overseer.onProgress(report.progress);
+        else if (report.type === 'live-keys') answers.take(() => answer(report.site)).catch(onEnd);
+        else resolve(report);
+      });
+      send(job);
     });
     // After a failure, requests of that job may still be under way.
     if (end?.type !== 'done' || end.residentBytes > MAX_RESTING_BYTES) await this.end();

@@ -1,4 +1,4 @@
-import { describeFailure, type Job, type Report, type Task } from './job.ts';
+import { describeFailure, type Job, type Order, type Report, type Task } from './job.ts';
 import { prepareFolder } from './prepare-folder.ts';
 import { restore } from './restore.ts';
 import { save } from './save.ts';
@@ -9,6 +9,7 @@ import { Workplace } from './workplace.ts';
 
 const agentPid = process.ppid;
 const report = (message: Report) => void process.send?.(message);
+const questions: ((liveStorageKeys: string[]) => void)[] = [];
 let place: Workplace | undefined;
 
 async function run(place: Workplace, task: Task): Promise<string[]> {
@@ -17,14 +18,13 @@ async function run(place: Workplace, task: Task): Promise<string[]> {
   return task.isServerAway ? [] : restore(place, task.engine, compareSite);
 }
 
-process.once('exit', () => place?.close());
-process.once('disconnect', () => process.exit(1));
-process.on('message', async ({ setup, task }: Job) => {
+async function take({ setup, task }: Job): Promise<void> {
   try {
     place = new Workplace(setup, {
       chromePid: task.type === 'save' ? task.chromePid : undefined,
       isInCharge: () => process.ppid === agentPid,
       onProgress: (progress) => report({ type: 'progress', progress }),
+      liveStorageKeys: (site) => new Promise((answer) => questions.push(answer) && report({ type: 'live-keys', site })),
     });
     report({ type: 'done', written: await run(place, task), residentBytes: process.memoryUsage.rss() });
     place.close();
@@ -33,4 +33,8 @@ process.on('message', async ({ setup, task }: Job) => {
     place?.close();
     report({ type: 'failed', ...describeFailure(task.type, error) });
   }
-});
+}
+
+process.once('exit', () => place?.close());
+process.once('disconnect', () => process.exit(1));
+process.on('message', (order: Order) => ('task' in order ? take(order) : questions.shift()?.(order.liveStorageKeys)));

@@ -5,19 +5,18 @@ import { NeverSync } from '../../shared/model/never-sync.ts';
 import { siteOfStorageKey } from '../../shared/model/storage-key.ts';
 import { type LocalBucket, readBuckets } from '../disk/buckets.ts';
 import { Pause } from '../disk/pause.ts';
-import type { Progress, SaveSetup } from './job.ts';
+import type { Overseer, Progress, SaveSetup } from './job.ts';
 import { Ledger } from './ledger.ts';
 import { SaveApi } from './save-api.ts';
 
 const PROGRESS_EVERY_MS = 100;
 
-export interface Supervisor {
+export interface Supervisor extends Overseer {
   chromePid?: number;
   /** Ends the requests that are under way. */
   signal?: AbortSignal;
   /** False once another run may have begun in this folder. */
   isInCharge(): boolean;
-  onProgress(progress: Progress): void;
 }
 
 /** What one save or restore works with. */
@@ -33,7 +32,7 @@ export class Workplace {
 
   constructor(
     readonly setup: SaveSetup,
-    private readonly supervisor: Supervisor,
+    readonly supervisor: Supervisor,
   ) {
     this.profile = join(setup.chromeFolder, 'Default');
     this.ledger = new Ledger(setup.stateFolder, supervisor.isInCharge);

@@ -15,6 +15,7 @@ const chunkParams = params.extend({ id: ChunkId });
 const BYTES = 'application/octet-stream';
 /** A download ends this soon after its orb has lost the profile (X1). */
 const AUTHORIZED_MS = 500;
+const SILENCE_MS = 120_000;
 
 async function* partsOf(body: Readable): AsyncGenerator<Buffer> {
   try {
@@ -78,6 +79,7 @@ export function chunkRoutes(app: App, { orbs, saves, report }: Services): void {
     async (request, reply) => {
       const table = await tableFor(request, 'read');
       const response = reply.hijack().raw.writeHead(200, { 'content-type': BYTES, 'cache-control': 'no-store' });
+      response.setTimeout(SILENCE_MS, () => response.destroy());
       let authorizedAt = performance.now();
       try {
         await saves.chunks.read(table, request.body.ids, async (_id, bytes) => {

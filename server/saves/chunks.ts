@@ -16,6 +16,9 @@ const MAX_STORED_BYTES = 3 * MAX_SAVED_PROFILE_BYTES;
 const newName = () => `${Date.now()}-${randomName()}`;
 const placeOf = (id: string) => `chunk ${id}`;
 
+/** A file that cannot be read counts as missing, and fails only its site. A store that is away fails the request. */
+const unlessUnreadable = (error: unknown) => (error instanceof ServiceError ? Promise.reject(error) : undefined);
+
 type Parts = AsyncIterable<Buffer> | Buffer[];
 
 /** Returns the chunk's size. */
@@ -59,7 +62,7 @@ export class Chunks {
       }
       const name = newName();
       await this.store.put(table.profileId, name, table.key.bulk.seal(Buffer.from(room), size, placeOf(id)));
-      await table.addChunk(id, { name, size, keepUntil: Date.now() + UPLOAD_MS });
+      await table.addChunk(id, { name, size, keepUntil: Date.now() + UPLOAD_MS, isMissing: false });
     });
   }
 
@@ -70,13 +73,14 @@ export class Chunks {
     use: (id: string, bytes: Buffer | undefined) => Promise<void>,
   ): Promise<void> {
     return withChunkRoom(async (room) => {
-      const names = await table.chunkNames(ids);
+      const found = await table.findChunks(ids);
       for (const id of ids) {
-        const name = names.get(id);
-        const sealed = name ? await this.store.get(table.profileId, name, Buffer.from(room)) : undefined;
+        const chunk = found.get(id);
+        const sealed =
+          chunk && (await this.store.get(table.profileId, chunk.name, Buffer.from(room)).catch(unlessUnreadable));
         const bytes = sealed && table.key.bulk.open(sealed, placeOf(id));
-        // Struck from the list, so that an orb that has its data sends it again. A missing one's volume may come back.
-        if (name && sealed && !bytes) await table.dropChunk(name);
+        // No save builds on a marked chunk, so an orb that has its data sends it again. Its volume may also come back.
+        if (chunk && chunk.isMissing !== !bytes) await table.markChunk(chunk.name, !bytes);
         await use(id, bytes);
       }
     });

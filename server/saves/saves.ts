@@ -160,12 +160,12 @@ export class Saves implements ProfileHooks {
 
   private async merge(table: SaveTable, changes: UnitChange[], neverSync: NeverSync): Promise<Outcome[]> {
     const current = await table.units(keysOf(changes));
-    const present = await table.chunkNames(allChunksOf(changes));
+    const present = await table.findChunks(allChunksOf(changes));
     const { put, outcomes } = mergeSave(changes, {
       current,
       room: await roomIn(table),
       neverSync,
-      hasChunk: (id) => present.has(id),
+      hasChunk: (id) => present.get(id)?.isMissing === false,
     });
     if (put.length > 0)
       await this.replace(

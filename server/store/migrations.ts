@@ -98,7 +98,13 @@ export const MIGRATIONS: ((schema: SchemaEditor) => Promise<void>)[] = [
     await table('saves', ['profileId'], { profileId: 'profiles', revision: 'text', size: 'bigint', units: 'bigint' });
     await table('units', ['profileId', 'keyHash'], { keyHash: 'text', ...sealed });
     const chunk = { profileId: 'profiles', chunkHash: 'text' } as const;
-    await table('chunks', ['profileId', 'chunkHash'], { ...chunk, name: 'text', size: 'bigint', keepUntil: 'bigint' });
+    await table('chunks', ['profileId', 'chunkHash'], {
+      ...chunk,
+      name: 'text',
+      size: 'bigint',
+      keepUntil: 'bigint',
+      isMissing: 'boolean',
+    });
     await table('chunkUses', ['profileId', 'keyHash', 'chunkHash'], { ...chunk, keyHash: 'text' });
   },
 ];

@@ -90,18 +90,18 @@ export class SaveTable {
     );
   }
 
-  /** The name in the chunk store of each of these chunks that the profile has. */
-  async chunkNames(ids: readonly string[]): Promise<Map<string, string>> {
-    const names = new Map<string, string>();
+  /** Each of these chunks that the profile has, with its name in the chunk store. */
+  async findChunks(ids: readonly string[]): Promise<Map<string, Pick<Tables['chunks'], 'name' | 'isMissing'>>> {
+    const found = new Map<string, Pick<Tables['chunks'], 'name' | 'isMissing'>>();
     for (const slice of slices(ids)) {
       const idOf = new Map(slice.map((id) => [this.key.lookup(id), id]));
       const rows = await this.chunks
-        .select(['chunkHash', 'name'])
+        .select(['chunkHash', 'name', 'isMissing'])
         .where('chunkHash', 'in', [...idOf.keys()])
         .execute();
-      for (const { chunkHash, name } of rows) names.set(idOf.get(chunkHash) ?? '', name);
+      for (const { chunkHash, ...chunk } of rows) found.set(idOf.get(chunkHash) ?? '', chunk);
     }
-    return names;
+    return found;
   }
 
   async allChunkNames(): Promise<Set<string>> {
@@ -112,8 +112,8 @@ export class SaveTable {
     return Number((await this.chunks.select((row) => row.fn.sum('size').as('sum')).executeTakeFirst())?.sum ?? 0);
   }
 
-  /** It takes the place of one whose file has gone missing. Should that file be there after all, it is now a stray. */
-  async addChunk(id: string, chunk: Pick<Tables['chunks'], 'name' | 'size' | 'keepUntil'>): Promise<void> {
+  /** It takes the place of one that is damaged or missing, whose file is then a stray. */
+  async addChunk(id: string, chunk: Omit<Tables['chunks'], 'profileId' | 'chunkHash'>): Promise<void> {
     await this.db
       .insertInto('chunks')
       .values({ profileId: this.profileId, chunkHash: this.key.lookup(id), ...chunk })
@@ -127,8 +127,9 @@ export class SaveTable {
     for (const hashes of slices(this.hashes(ids))) await update.where('chunkHash', 'in', hashes).execute();
   }
 
-  async dropChunk(name: string): Promise<void> {
-    await this.db.deleteFrom('chunks').where('profileId', '=', this.profileId).where('name', '=', name).execute();
+  async markChunk(name: string, isMissing: boolean): Promise<void> {
+    const update = this.db.updateTable('chunks').set({ isMissing });
+    await update.where('profileId', '=', this.profileId).where('name', '=', name).execute();
   }
 
   /** Returns their names. */

@@ -88,7 +88,7 @@ export interface Tables {
   saves: { profileId: string; revision: string; size: number; units: number };
   units: { profileId: string; keyHash: string; sealed: Buffer };
   /** `name` is the chunk's in the chunk store. */
-  chunks: { profileId: string; chunkHash: string; name: string; size: number; keepUntil: number };
+  chunks: { profileId: string; chunkHash: string; name: string; size: number; keepUntil: number; isMissing: boolean };
   chunkUses: { profileId: string; keyHash: string; chunkHash: string };
 }
 

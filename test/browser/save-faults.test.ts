@@ -1,10 +1,11 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buildSync } from 'esbuild';
 import { expect, onTestFinished, test } from 'vitest';
 import { askAgent } from '../../agent/control/client.ts';
+import { homeAt } from '../../agent/orb/home.ts';
 import { Assembly } from '../../agent/saves/download.ts';
 import { until } from '../support/orb.ts';
 import { problemsOf, renamed, restart, unitsOf, useSavingFleet, withArguments } from '../support/saving-fleet.ts';
@@ -24,9 +25,10 @@ async function* busySaves(orb, address, count) {
   }
 }
 
-function expectWhole([left, right], { written }) {
+function expectWhole([left, right, second], { written }) {
   expect(left).toBe(right);
-  expect(left).toBeGreaterThanOrEqual(written);
+  expect([left, left - 1]).toContain(second);
+  expect(second).toBeGreaterThanOrEqual(written);
 }
 
 test('S7 50 saves taken while a page writes without pause all open in another Chrome', async () => {
@@ -103,8 +105,8 @@ test('D1 S7 kill -9 of the server or the agent during a save keeps the last one,
     await stalled;
     await kill();
     a.line.cut();
-    a.line.mend();
     expect((await saving).status).toBe(1);
+    a.line.mend();
     expect(await units.find('a.test')).toEqual(acknowledged);
     expect((await a.run('save')).saves.problems).toEqual([]);
   }
@@ -149,14 +151,33 @@ test('D4 a torn store or no room on disk fails that site by name; the others, th
   });
 });
 
-test('a damaged chunk fails its site by name, and that orb does not overwrite it', async () => {
+test('a restore that is cut goes on where it stopped, whatever letters the home folder has', async () => {
+  const { startOrb, newOrb, url } = await newWorld();
+  const a = await startOrb();
+  await a.visit(url('a.test'), fill, 3000);
+  await a.visit(url('a.test'), put, ['n', 1]);
+  await a.run('stop');
+  const b = await newOrb();
+  b.home = homeAt(join(b.folder, 'zoë %41?#'));
+  b.env.AMP_PROFILE_HOME = b.home.root;
+  const cut = stallAfter(b.line, 24e6).then(() => b.line.cut() ?? b.line.mend());
+  await Promise.all([b.start(), cut]);
+  expect(await b.visit(url('a.test'), records)).toEqual({ n: 1 });
+  await b.visit(url('a.test'), fill, 1);
+  expect((await b.run('save')).saves).toMatchObject({ problems: [], lastSave: { sentChunks: 1 } });
+});
+
+test.each([
+  ['a damaged', (file) => writeFileSync(file, 'damaged')],
+  ['an unreadable', (file) => rmSync(file) ?? symlinkSync(file, file)],
+])('%s chunk fails its site by name, and that orb does not overwrite it', async (_, spoil) => {
   const world = await newWorld();
   const { startOrb, url, server, profile } = world;
   const a = await startOrb();
   await a.visit(url('damaged.test'), put, ['n', 1]);
   await a.run('save');
   const folder = join(server.dataDir, 'chunks', profile.id);
-  writeFileSync(join(folder, readdirSync(folder)[0]), 'damaged');
+  spoil(join(folder, readdirSync(folder)[0]));
   await a.visit(url('fine.test'), put, ['n', 1]);
   await a.run('save');
 

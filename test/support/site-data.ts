@@ -35,34 +35,42 @@ export async function fill(count) {
   opening.result.close();
 }
 
-/** Writes without pause. Each transaction puts the same number into two stores, and pads it with 20 KB. */
+/** Writes without pause. It puts each number into two stores at once, padded with 20 KB, and then into a second database. */
 export async function writeForever() {
-  const opening = indexedDB.open('busy');
-  opening.onupgradeneeded = () => ['left', 'right'].map((name) => opening.result.createObjectStore(name));
-  await new Promise((done) => opening.addEventListener('success', done));
-  const write = (number) => {
-    const transaction = opening.result.transaction(['left', 'right'], 'readwrite');
-    transaction.objectStore('left').put(number, 'number');
-    transaction.objectStore('right').put(crypto.getRandomValues(new Uint8Array(20_000)), number % 50);
-    transaction.objectStore('right').put(number, 'number');
-    transaction.oncomplete = () => write(Object.assign(globalThis, { written: number }).written + 1);
+  const open = (name) => {
+    const opening = indexedDB.open(name);
+    opening.onupgradeneeded = () => ['left', 'right'].map((store) => opening.result.createObjectStore(store));
+    return new Promise((done) => opening.addEventListener('success', () => done(opening.result)));
   };
-  write(1);
+  const databases = [await open('busy'), await open('second')];
+  const write = (number, which) => {
+    const transaction = databases[which].transaction(['left', 'right'], 'readwrite');
+    transaction.objectStore('left').put(number, 'number');
+    if (which === 0) transaction.objectStore('right').put(crypto.getRandomValues(new Uint8Array(20_000)), number % 50);
+    transaction.objectStore('right').put(number, 'number');
+    transaction.oncomplete = () =>
+      which === 0 ? write(number, 1) : write(Object.assign(globalThis, { written: number }).written + 1, 0);
+  };
+  write(1, 0);
 }
 
-/** The two numbers of `writeForever`, after reading every record. */
+/** The four numbers of `writeForever`, after reading every record. */
 export async function readNumbers() {
   const result = (request) =>
     new Promise((done, fail) => Object.assign(request, { onsuccess: () => done(request.result), onerror: fail }));
-  const db = await result(indexedDB.open('busy'));
-  const transaction = db.transaction(['left', 'right']);
-  const stores = ['left', 'right'].map((name) => transaction.objectStore(name));
-  const [left, right] = await Promise.all([
-    ...stores.map((store) => result(store.get('number'))),
-    result(stores[1].getAll()),
-  ]);
-  db.close();
-  return [left, right];
+  const numbers = [];
+  for (const name of ['busy', 'second']) {
+    const db = await result(indexedDB.open(name));
+    const transaction = db.transaction(['left', 'right']);
+    const stores = ['left', 'right'].map((store) => transaction.objectStore(store));
+    const [left, right] = await Promise.all([
+      ...stores.map((store) => result(store.get('number'))),
+      result(stores[1].getAll()),
+    ]);
+    db.close();
+    numbers.push(left, right);
+  }
+  return numbers;
 }
 
 export const LEVELDB_ONLY = '--disable-features=IdbSqliteOnDiskRollout';

@@ -125,10 +125,16 @@ test("S7 reading a borrowed database leaves Chrome's file as it is, and a write 
   expect(() => copies.assertIntact()).toThrow(Overtaken);
 });
 
-test('D4 damage to a few pages of a large database is found without reading the others', () => {
-  const { db, path, describe } = largeStore();
+test.each([
+  ['records', 'leaf', 0xff],
+  ['records', 'overflow', 0],
+  ['by_key', 'leaf', 0],
+])('D4 one damaged page of a large database (%s, %s) is found without reading the others', (table, type, byte) => {
+  const { db, path, put, describe } = largeStore();
   const base = describe(undefined);
+  put('late', randomBytes(10));
+  const page = db.prepare('SELECT min(pageno) FROM dbstat WHERE name = ? AND pagetype = ?').pluck().get(table, type);
   db.close();
-  writeFileSync(path, readFileSync(path).fill(0xff, 2 ** 21, 2 ** 21 + 2 ** 15));
+  writeFileSync(path, readFileSync(path).fill(byte, (page - 1) * 4096, page * 4096));
   expect(() => describe(base)).toThrow(TornStore);
 });
