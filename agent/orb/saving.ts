@@ -51,8 +51,10 @@ export class Saving {
     this.saves.expect({ server: this.orb.uplink.server, profileId });
   }
 
-  restore(): Promise<void> {
-    return this.saves.restore();
+  async restore(): Promise<void> {
+    const began = performance.now();
+    await this.saves.restore();
+    log(`Site data was ready in ${Math.round(performance.now() - began)} ms.`);
   }
 
   /** Throws only if the save as a whole failed. A site that failed is in the status. */

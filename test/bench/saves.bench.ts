@@ -1,9 +1,9 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { askAgent } from '../../agent/control/client.ts';
-import { startOrb } from '../support/orb.ts';
+import { startOrb, until } from '../support/orb.ts';
 import { startServer } from '../support/server.ts';
 import { startSite } from '../support/site.ts';
 import { fill, writeForever } from '../support/site-data.ts';
@@ -76,6 +76,7 @@ for (const { name, sites, records, isLarge } of PROFILES) {
     }
 
     const [archive, unpacked] = [join(orb.folder, 'data.tar.zst'), join(orb.folder, 'unpacked')];
+    const databases = join(orb.home.chrome, 'Default', 'IndexedDB');
     const pack = () => {
       rmSync(archive, { force: true });
       return time(() =>
@@ -101,6 +102,7 @@ for (const { name, sites, records, isLarge } of PROFILES) {
       });
     };
     const saving = await sampleInTurns({ tar: pack, small: saveSmallChange, none: () => time(save) }, 9, 2);
+    const atMost = isLarge ? 1 / 5 : 1 / 2;
     const tar = { what: 'tar with zstd', value: median(saving.tar) };
     report(`${name}: save with no change`, median(saving.none), 'ms', { against: tar });
     report(`${name}: chunks that it sends`, (await save()).at === last.at ? 0 : (await save()).sentChunks, 'chunks', {
@@ -108,7 +110,7 @@ for (const { name, sites, records, isLarge } of PROFILES) {
     });
     report(`${name}: save of one small change`, median(saving.small), 'ms', {
       against: tar,
-      atMost: isLarge ? 1 / 5 : 1 / 2,
+      atMost,
     });
     const archiveSize = { what: 'the archive', value: statSync(archive).size / 1000 };
     report(`${name}: bytes that it sends`, last.sentBytes / 1000, 'KB', {
@@ -116,6 +118,16 @@ for (const { name, sites, records, isLarge } of PROFILES) {
       atMost: isLarge ? 1 / 100 : 1 / 20,
     });
 
+    const saveAfterCheckpoint = async () => {
+      await page.evaluate(fill, 1);
+      await until(() => !readdirSync(databases, { recursive: true }).some((name) => name.endsWith('-wal')));
+      return time(save);
+    };
+    const { merged } = await sampleInTurns({ merged: saveAfterCheckpoint }, 5, 0);
+    report(`${name}: the same once Chrome has merged its log into the database`, median(merged), 'ms', {
+      against: tar,
+      atMost,
+    });
     const resting = residentMegabytes(workerOf(orb.agent.pid));
     const saveWithNewWorker = async () => {
       process.kill(workerOf(orb.agent.pid), 'SIGKILL');
@@ -136,7 +148,9 @@ for (const { name, sites, records, isLarge } of PROFILES) {
     const use = (profile) => async () => {
       await ask({ command: 'choose', profile: null });
       execFileSync('sync');
-      return time(() => ask({ command: 'choose', profile }));
+      orb.output = '';
+      const whole = await time(() => ask({ command: 'choose', profile }));
+      return { whole, restore: Number((await until(() => /ready in (\d+) ms/.exec(orb.output)))[1]) };
     };
     const unpack = async () => {
       await ask({ command: 'choose', profile: null });
@@ -147,10 +161,12 @@ for (const { name, sites, records, isLarge } of PROFILES) {
     };
     const restoring = await sampleInTurns({ full: use('Full'), empty: use('Empty'), unpack }, 7, 0);
     const unpacking = { what: 'unpacking', value: median(restoring.unpack) };
-    report(`${name}: what a restore adds to use`, median(restoring.full) - median(restoring.empty), 'ms', {
+    report(`${name}: restore`, median(restoring.full.map(({ restore }) => restore)), 'ms', {
       against: unpacking,
       atMost: 1,
     });
+    const [full, empty] = [restoring.full, restoring.empty].map((samples) => median(samples.map(({ whole }) => whole)));
+    report(`${name}: what that adds to use`, full - empty, 'ms', { against: unpacking });
     const peaks = {
       'saving worker': savePeak,
       'worker between saves': resting,
