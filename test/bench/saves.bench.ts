@@ -1,4 +1,5 @@
-import { execFileSync } from 'node:child_process';
+import { ok } from 'node:assert';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -79,17 +80,8 @@ for (const { name, sites, records, isLarge } of PROFILES) {
     const databases = join(orb.home.chrome, 'Default', 'IndexedDB');
     const pack = () => {
       rmSync(archive, { force: true });
-      return time(() =>
-        execFileSync('tar', [
-          '--zstd',
-          '-cf',
-          archive,
-          '-C',
-          join(orb.home.chrome, 'Default'),
-          'IndexedDB',
-          '--warning=none',
-        ]),
-      );
+      // Status 1 says that Chrome has touched a file meanwhile.
+      return time(() => ok(spawnSync('tar', ['--zstd', '-cf', archive, '-C', databases, '.']).status <= 1));
     };
     const page = await orb.open(site.url('site-0.test'));
     let last;
@@ -145,21 +137,23 @@ for (const { name, sites, records, isLarge } of PROFILES) {
     report(`${name}: Chrome's pause while that site writes, median`, median(pauses), 'ms', { atMost: 20 });
     report(`${name}: the longest of 10`, Math.max(...pauses), 'ms', { atMost: 20 });
 
-    const use = (profile) => async () => {
-      await ask({ command: 'choose', profile: null });
-      execFileSync('sync');
-      orb.output = '';
-      const whole = await time(() => ask({ command: 'choose', profile }));
-      return { whole, restore: Number((await until(() => /ready in (\d+) ms/.exec(orb.output)))[1]) };
-    };
-    const unpack = async () => {
+    // A virtual machine gives freed memory back to its host after 2 seconds, and whoever comes before that is faster.
+    const clear = async () => {
       await ask({ command: 'choose', profile: null });
       rmSync(unpacked, { recursive: true, force: true });
       mkdirSync(unpacked);
       execFileSync('sync');
-      return time(() => execFileSync('tar', ['--zstd', '-xf', archive, '-C', unpacked]));
+      await sleep(3000);
     };
-    const restoring = await sampleInTurns({ full: use('Full'), empty: use('Empty'), unpack }, 7, 0);
+    const use = (profile) => async () => {
+      await clear();
+      orb.output = '';
+      const whole = await time(() => ask({ command: 'choose', profile }));
+      return { whole, restore: Number((await until(() => /ready in (\d+) ms/.exec(orb.output)))[1]) };
+    };
+    const unpack = () =>
+      clear().then(() => time(() => execFileSync('tar', ['--zstd', '-xf', archive, '-C', unpacked])));
+    const restoring = await sampleInTurns({ full: use('Full'), empty: use('Empty'), unpack }, 5, 0);
     const unpacking = { what: 'unpacking', value: median(restoring.unpack) };
     report(`${name}: restore`, median(restoring.full.map(({ restore }) => restore)), 'ms', {
       against: unpacking,

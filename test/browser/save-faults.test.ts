@@ -6,12 +6,10 @@ import { buildSync } from 'esbuild';
 import { expect, onTestFinished, test } from 'vitest';
 import { askAgent } from '../../agent/control/client.ts';
 import { homeAt } from '../../agent/orb/home.ts';
-import { Assembly } from '../../agent/saves/download.ts';
 import { until } from '../support/orb.ts';
 import { problemsOf, renamed, restart, unitsOf, useSavingFleet, withArguments } from '../support/saving-fleet.ts';
 import { fill, LEVELDB_ONLY, put, readNumbers, records, writeForever } from '../support/site-data.ts';
 import { scratchFolder } from '../support/tools.ts';
-import { siteData } from '../support/units.ts';
 
 const newWorld = useSavingFleet();
 
@@ -190,13 +188,6 @@ test.each([
   await a.run('save');
   await b.start();
   expect(await b.visit(url('damaged.test'), records)).toEqual({ n: 2 });
-});
-
-test.each([
-  ['a path that leaves the folder', siteData('a.test', { path: 'IndexedDB/../../../escaped' }), /outside its folder/],
-  ['bytes that do not match their hash', siteData('a.test'), /damaged/],
-])('an orb does not take %s from its server', (_, data, cause) => {
-  expect(() => new Assembly(data, scratchFolder()).take(data.chunks[0].id, Buffer.from('other bytes'))).toThrow(cause);
 });
 
 test('S8 data of a newer Chrome or another back end is neither handed over nor overwritten, and live sync goes on', async () => {

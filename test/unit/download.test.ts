@@ -1,0 +1,64 @@
+import { randomBytes } from 'node:crypto';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { FileImage } from '../../agent/disk/file-image.ts';
+import { hashBlocks } from '../../agent/saves/blocks.ts';
+import { Assembly, download } from '../../agent/saves/download.ts';
+import { upload } from '../../agent/saves/upload.ts';
+import { scratchFolder } from '../support/tools.ts';
+import { siteData } from '../support/units.ts';
+
+const twice = randomBytes(2 ** 17);
+const CONTENTS = [
+  Buffer.alloc(0),
+  randomBytes(1),
+  Buffer.from(randomBytes(9).toString('hex').repeat(100_000)),
+  Buffer.concat([twice, randomBytes(3 * 2 ** 20), twice, randomBytes(77)]),
+  ...Array.from({ length: 40 }, (_, n) => randomBytes(30_000 + n)),
+];
+
+/** The manifest and the chunks of a site with these files. */
+async function uploaded() {
+  const [folder, draft, images, chunks] = [scratchFolder(), siteData('a.test'), new Map(), new Map()];
+  draft.buckets[0].stores[0].files = CONTENTS.map((bytes, n) => {
+    const image = new FileImage(join(folder, String(n)), bytes.length);
+    writeFileSync(image.path, bytes);
+    const file = { path: `FileSystem/${n}`, size: bytes.length, hashes: hashBlocks(image, draft.hashKey), runs: [] };
+    images.set(file, image);
+    return file;
+  });
+  const api = { hasChunk: async () => false, putChunk: async (id, bytes) => chunks.set(id, Buffer.from(bytes)) };
+  return { data: await upload(api, draft, { images, hashKey: draft.hashKey }, () => {}), chunks };
+}
+
+async function assemble({ data, chunks }, spoil = (bytes) => bytes) {
+  const assembly = new Assembly(data, scratchFolder());
+  const getChunks = async (wanted, take) => {
+    for (const chunk of wanted) take(chunk, spoil(chunks.get(chunk.id)));
+  };
+  await download({ getChunks }, [assembly], () => {});
+  return assembly;
+}
+
+test('S2 empty, small, repetitive and large files come back as they were', async () => {
+  const { paths, failure } = await assemble(await uploaded());
+  expect(failure).toBeUndefined();
+  expect([...paths.values()].map((path, n) => readFileSync(path).equals(CONTENTS[n]))).toEqual(
+    CONTENTS.map(() => true),
+  );
+});
+
+test.each([
+  ['has one other byte', (bytes) => bytes.fill(bytes.at(-9) ^ 1, bytes.length - 9, bytes.length - 8)],
+  ['is cut short', (bytes) => bytes.subarray(0, -1)],
+  ['is empty', () => Buffer.alloc(0)],
+  ['is noise', (bytes) => randomBytes(bytes.length)],
+])('an orb does not take a chunk that %s', async (_, spoil) => {
+  expect((await assemble(await uploaded(), spoil)).failure).toBeInstanceOf(Error);
+});
+
+test('an orb does not take a path that leaves the folder', () => {
+  const data = siteData('a.test', { path: 'IndexedDB/../../../escaped' });
+  expect(() => new Assembly(data, scratchFolder())).toThrow(/outside its folder/);
+});
