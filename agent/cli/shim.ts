@@ -26,7 +26,7 @@ echo 'No other amp command is on PATH; install Amp, or run "amp profile".' >&2
 exit 127
 `;
 
-export function writeShim(folder: string): string {
+function writeShim(folder: string): string {
   const path = join(resolve(folder), 'amp');
   const existing = lstatSync(path, { throwIfNoEntry: false });
   if (existing && !(existing.isFile() && readFileSync(path, 'latin1').includes(MARK))) {

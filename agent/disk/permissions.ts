@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import * as z from 'zod';
 import { permissionsKey, siteOfPatterns } from '../../shared/merge/units.ts';
+import { groupBy } from '../../shared/model/group.ts';
 import type { Permissions } from '../../shared/protocol/saves.ts';
 import { readText, writeJson } from './files.ts';
 
@@ -41,11 +42,11 @@ function load(profile: string) {
 export function readPermissions(profile: string): Permissions[] | undefined {
   const { exceptions } = load(profile).profile.content_settings;
   if (Object.keys(exceptions).length === 0) return undefined;
-  const sites = new Map<string, Permissions>();
-  for (const { site, ...rule } of rulesOf(exceptions)) {
-    sites.get(site)?.rules.push(rule) ?? sites.set(site, { kind: 'permissions', site, rules: [rule] });
-  }
-  return [...sites.values()];
+  return [...groupBy(rulesOf(exceptions), ({ site }) => site)].map(([site, rules]) => ({
+    kind: 'permissions',
+    site,
+    rules: rules.map(({ site: _, ...rule }) => rule),
+  }));
 }
 
 /** Replaces or deletes the permissions of whole sites, by unit key, in a stopped Chrome. */

@@ -1,6 +1,7 @@
-import { mkdir, readFile, writeFile } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod';
+import { writeJson } from './files.ts';
 
 const Section = z.looseObject({}).optional();
 const Preferences = z.looseObject({ session: Section, profile: Section, net: Section }).catch({});
@@ -21,6 +22,5 @@ export async function seedStartupPreferences(userDataDir: string): Promise<void>
     // Chrome would open a connection to each origin that the hidden page visits (L7).
     net: { ...net, network_prediction_options: 2 },
   };
-  await mkdir(join(userDataDir, 'Default'), { recursive: true });
-  await writeFile(path, JSON.stringify(preferences));
+  writeJson(path, preferences);
 }

@@ -49,6 +49,8 @@ export class Draft {
     if (known) return { receipt: known[2] };
 
     const outcome = this.merge(change, state, threadId);
+    // Nothing was applied to a site that does not exist, and an orb could name such sites without end.
+    if (!this.headOf(site)) return outcome;
     const kept = withReceipt(earlier, [change.id, connection, outcome.receipt]);
     receipts.set(threadId, kept);
     this.receipts.set(`${threadId} ${site}`, { site, threadId, kept });

@@ -17,7 +17,7 @@ const [ACK, UPDATE] = ['ac', 'up'].map((start) => Buffer.from(start).readUInt16B
 let serial = 0;
 
 /** An orb that does as little as it can, since it shares the machine with the server that it measures. */
-export class LightOrb {
+class LightOrb {
   socket;
   onAck = () => {};
   onUpdate = () => {};
@@ -90,7 +90,7 @@ export class LightOrb {
   }
 }
 
-export async function connectAll(orbs) {
+async function connectAll(orbs) {
   await pMap(orbs, (orb) => orb.connect(), { concurrency: 50 });
   return Object.assign(orbs, { close: () => orbs.map((orb) => orb.close()) });
 }

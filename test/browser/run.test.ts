@@ -4,7 +4,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { chromium } from 'playwright-core';
 import { expect, onTestFinished, test } from 'vitest';
-import { reservePort } from '../../agent/orb/ports.ts';
+import { reservePort } from '../../agent/chrome/ports.ts';
 import { COMMAND } from '../support/orb.ts';
 import { put, records } from '../support/site-data.ts';
 import { useTools } from '../support/tools.ts';

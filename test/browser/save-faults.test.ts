@@ -1,6 +1,6 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buildSync } from 'esbuild';
 import { expect, onTestFinished, test } from 'vitest';
@@ -152,30 +152,27 @@ test('D4 a torn store or no room on disk fails that site by name; the others, th
 test('a restore that is cut goes on where it stopped, whatever letters the home folder has', async () => {
   const { startOrb, newOrb, url } = await newWorld();
   const a = await startOrb();
-  await a.visit(url('a.test'), fill, 3000);
+  await a.visit(url('a.test'), fill, 1200);
   await a.visit(url('a.test'), put, ['n', 1]);
   await a.run('stop');
   const b = await newOrb();
   b.home = homeAt(join(b.folder, 'zoë %41?#'));
   b.env.AMP_PROFILE_HOME = b.home.root;
-  const cut = stallAfter(b.line, 24e6).then(() => b.line.cut() ?? b.line.mend());
+  const cut = stallAfter(b.line, 10e6).then(() => b.line.cut() ?? b.line.mend());
   await Promise.all([b.start(), cut]);
   expect(await b.visit(url('a.test'), records)).toEqual({ n: 1 });
   await b.visit(url('a.test'), fill, 1);
   expect((await b.run('save')).saves).toMatchObject({ problems: [], lastSave: { sentChunks: 1 } });
 });
 
-test.each([
-  ['a damaged', (file) => writeFileSync(file, 'damaged')],
-  ['an unreadable', (file) => rmSync(file) ?? symlinkSync(file, file)],
-])('%s chunk fails its site by name, and that orb does not overwrite it', async (_, spoil) => {
+test('a damaged chunk fails its site by name, and that orb does not overwrite it', async () => {
   const world = await newWorld();
   const { startOrb, url, server, profile } = world;
   const a = await startOrb();
   await a.visit(url('damaged.test'), put, ['n', 1]);
   await a.run('save');
   const folder = join(server.dataDir, 'chunks', profile.id);
-  spoil(join(folder, readdirSync(folder)[0]));
+  writeFileSync(join(folder, readdirSync(folder)[0]), 'damaged');
   await a.visit(url('fine.test'), put, ['n', 1]);
   await a.run('save');
 

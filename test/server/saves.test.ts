@@ -1,6 +1,6 @@
 import { createHash, randomBytes, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { request } from 'node:http';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
@@ -118,11 +118,13 @@ test('S7 a cut or altered upload stores nothing, and a save that needs it is not
 test.each([
   ['damaged', (file) => writeFileSync(file, readFileSync(file).fill(0, 14, 18))],
   ['missing', rmSync],
-])('a %s chunk is never served, and can be sent again', async (_, spoil) => {
+  ['unreadable', (file) => rmSync(file) ?? symlinkSync(file, file)],
+])('a chunk that is %s is never served or built on, and can be sent again', async (_, spoil) => {
   const { orb, chunkFiles } = await world();
   const { id, bytes } = await orb.saveSite('a.test');
   spoil(chunkFiles()[0]);
   expect(await getChunk(orb.api, id)).toHaveLength(0);
+  expect((await orb.commit(siteData('b.test', { chunk: id }))).verdict).toBe('incomplete');
   expect(await orb.api.hasChunk(id)).toBe(false);
   await orb.api.putChunk(id, bytes);
   expect(await getChunk(orb.api, id)).toEqual(bytes);

@@ -8,7 +8,7 @@ import { startServer } from './server.ts';
 import { startSite } from './site.ts';
 
 /** What the server holds of a profile, by site, as a new orb would get it. */
-export async function serverState(client, profile) {
+async function serverState(client, profile) {
   const { id, orbToken, profileId } = await client.createThread({ profile });
   const socket = new WebSocket(client.socketUrl('/v1/sync'), { headers: { authorization: `Bearer ${orbToken}` } });
   const sites = {};

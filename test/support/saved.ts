@@ -3,7 +3,7 @@ import { SaveApi } from '../../agent/saves/save-api.ts';
 import { unitKey } from '../../shared/merge/units.ts';
 import { siteData } from './units.ts';
 
-export const chunkIdOf = (text) => createHash('sha256').update(text).digest('hex');
+const chunkIdOf = (text) => createHash('sha256').update(text).digest('hex');
 const apiOf = (url, orb) => new SaveApi({ server: { url, token: orb.token }, profileId: orb.assignment.profile.id });
 
 export async function getChunk(api, id) {

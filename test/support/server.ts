@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Client } from '../../shared/client/index.ts';
 
-export const SERVER_COMMAND = resolve('dist/amp-profile-server.js');
+const SERVER_COMMAND = resolve('dist/amp-profile-server.js');
 
 /** Below the range from which the system gives out ports, so that nothing takes it while a server restarts. */
 export async function freePort(): Promise<number> {
