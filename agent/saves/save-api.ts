@@ -65,10 +65,10 @@ export class SaveApi {
     await this.send('PUT', `/chunks/${id}`, { body: { type: 'application/octet-stream', bytes } });
   }
 
-  /** The bytes are only lent to `take`. A download that is cut, as by a proxy's deadline, goes on if it got anywhere. */
+  /** The bytes are only lent to `take`. A download that is cut, as by a proxy's deadline, goes on until two tries get nowhere. */
   getChunks<T extends { id: string }>(wanted: T[], take: (chunk: T, packed: Buffer) => void): Promise<void> {
     return withChunkRoom(async (room) => {
-      for (let taken = 0; taken < wanted.length; ) {
+      for (let [taken, vainTries] = [0, 0]; taken < wanted.length; ) {
         const asked = wanted.slice(taken);
         const onPart = splitChunks(Buffer.from(room), (packed) => {
           const chunk = wanted[taken++];
@@ -81,7 +81,7 @@ export class SaveApi {
           () => serverAway('a download was cut short'),
           (error: Error) => error,
         );
-        if (wanted.length - taken === asked.length) throw failure;
+        if (wanted.length - taken === asked.length && ++vainTries === 2) throw failure;
       }
     });
   }

@@ -1,10 +1,10 @@
 import { ok } from 'node:assert';
 import { execFileSync, spawnSync } from 'node:child_process';
-import { mkdirSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { askAgent } from '../../agent/control/client.ts';
-import { startOrb, until } from '../support/orb.ts';
+import { startOrb, until, workerOf } from '../support/orb.ts';
 import { startServer } from '../support/server.ts';
 import { startSite } from '../support/site.ts';
 import { fill, writeForever } from '../support/site-data.ts';
@@ -17,11 +17,6 @@ const PROFILES = [
   { name: '500 MB in 25 sites', sites: 25, records: 2000, isLarge: true },
   { name: '500 MB in 1 site', sites: 1, records: 50_000, isLarge: true },
 ].filter(({ name }) => name.startsWith(process.env.PROFILE ?? ''));
-
-function workerOf(agentPid) {
-  const children = readFileSync(`/proc/${agentPid}/task/${agentPid}/children`, 'utf8').trim().split(' ');
-  return Number(children.find((pid) => readFileSync(`/proc/${pid}/cmdline`, 'utf8').includes('save-worker')));
-}
 
 /** The most memory that a worker of this agent had while `work` ran. */
 async function workerPeak(agentPid, work) {

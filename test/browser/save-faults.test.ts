@@ -6,7 +6,7 @@ import { buildSync } from 'esbuild';
 import { expect, onTestFinished, test } from 'vitest';
 import { askAgent } from '../../agent/control/client.ts';
 import { homeAt } from '../../agent/orb/home.ts';
-import { until } from '../support/orb.ts';
+import { until, workerOf } from '../support/orb.ts';
 import { problemsOf, renamed, restart, unitsOf, useSavingFleet, withArguments } from '../support/saving-fleet.ts';
 import { fill, LEVELDB_ONLY, put, readNumbers, records, writeForever } from '../support/site-data.ts';
 import { scratchFolder } from '../support/tools.ts';
@@ -127,11 +127,14 @@ test('D4 a torn store or no room on disk fails that site by name; the others, th
     .map((name) => join(folder, name))
     .filter((path) => statSync(path).isFile());
   writeFileSync(file, readFileSync(file).fill(0xff, 4096));
-  await a.visit(url('large.test'), fill, 500);
+  await a.visit(url('large.test'), fill, 70);
   await a.visit(url('fine.test'), put, ['fine', 1]);
-  // The limit on file sizes is inherited by the worker, and not by the Chrome that already runs.
-  const limitFiles = (bytes) => execFileSync('prlimit', ['--pid', String(a.agent.pid), `--fsize=${bytes}:`]);
-  limitFiles(2_000_000);
+  // A new worker inherits the limit on file sizes, and the Chrome that already runs does not. A store this small is copied.
+  const limitFiles = (bytes) => {
+    for (const pid of [a.agent.pid, workerOf(a.agent.pid)].filter(Boolean))
+      execFileSync('prlimit', ['--pid', String(pid), `--fsize=${bytes}:`]);
+  };
+  limitFiles(500_000);
 
   expect(await a.cli('save')).toMatchObject({ status: 1, stderr: expect.stringMatching(/(?:torn|large)\.test/) });
   expect((await problemsOf(a)).sort()).toEqual(['save_failed large.test', 'save_failed torn.test']);
@@ -145,7 +148,7 @@ test('D4 a torn store or no room on disk fails that site by name; the others, th
   expect(await a.visit(url('torn.test'), records)).toEqual({ good: 1 });
   expect((await a.run('save')).saves).toMatchObject({
     problems: [],
-    lastSave: { size: expect.toSatisfy((size) => size > 5e6) },
+    lastSave: { size: expect.toSatisfy((size) => size > 7e5) },
   });
 });
 

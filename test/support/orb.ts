@@ -7,6 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { chromium } from 'playwright-core';
 import { endChrome, removeLocks, runsOn } from '../../agent/chrome/process.ts';
 import { askAgent } from '../../agent/control/client.ts';
+import { readText } from '../../agent/disk/files.ts';
 import { homeAt } from '../../agent/orb/home.ts';
 import { freePort } from './server.ts';
 import { CHROME_ARGS } from './site.ts';
@@ -32,6 +33,12 @@ export async function until(read, what = String(read), timeoutMs = 30_000) {
     if (value) return value;
   }
   throw new Error(`Timed out waiting for ${what}`);
+}
+
+/** The process ID of an agent's save worker, if it has one. */
+export function workerOf(agentPid) {
+  const children = readText(`/proc/${agentPid}/task/${agentPid}/children`)?.match(/\d+/g) ?? [];
+  return children.map(Number).find((pid) => readText(`/proc/${pid}/cmdline`)?.includes('save-worker'));
 }
 
 /** The built agent and its real Chrome, driven as a coding agent would: by the CLI, and by Playwright over CDP. */
