@@ -5,7 +5,8 @@ import { release } from '../../shared/buffers.ts';
 import { filesOf, hashAt, isSound, runsOf } from '../../shared/merge/units.ts';
 import { groupBy } from '../../shared/model/group.ts';
 import { BLOCK_BYTES, MAX_CHUNKS_A_DOWNLOAD, type SavedFile, type SiteData } from '../../shared/protocol/saves.ts';
-import { withFile, writeAll } from '../disk/files.ts';
+import { withFile } from '../disk/files.ts';
+import { writeAt } from '../disk/write-at.ts';
 import { blockHasher } from './blocks.ts';
 import { unpack } from './chunk.ts';
 import type { SaveApi } from './save-api.ts';
@@ -43,7 +44,7 @@ export class Assembly {
   }
 
   /** Returns how many bytes it has written. */
-  take(id: string, packed: Buffer): number {
+  async take(id: string, packed: Buffer): Promise<number> {
     if (packed.length === 0) throw new Error('a chunk is damaged or missing on the server');
     const [unpacked, hashBlock] = [unpack(packed), blockHasher(this.data.hashKey)];
     let written = 0;
@@ -53,7 +54,7 @@ export class Assembly {
         if (hashBlock(bytes.subarray(at, at + BLOCK_BYTES)) !== hashAt(file, position + at))
           throw new Error('a chunk is damaged');
       }
-      withFile(path, 'r+', (descriptor) => writeAll(descriptor, bytes, position));
+      await writeAt(path, bytes, position);
       written += length;
     }
     release(unpacked);
@@ -68,11 +69,11 @@ export async function download(api: SaveApi, sites: Assembly[], onBytes: (bytes:
   const batches: (typeof wanted)[] = [];
   while (wanted.length > 0) batches.push(wanted.splice(0, size));
   const fetchBatch = (batch: typeof wanted) =>
-    api.getChunks(batch, ({ site, id }, packed) => {
+    api.getChunks(batch, async ({ site, id }, packed) => {
       try {
-        if (!site.failure) onBytes(site.take(id, packed));
+        if (!site.failure) onBytes(await site.take(id, packed));
       } catch (error) {
-        site.failure = error;
+        site.failure ??= error;
         // At once, since the other sites may need the room.
         rmSync(site.folder, { recursive: true, force: true });
       }

@@ -15,7 +15,7 @@ import type { SaveSetup } from './job.ts';
 
 const SILENCE_MS = 20_000;
 
-type Details = Partial<Pick<Call, 'timeout' | 'onPart'>> & { body?: { type: string; bytes: Buffer } };
+type Details = Partial<Pick<Call, 'timeout' | 'read'>> & { body?: { type: string; bytes: Buffer } };
 
 const asJson = (value: object) => ({ type: 'application/json', bytes: Buffer.from(JSON.stringify(value)) });
 
@@ -66,22 +66,21 @@ export class SaveApi {
   }
 
   /** The bytes are only lent to `take`. A download that is cut, as by a proxy's deadline, goes on until two tries get nowhere. */
-  getChunks<T extends { id: string }>(wanted: T[], take: (chunk: T, packed: Buffer) => void): Promise<void> {
+  getChunks<T extends { id: string }>(wanted: T[], take: (chunk: T, packed: Buffer) => Promise<void>): Promise<void> {
     return withChunkRoom(async (room) => {
-      for (let [taken, vainTries] = [0, 0]; taken < wanted.length; ) {
-        const asked = wanted.slice(taken);
-        const onPart = splitChunks(Buffer.from(room), (packed) => {
-          const chunk = wanted[taken++];
-          if (chunk) take(chunk, packed);
+      const left = [...wanted];
+      const read = async (parts: AsyncIterable<Buffer>) => {
+        for await (const packed of splitChunks(parts, Buffer.from(room))) {
+          const chunk = left.shift();
+          if (chunk) await take(chunk, packed);
+        }
+        if (left.length > 0) throw new Error('a download was cut short');
+      };
+      for (let vainTries = 0; left.length > 0; ) {
+        const ids = left.map(({ id }) => id);
+        await this.send('POST', '/chunks', { body: asJson({ ids }), read }).catch((error) => {
+          if (left.length === ids.length && ++vainTries === 2) throw error;
         });
-        const failure = await this.send('POST', '/chunks', {
-          body: asJson({ ids: asked.map(({ id }) => id) }),
-          onPart,
-        }).then(
-          () => serverAway('a download was cut short'),
-          (error: Error) => error,
-        );
-        if (wanted.length - taken === asked.length && ++vainTries === 2) throw failure;
       }
     });
   }
@@ -90,7 +89,7 @@ export class SaveApi {
     return JSON.parse(await this.send(method, path, { body: value && asJson(value), timeout: silenceMs }));
   }
 
-  private async send(method: string, path: string, { body, timeout = SILENCE_MS, onPart }: Details): Promise<string> {
+  private async send(method: string, path: string, { body, timeout = SILENCE_MS, read }: Details): Promise<string> {
     const { server, profileId } = this.setup;
     const url = new URL(`${server.url}/v1/saves/${profileId}${path}`);
     const headers = { authorization: `Bearer ${server.token}`, ...(body && { 'content-type': body.type }) };
@@ -100,7 +99,7 @@ export class SaveApi {
       body: body?.bytes,
       timeout,
       signal: this.signal,
-      onPart,
+      read,
     }).catch((error: NodeJS.ErrnoException) => Promise.reject(serverAway(error.code ?? error.message)));
     if (status < 300) return text;
     throw errorOf(status, text);

@@ -35,7 +35,7 @@ async function uploaded() {
 async function assemble({ data, chunks }, spoil = (bytes) => bytes) {
   const assembly = new Assembly(data, scratchFolder());
   const getChunks = async (wanted, take) => {
-    for (const chunk of wanted) take(chunk, spoil(chunks.get(chunk.id)));
+    for (const chunk of wanted) await take(chunk, spoil(chunks.get(chunk.id)));
   };
   await download({ getChunks }, [assembly], () => {});
   return assembly;
