@@ -1,11 +1,10 @@
-import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import * as z from 'zod';
 import { parseStorageKey } from '../../shared/model/storage-key.ts';
 import { Bucket, DEFAULT_BUCKET } from '../../shared/protocol/saves.ts';
 import { hasTable, withCopy } from './chrome-database.ts';
 import { Copies } from './copies.ts';
-import { databaseFiles, dataFilesUnder } from './files.ts';
+import { databaseFiles, dataFilesUnder, stampOfAll } from './files.ts';
 import { liveEntries } from './leveldb-entries.ts';
 import type { Pause } from './pause.ts';
 import { type Listing, snapshot } from './snapshot.ts';
@@ -54,24 +53,25 @@ export function locate(profile: string, id: number, bucket: Bucket, fileSystems:
 
 const BucketRow = Bucket.extend({ id: z.int() });
 
+let lastRead: { stamp: string | undefined; buckets: LocalBucket[] | undefined } | undefined;
+
 /** Every bucket that Chrome knows. Undefined if it has no list of them, which says nothing about what was deleted. */
-export function readBuckets(profile: string, scratch: string, pause: Pause): LocalBucket[] | undefined {
-  const copy = join(scratch, 'catalog');
+export function readBuckets(profile: string, newFolder: () => string, pause: Pause): LocalBucket[] | undefined {
   const list = () =>
     dataFilesUnder(join(profile, ORIGINS_DATABASE), 'origins/', databaseFiles(profile, QUOTA_DATABASE));
-  try {
-    if (!snapshot(list, new Copies(copy), pause).has(QUOTA_DATABASE)) return undefined;
-    const fileSystems = liveEntries(join(copy, 'origins'), (_, value) => value.toString());
-    const rows = withCopy(join(copy, QUOTA_DATABASE), (db) => {
-      if (!hasTable(db, 'buckets')) return undefined;
-      const columns =
-        'id, storage_key AS storageKey, name, CAST(expiration AS TEXT) AS expiration, quota, persistent, durability';
-      return BucketRow.array().parse(db.prepare(`SELECT ${columns} FROM buckets`).all());
-    });
-    return rows?.map(({ id, ...bucket }) => locate(profile, id, bucket, fileSystems));
-  } finally {
-    rmSync(copy, { recursive: true, force: true });
-  }
+  const stamp = stampOfAll(list().values());
+  if (stamp && stamp === lastRead?.stamp) return lastRead.buckets;
+  const copy = newFolder();
+  if (!snapshot(list, new Copies(copy), pause).has(QUOTA_DATABASE)) return undefined;
+  const fileSystems = liveEntries(join(copy, 'origins'), (_, value) => value.toString());
+  const rows = withCopy(join(copy, QUOTA_DATABASE), (db) => {
+    if (!hasTable(db, 'buckets')) return undefined;
+    const columns =
+      'id, storage_key AS storageKey, name, CAST(expiration AS TEXT) AS expiration, quota, persistent, durability';
+    return BucketRow.array().parse(db.prepare(`SELECT ${columns} FROM buckets`).all());
+  });
+  lastRead = { stamp, buckets: rows?.map(({ id, ...bucket }) => locate(profile, id, bucket, fileSystems)) };
+  return lastRead.buckets;
 }
 
 /** The files of some buckets, each named `<bucket ID>/<path in the bucket>`. */

@@ -55,6 +55,12 @@ export function stateOf(path: string): FileState | undefined {
   return { path, size, stamp: `${ino} ${size} ${mtimeMs}`, freshForMs: Math.max(0, TICK_MS - Math.abs(now - mtimeMs)) };
 }
 
+/** The same for as long as none of these files is written. Undefined while one of them is fresh. */
+export function stampOfAll(files: Iterable<FileState>): string | undefined {
+  const all = [...files];
+  return all.some(({ freshForMs }) => freshForMs > 0) ? undefined : String(all.map((file) => [file.path, file.stamp]));
+}
+
 /** Locks, diagnostics, usage counters and caches: Chrome makes them again. */
 const DISPOSABLE = /^(?:LOCK|LOG|LOG\.old|CacheStorage|BackgroundFetch|\..*|.*-shm|.*\.(?:db)?tmp)$/;
 

@@ -111,7 +111,10 @@ function recordRows(db: Database.Database, hasLiveRecords: boolean): Table['rows
   );
   const recordAt = db.prepare(`SELECT 1 FROM records WHERE object_store_id = ? LIMIT 1 OFFSET ${MAX_SEARCHED_RECORDS}`);
   const searched = new Map<number, boolean>();
-  const isSearched = (store: number) => searched.get(store) ?? searched.set(store, !recordAt.get(store)).get(store);
+  const isSearched = (store: number) => {
+    if (!searched.has(store)) searched.set(store, !recordAt.get(store));
+    return searched.get(store);
+  };
   return function* (firstId, lastId) {
     for (const [store, key, compression, bytes] of select.raw().iterate(firstId, lastId)) {
       const record = {

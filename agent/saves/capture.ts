@@ -55,7 +55,7 @@ export async function captureSite(
     [...storesOf(listing.keys())].flatMap(([id, store]) => toTake(id, store, listing));
   const listing = snapshot(() => listBuckets(locals), copies, pause, choose);
   // Asked only now, so that a site's first token is not taken for site data.
-  const liveStorageKeys = await supervisor.liveStorageKeys(site);
+  const liveStorageKeys = supervisor.liveStorageKeys(site);
 
   const hashKey = entry.data?.hashKey ?? newHashKey();
   // A store is torn by a crash, so it is checked whole at least when Chrome is not running.
@@ -63,9 +63,10 @@ export async function captureSite(
   const buckets = new Map(locals.map(({ id, bucket }) => [id, { ...bucket, stores: [] as SavedStore[] }]));
   for (const [id, store] of storesOf(listing.keys())) {
     const bucket = buckets.get(store.bucketId);
-    const hasLiveRecords = bucket?.name === DEFAULT_BUCKET && liveStorageKeys.includes(bucket.storageKey);
+    const hasLiveRecords = async () =>
+      bucket?.name === DEFAULT_BUCKET && (await liveStorageKeys).includes(bucket.storageKey);
     const isTouched = toTake(id, store, listing).length > 0;
-    const saved = isTouched ? reader.describe(store, baseOf(store), hasLiveRecords) : baseOf(store);
+    const saved = isTouched ? await reader.describe(store, baseOf(store), hasLiveRecords) : baseOf(store);
     if (saved) bucket?.stores.push(saved);
   }
   copies.assertIntact();

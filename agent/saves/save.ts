@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import { printOfContent } from '../../shared/merge/units.ts';
 import { Content, type Verdict } from '../../shared/protocol/saves.ts';
-import { readText } from '../disk/files.ts';
-import { COLLECTIONS } from './collections.ts';
+import { databaseFiles, readText, stampOfAll } from '../disk/files.ts';
+import { COLLECTIONS, type Collection } from './collections.ts';
 import { isSettled } from './ledger.ts';
 import { ServerAway } from './save-api.ts';
 import { type LocalChange, type Sent, uploadChangedSites } from './site-changes.ts';
@@ -37,7 +37,10 @@ export async function save(place: Workplace, digest: string | null): Promise<voi
 async function saveOnce(place: Workplace, sent: Sent) {
   const { ledger } = place;
   for (const entry of ledger.entries.values()) if (entry.problem && isUnsaved(entry.problem)) delete entry.problem;
-  const found = [...(await changedSites(place, sent)), ...changedSmallUnits(place)];
+  const found = [
+    ...(await changedSites(place, sent)),
+    ...COLLECTIONS.flatMap((each) => changedSmallUnits(place, each)),
+  ];
   const changes = found.filter(({ verdict }) => !verdict).map((change) => ({ ...change, version: randomUUID() }));
   const lost = found.filter(({ verdict }) => verdict === 'lost').map(({ key }) => key);
   for (const { key, verdict } of found)
@@ -91,22 +94,29 @@ async function changedSites(place: Workplace, sent: Sent): Promise<LocalChange[]
   }
 }
 
-function changedSmallUnits(place: Workplace): LocalChange[] {
+function changedSmallUnits(place: Workplace, collection: Collection): LocalChange[] {
   const { ledger } = place;
-  return COLLECTIONS.flatMap((collection) => {
-    try {
-      const held = collection.read(place);
-      const keys = held ? [...new Set([...held.keys(), ...ledger.keysOf(collection.kind)])] : [];
-      return keys.flatMap((key): LocalChange[] => {
-        const [entry, content] = [ledger.entries.get(key), held?.get(key) ?? null];
-        if (isSettled(entry) || !ledger.differs(key, printOfContent(content))) return [];
-        return [
-          Content.nullable().safeParse(content).success ? { key, content } : { key, content, verdict: 'too_large' },
-        ];
-      });
-    } catch (error) {
-      ledger.entry(collection.fileKey).problem = { reason: 'save_failed', detail: causeOf(error) };
-      return [];
-    }
-  });
+  try {
+    const files = stampOfAll(databaseFiles(place.profile, collection.file).values());
+    // A host that is no longer excluded has something to save in the same file.
+    const stamp = files && JSON.stringify([files, place.setup.neverSync]);
+    if (stamp && stamp === ledger.summary.savedFiles?.[collection.file]) return [];
+    const held = collection.read(place);
+    const keys = held ? [...new Set([...held.keys(), ...ledger.keysOf(collection.kind)])] : [];
+    const changes = keys.flatMap((key): LocalChange[] => {
+      const [entry, content] = [ledger.entries.get(key), held?.get(key) ?? null];
+      if (isSettled(entry) || !ledger.differs(key, printOfContent(content))) return [];
+      return [
+        Content.nullable().safeParse(content).success ? { key, content } : { key, content, verdict: 'too_large' },
+      ];
+    });
+    ledger.summary.savedFiles = {
+      ...ledger.summary.savedFiles,
+      [collection.file]: changes.length === 0 ? stamp : undefined,
+    };
+    return changes;
+  } catch (error) {
+    ledger.entry(collection.fileKey).problem = { reason: 'save_failed', detail: causeOf(error) };
+    return [];
+  }
 }

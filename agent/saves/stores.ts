@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { hashAt } from '../../shared/merge/units.ts';
 import { fingerprint } from '../../shared/model/fingerprint.ts';
+import { groupBy } from '../../shared/model/group.ts';
 import { BLOCK_BYTES, type SavedFile, type SavedStore, type StoreFormat } from '../../shared/protocol/saves.ts';
 import { withCopy } from '../disk/chrome-database.ts';
 import type { Copies } from '../disk/copies.ts';
@@ -28,20 +29,18 @@ export interface StoreFiles {
   names: string[];
 }
 
-const STORE = /^(\d+)\/(FileSystem(?=\/)|IndexedDB\/indexeddb(?=\.)|IndexedDB\/[A-Z2-7]+)/;
+const STORE = /^\d+\/(?:FileSystem(?=\/)|IndexedDB\/indexeddb(?=\.)|IndexedDB\/[A-Z2-7]+)/;
 /** These are read to hash a store's records. Its other files are blobs and origin-private files. */
 export const DATABASE_FILE = /\/Paths\/|\.leveldb\/|\/IndexedDB\/[A-Z2-7]+(?:-wal|-journal)?$/;
 export const pathOf = (name: string) => name.slice(name.indexOf('/') + 1);
 
-export function storesOf(names: Iterable<string>): Map<string, StoreFiles> {
-  const stores = new Map<string, StoreFiles>();
-  for (const each of names) {
-    const [id, bucketId, name] = STORE.exec(each) ?? [];
-    if (!id || !name) continue;
+export function storesOf(all: Iterable<string>): Map<string, StoreFiles> {
+  const stores = [...groupBy(all, (each) => STORE.exec(each)?.[0])].map(([id, names]): [string, StoreFiles] => {
+    const name = pathOf(id);
     const format = name === 'FileSystem' ? 'files' : name.endsWith('indexeddb') ? 'leveldb' : 'sqlite';
-    stores.get(id)?.names.push(each) ?? stores.set(id, { bucketId: Number(bucketId), name, format, names: [each] });
-  }
-  return stores;
+    return [id, { bucketId: Number.parseInt(id, 10), name, format, names }];
+  });
+  return new Map(stores);
 }
 
 /** Describes the stores of one snapshot. */
@@ -56,11 +55,16 @@ export class StoreReader {
   ) {}
 
   /** Undefined for a store that holds nothing, and `base` for one whose records are the same. */
-  describe(store: StoreFiles, base: SavedStore | undefined, hasLiveRecords: boolean): SavedStore | undefined {
+  async describe(
+    store: StoreFiles,
+    base: SavedStore | undefined,
+    askIfLive: () => Promise<boolean>,
+  ): Promise<SavedStore | undefined> {
     const { name, format } = store;
     const main = `${store.bucketId}/${name}`;
     if (this.copies.taken.get(`${main}-journal`)?.size) this.playJournal(main);
     const files = this.filesOf(store, base);
+    const hasLiveRecords = await askIfLive();
     let found: Pick<SavedStore, 'print' | 'parts'>;
     try {
       const root = join(this.copies.folder, main);

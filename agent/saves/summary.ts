@@ -30,6 +30,8 @@ export interface Summary extends Omit<SaveStatus, 'failed'> {
   revision: string | null;
   /** The state of Chrome's files when they last held nothing unsaved. */
   digest: string | null;
+  /** The same for each file of passwords, bookmarks or permissions, by its name. */
+  savedFiles?: Record<string, string | undefined>;
   /** The Chrome that the folder's site data is fit for. Null while it has none. */
   engine: Engine | null;
 }

@@ -11,6 +11,8 @@ const MAX_RESTING_BYTES = 100 * 2 ** 20;
 /** Starting the worker takes several times as long as a small save, so it stays for the next job until it is ended. */
 export class WorkerProcess {
   private child?: ChildProcess;
+  /** The worker knows an answer only by its place in the order. */
+  private readonly answers = new Turns();
 
   constructor(private readonly overseer: Overseer) {}
 
@@ -22,11 +24,10 @@ export class WorkerProcess {
       const onEnd = () => resolve(undefined);
       child.removeAllListeners('message').removeAllListeners('disconnect').on('disconnect', onEnd);
       const send = (order: Order) => child.send(order, (error) => error && onEnd());
-      const answers = new Turns();
       const answer = async (site: string) => send({ liveStorageKeys: await this.overseer.liveStorageKeys(site) });
       child.on('message', (report: Report) => {
         if (report.type === 'progress') this.overseer.onProgress(report.progress);
-        else if (report.type === 'live-keys') answers.take(() => answer(report.site)).catch(onEnd);
+        else if (report.type === 'live-keys') this.answers.take(() => answer(report.site)).catch(onEnd);
         else resolve(report);
       });
       send(job);
@@ -44,7 +45,7 @@ export class WorkerProcess {
   }
 
   private start(): ChildProcess {
-    const child = fork(WORKER, { execArgv: ['--max-semi-space-size=2'], stdio: ['ignore', 'ignore', 'ignore', 'ipc'] });
+    const child = fork(WORKER, { execArgv: [], stdio: ['ignore', 'ignore', 'ignore', 'ipc'] });
     return child.on('error', () => {}).on('exit', () => child.connected && child.disconnect());
   }
 }

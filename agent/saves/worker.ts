@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { describeFailure, type Job, type Order, type Report, type Task } from './job.ts';
 import { prepareFolder } from './prepare-folder.ts';
 import { restore } from './restore.ts';
@@ -6,6 +7,9 @@ import { compareSite } from './site-changes.ts';
 import { Workplace } from './workplace.ts';
 
 // The process that reads Chrome's stores, so that live sync never waits for that and the agent does not keep its memory.
+
+// Not on the command line, where any flag makes Node compile its own modules anew.
+setFlagsFromString('--semi-space-growth-factor=1');
 
 const agentPid = process.ppid;
 const report = (message: Report) => void process.send?.(message);

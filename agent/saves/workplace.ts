@@ -72,7 +72,7 @@ export class Workplace {
 
   /** The buckets that may be saved, by site. */
   bucketsBySite(): Map<string, LocalBucket[]> | undefined {
-    const buckets = readBuckets(this.profile, this.newFolder(), this.pause);
+    const buckets = readBuckets(this.profile, () => this.newFolder(), this.pause);
     const siteOf = ({ bucket: { storageKey } }: LocalBucket) =>
       this.neverSync.excludesStorageKey(storageKey) ? undefined : siteOfStorageKey(storageKey);
     return buckets && groupBy(buckets, siteOf);

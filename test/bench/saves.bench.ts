@@ -7,15 +7,16 @@ import { askAgent } from '../../agent/control/client.ts';
 import { startOrb, until, workerOf } from '../support/orb.ts';
 import { startServer } from '../support/server.ts';
 import { startSite } from '../support/site.ts';
-import { fill, writeForever } from '../support/site-data.ts';
+import { fill, fillWithMessages, writeForever } from '../support/site-data.ts';
 import { orbOn } from '../support/wire-orb.ts';
 import { sampleInTurns } from './crossing.ts';
 import { median, quantile, report, residentMegabytes, time, withCleanUp } from './measure.ts';
 
 const PROFILES = [
-  { name: '20 MB in 1 site', sites: 1, records: 2000 },
-  { name: '500 MB in 25 sites', sites: 25, records: 2000, isLarge: true },
-  { name: '500 MB in 1 site', sites: 1, records: 50_000, isLarge: true },
+  { name: '20 MB of messages', sites: 1, add: fillWithMessages, records: 14_000 },
+  { name: '500 MB of messages in 25 sites', sites: 25, add: fillWithMessages, records: 14_000, isLarge: true },
+  { name: '20 MB of noise', sites: 1, add: fill, records: 2000 },
+  { name: '500 MB of noise in 1 site', sites: 1, add: fill, records: 50_000, isLarge: true },
 ].filter(({ name }) => name.startsWith(process.env.PROFILE ?? ''));
 
 /** The most memory that a worker of this agent had while `work` ran. */
@@ -43,7 +44,7 @@ async function signInsDuring([from, to], work) {
   return samples;
 }
 
-for (const { name, sites, records, isLarge } of PROFILES) {
+for (const { name, sites, add, records, isLarge } of PROFILES) {
   await withCleanUp(async (closing) => {
     const [server, site] = [closing(await startServer()), closing(await startSite())];
     const { client } = await server.addUser();
@@ -52,7 +53,7 @@ for (const { name, sites, records, isLarge } of PROFILES) {
     const orb = closing(await startOrb(client, { profile: 'Full' }, { env: { AMP_PROFILE_SAVE_SECONDS: '9999' } }));
     const ask = (request) => askAgent(orb.home, request);
     const save = async () => (await ask({ command: 'save' })).saves.lastSave;
-    for (let n = 0; n < sites; n++) await orb.visit(site.url(`site-${n}.test`), fill, records);
+    for (let n = 0; n < sites; n++) await orb.visit(site.url(`site-${n}.test`), add, records);
 
     // Chrome is done with the data, and the server's code is warm.
     await signInsDuring(live, () => sleep(3000));
@@ -81,7 +82,7 @@ for (const { name, sites, records, isLarge } of PROFILES) {
     const page = await orb.open(site.url('site-0.test'));
     let last;
     const saveSmallChange = async () => {
-      await page.evaluate(fill, 1);
+      await page.evaluate(add, 1);
       // Chrome has told the agent of the write, as it has long before any timer or command.
       await ask({ command: 'status' });
       return time(async () => {
@@ -99,20 +100,21 @@ for (const { name, sites, records, isLarge } of PROFILES) {
       against: tar,
       atMost,
     });
+    report(`${name}: its files`, last.size / 1e6, 'MB');
     const archiveSize = { what: 'the archive', value: statSync(archive).size / 1000 };
     report(`${name}: bytes that it sends`, last.sentBytes / 1000, 'KB', {
       against: archiveSize,
       atMost: isLarge ? 1 / 100 : 1 / 20,
     });
 
-    const saveAfterCheckpoint = async () => {
-      await page.evaluate(fill, 1);
+    const afterCheckpoint = (work) => async () => {
+      await page.evaluate(add, 1);
       await until(() => !readdirSync(databases, { recursive: true }).some((name) => name.endsWith('-wal')));
-      return time(save);
+      return work();
     };
-    const { merged } = await sampleInTurns({ merged: saveAfterCheckpoint }, 5, 0);
-    report(`${name}: the same once Chrome has merged its log into the database`, median(merged), 'ms', {
-      against: tar,
+    const merged = await sampleInTurns({ tar: afterCheckpoint(pack), small: afterCheckpoint(() => time(save)) }, 5, 0);
+    report(`${name}: the same once Chrome has merged its log into the database`, median(merged.small), 'ms', {
+      against: { ...tar, value: median(merged.tar) },
       atMost,
     });
     const resting = residentMegabytes(workerOf(orb.agent.pid));

@@ -35,6 +35,29 @@ export async function fill(count) {
   opening.result.close();
 }
 
+/** Adds this many messages of about 1 KB to a store with two indexes, as a mail or chat app keeps them. */
+export async function fillWithMessages(count) {
+  const opening = indexedDB.open('mail');
+  opening.onupgradeneeded = () => {
+    const store = opening.result.createObjectStore('messages', { keyPath: 'id' });
+    for (const index of ['thread', 'sentAt']) store.createIndex(index, index);
+  };
+  await new Promise((done) => opening.addEventListener('success', done));
+  // As in a language, a few of the 20,000 words are frequent and short.
+  const word = () => (Math.floor(20_000 ** Math.random()) ** 2 * 37).toString(36);
+  const words = (most) => Array.from({ length: 1 + Math.random() * most }, word).join(' ');
+  for (let left = count; left > 0; left -= 2000) {
+    const transaction = opening.result.transaction('messages', 'readwrite');
+    for (let i = 0; i < Math.min(left, 2000); i++) {
+      const [id, thread, sentAt] = [Math.random().toString(36).slice(2), Math.floor(Math.random() * 5000), Date.now()];
+      const from = { name: words(2), address: `${word()}@${word()}.test` };
+      transaction.objectStore('messages').add({ id, thread, sentAt, from, subject: words(9), body: words(330) });
+    }
+    await new Promise((done) => transaction.addEventListener('complete', done));
+  }
+  opening.result.close();
+}
+
 /** Writes without pause. It puts each number into two stores at once, padded with 20 KB, and then into a second database. */
 export async function writeForever() {
   const open = (name) => {

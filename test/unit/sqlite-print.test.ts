@@ -34,7 +34,11 @@ function newStore() {
     return copies;
   };
   const describe = (base, copies = take()) =>
-    new StoreReader(copies, hashKey, false).describe([...storesOf(copies.taken.keys()).values()][0], base, false);
+    new StoreReader(copies, hashKey, false).describe(
+      [...storesOf(copies.taken.keys()).values()][0],
+      base,
+      async () => false,
+    );
   const checkpoint = (mode = 'TRUNCATE') => db.pragma(`wal_checkpoint(${mode})`);
   return { db, path, folder, put, take, describe, checkpoint };
 }
@@ -54,9 +58,9 @@ const step = fc.oneof(
   fc.record({ checkpoint: fc.constantFrom('PASSIVE', 'TRUNCATE') }),
 );
 
-test('S1 S7 a print made from the changed pages alone differs exactly when the records do, and the image is the database', () => {
+test('S1 S7 a print made from the changed pages alone differs exactly when the records do, and the image is the database', async () => {
   let reusedParts = 0;
-  const property = fc.property(size, fc.array(step, { minLength: 4, maxLength: 10 }), (size, steps) => {
+  const property = fc.asyncProperty(size, fc.array(step, { minLength: 4, maxLength: 10 }), async (size, steps) => {
     const { db, folder, put, take, describe, checkpoint } = newStore();
     const fill = (marked) => {
       db.exec('DELETE FROM records');
@@ -66,7 +70,7 @@ test('S1 S7 a print made from the changed pages alone differs exactly when the r
     checkpoint();
     // Taken again after each step, as a snapshot does with what Chrome has overtaken.
     const copies = take();
-    let [base, contents] = [describe(undefined, copies), contentsOf(db)];
+    let [base, contents] = [await describe(undefined, copies), contentsOf(db)];
     for (const step of steps) {
       if ('put' in step) put(step.put, markedValue(step.size, step.mark));
       if ('rewrite' in step)
@@ -80,8 +84,8 @@ test('S1 S7 a print made from the changed pages alone differs exactly when the r
       take(copies);
       if ('rollBack' in step) db.exec('ROLLBACK');
 
-      const now = describe(base, copies);
-      expect(now.print).toBe(describe(undefined, take(new Copies(mkdtempSync(`${folder}/`)))).print);
+      const now = await describe(base, copies);
+      expect(now.print).toBe((await describe(undefined, take(new Copies(mkdtempSync(`${folder}/`))))).print);
       expect(now === base).toBe(contentsOf(db) === contents);
       if (now !== base) reusedParts += now.parts.filter(({ id }) => base.parts.some((part) => part.id === id)).length;
       [base, contents] = [now, contentsOf(db)];
@@ -99,7 +103,7 @@ test('S1 S7 a print made from the changed pages alone differs exactly when the r
     for (const each of [db, restored]) each.close();
     rmSync(folder, { recursive: true });
   });
-  fc.assert(property, {
+  await fc.assert(property, {
     seed: Number(process.env.FUZZ_SEED ?? 1),
     endOnFailure: true,
     numRuns: Number(process.env.FUZZ_RUNS ?? 20),
@@ -114,11 +118,11 @@ function largeStore() {
   return store;
 }
 
-test("S7 reading a borrowed database leaves Chrome's file as it is, and a write by Chrome is noticed", () => {
+test("S7 reading a borrowed database leaves Chrome's file as it is, and a write by Chrome is noticed", async () => {
   const { path, put, take, describe, checkpoint } = largeStore();
   put('late', randomBytes(10));
   const [before, copies] = [readFileSync(path), take()];
-  describe(undefined, copies);
+  await describe(undefined, copies);
   copies.assertIntact();
   expect(readFileSync(path).equals(before)).toBe(true);
   checkpoint();
@@ -129,12 +133,15 @@ test.each([
   ['records', 'leaf', 0xff],
   ['records', 'overflow', 0],
   ['by_key', 'leaf', 0],
-])('D4 one damaged page of a large database (%s, %s) is found without reading the others', (table, type, byte) => {
-  const { db, path, put, describe } = largeStore();
-  const base = describe(undefined);
-  put('late', randomBytes(10));
-  const page = db.prepare('SELECT min(pageno) FROM dbstat WHERE name = ? AND pagetype = ?').pluck().get(table, type);
-  db.close();
-  writeFileSync(path, readFileSync(path).fill(byte, (page - 1) * 4096, page * 4096));
-  expect(() => describe(base)).toThrow(TornStore);
-});
+])(
+  'D4 one damaged page of a large database (%s, %s) is found without reading the others',
+  async (table, type, byte) => {
+    const { db, path, put, describe } = largeStore();
+    const base = await describe(undefined);
+    put('late', randomBytes(10));
+    const page = db.prepare('SELECT min(pageno) FROM dbstat WHERE name = ? AND pagetype = ?').pluck().get(table, type);
+    db.close();
+    writeFileSync(path, readFileSync(path).fill(byte, (page - 1) * 4096, page * 4096));
+    await expect(describe(base)).rejects.toThrow(TornStore);
+  },
+);
