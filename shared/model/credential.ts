@@ -33,9 +33,11 @@ const SIGN_IN_NAME = anyOf(
   'sid(?:$|[^a-z])|(?:^|[^a-z])sso',
 );
 const TOKEN_NAME = anyOf(
-  'token(?!iz)|jwt|auth(?!or(?!iz|is))|credential|bearer|api.?key|oidc\\.user',
+  'token(?!iz)|credential|bearer|api.?key|oidc\\.user',
   'session(?:.?(?:id|key))?$|(?:^|[^a-z])sid$',
 );
+/** One random ID in a few thousand spells one of these, so they count only as words. */
+const SHORT_TOKEN_WORD = /^jwt|jwt$|auth(?!or(?!iz|is))/i;
 const JWT = /eyJ[\w-]{6,}\.[\w-]{6,}\.[\w-]*/;
 const TOKEN_FIELD = /(?:(?:access|refresh|id|auth|session|bearer)[_-]?token|"token|"jwt)\\*"\s*:\s*\\*"[^"\\]/i;
 /** The same in a record's Map, whose entries are pairs. */
@@ -59,11 +61,23 @@ function isCredentialCookie({ name, value, httpOnly }: Cookie): boolean {
   return (httpOnly || SIGN_IN_NAME.test(family)) && !BLANK.test(value) && !KNOWN_HARMLESS_COOKIE.test(family);
 }
 
+const wordsOf = (text: string) => text.match(/[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+/g) ?? [];
+
+function isRandomId(run: string): boolean {
+  return /(?<![Aa]uth)\d[a-z]/.test(run) || wordsOf(run).filter(({ length }) => length < 3).length > 2;
+}
+
+function isNamedLikeToken(name: string): boolean {
+  if (TOKEN_NAME.test(name)) return true;
+  const withoutIds = () => name.replace(/[a-z\d]{8,}/gi, (run) => (isRandomId(run) ? ' ' : run));
+  return /jwt|auth/i.test(name) && wordsOf(withoutIds()).some((word) => SHORT_TOKEN_WORD.test(word));
+}
+
 export function isToken(name: string, value: string): boolean {
   if (value.length > MAX_TOKEN_LENGTH || BLANK.test(value) || FLAG_OR_TIME.test(value)) return false;
   if (KNOWN_HARMLESS_ENTRY.test(name)) return false;
   if (JWT.test(value) || TOKEN_FIELD.test(value)) return true;
-  return TOKEN_NAME.test(name) && !EMPTY_TOKEN_FIELD.test(value);
+  return isNamedLikeToken(name) && !EMPTY_TOKEN_FIELD.test(value);
 }
 
 function holdsToken(item: Exclude<Item, Cookie>): boolean {
