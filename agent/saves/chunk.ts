@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { compressSync, uncompressSync } from 'snappy';
+import { compressSync, uncompress } from 'snappy';
 import { release } from '../../shared/buffers.ts';
 
 // A chunk is one byte that says how it is packed, and then its blocks. Chrome has compressed most large values already.
@@ -21,6 +21,6 @@ export function pack(buffer: Buffer, size: number, fill: (bytes: Buffer) => void
 }
 
 /** The caller checks the blocks against their hashes. */
-export function unpack(packed: Buffer): Buffer {
-  return packed[0] === SNAPPY ? (uncompressSync(packed.subarray(1), OWN_MEMORY) as Buffer) : packed.subarray(1);
+export async function unpack(packed: Buffer): Promise<Buffer> {
+  return packed[0] === SNAPPY ? ((await uncompress(packed.subarray(1), OWN_MEMORY)) as Buffer) : packed.subarray(1);
 }

@@ -46,7 +46,7 @@ export class Assembly {
   /** Returns how many bytes it has written. */
   async take(id: string, packed: Buffer): Promise<number> {
     if (packed.length === 0) throw new Error('a chunk is damaged or missing on the server');
-    const [unpacked, hashBlock] = [unpack(packed), blockHasher(this.data.hashKey)];
+    const [unpacked, hashBlock] = [await unpack(packed), blockHasher(this.data.hashKey)];
     let written = 0;
     for (const { file, path, position, offset, length } of this.runs.get(id) ?? []) {
       const bytes = unpacked.subarray(offset, offset + length);

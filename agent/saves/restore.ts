@@ -1,5 +1,5 @@
 import { allowedPart, describeKey, printOfContent } from '../../shared/merge/units.ts';
-import type { Content, Unit } from '../../shared/protocol/saves.ts';
+import type { Content, SavedUnits, Unit } from '../../shared/protocol/saves.ts';
 import { COLLECTIONS, type Collection } from './collections.ts';
 import type { Engine, SaveSetup } from './job.ts';
 import { type CompareSite, restoreSites } from './restore-sites.ts';
@@ -7,9 +7,13 @@ import { causeOf } from './summary.ts';
 import { type Supervisor, Workplace } from './workplace.ts';
 
 /** Brings a stopped Chrome's folder up to the profile, keeping the changes that it can still save. Returns the files written. */
-export async function restore(place: Workplace, engine: Engine, compareSite: CompareSite): Promise<string[]> {
+export async function restore(
+  place: Workplace,
+  { revision, units: all }: SavedUnits,
+  engine: Engine,
+  compareSite: CompareSite,
+): Promise<string[]> {
   const { ledger } = place;
-  const { revision, units: all } = await place.api.units();
   const units = all.map((unit) => ({ ...unit, content: allowedPart(unit.content, place.neverSync) }));
   reconcile(place, units);
 
@@ -22,9 +26,14 @@ export async function restore(place: Workplace, engine: Engine, compareSite: Com
   return written;
 }
 
-export async function restoreNewFolder(setup: SaveSetup, supervisor: Supervisor, engine: Engine): Promise<string[]> {
+export async function restoreNewFolder(
+  setup: SaveSetup,
+  supervisor: Supervisor,
+  saved: SavedUnits,
+  engine: Engine,
+): Promise<string[]> {
   const place = new Workplace(setup, supervisor);
-  return restore(place, engine, async () => 'same').finally(() => place.close());
+  return restore(place, saved, engine, async () => 'same').finally(() => place.close());
 }
 
 /** Settles what the ledger could not know: which unanswered saves arrived, and what the server no longer has. */

@@ -39,22 +39,27 @@ async function flushLater(paths: string[]): Promise<void> {
   }
 }
 
+type Source = Pick<SaveSetup, 'server' | 'profileId'>;
+type Prepared = Awaited<ReturnType<Saves['prepare']>>;
+
 /** One profile's saves in this orb. One thing runs at a time, and only if it has work. */
 export class Saves {
   private readonly turns = new Turns();
   private readonly worker: WorkerProcess;
   /** An interruption also ends what was waiting for its turn. */
   private era = new AbortController();
-  private ahead?: Promise<Awaited<ReturnType<Saves['prepare']>> | undefined>;
+  private ahead?: Promise<Prepared | undefined>;
 
   constructor(private readonly around: SaveSurroundings) {
     this.worker = new WorkerProcess(around);
   }
 
   /** Call when a profile is on its way, to prepare its first restore while the last Chrome ends. */
-  expect(source: Pick<SaveSetup, 'server' | 'profileId'>): void {
-    const hasSaves = new SaveApi(source).head().then(({ revision }) => revision !== '');
-    this.ahead = hasSaves.then((has) => (has ? this.prepare() : undefined)).catch(() => undefined);
+  expect(source: Source): void {
+    const ahead = new SaveApi(source)
+      .head()
+      .then(({ revision }) => (revision === '' ? undefined : this.prepare(source)));
+    this.ahead = ahead.catch(() => undefined);
   }
 
   /** Before every start of Chrome. It fails only if the folder is not fit for this Chrome to start with. */
@@ -97,30 +102,41 @@ export class Saves {
   }
 
   private async restoreFirst(setup: SaveSetup, signal: AbortSignal): Promise<void> {
+    const { ahead } = this;
+    this.ahead = undefined;
     const isNew = !existsSync(setup.chromeFolder);
     const { revision } = await new SaveApi(setup).head();
-    if (revision !== '' && isNew) await this.fillNewFolder(setup, signal);
-    else if (revision !== '')
+    if (revision !== '' && isNew) {
+      const prepared = await ahead;
+      const isCurrent = prepared?.profileId === setup.profileId && prepared.saved.revision === revision;
+      await this.fillNewFolder(setup, isCurrent ? prepared : await this.prepare(setup), signal);
+    } else if (revision !== '')
       await this.run(setup, { type: 'restore', engine: await this.engineFor(setup), isServerAway: false }, signal);
     const digest = isNew ? await folderDigest(setup.chromeFolder, { isAtRest: true }) : null;
     writeSummary(setup.stateFolder, { ...(readSummary(setup.stateFolder) ?? EMPTY_SUMMARY), digest });
   }
 
   /** With no store to read and no Chrome to keep in step, this is not worth the worker's start. */
-  private async fillNewFolder(setup: SaveSetup, signal: AbortSignal): Promise<void> {
-    const { ahead } = this;
-    this.ahead = undefined;
-    const [chrome, { restoreNewFolder }] = (await ahead) ?? (await this.prepare());
+  private async fillNewFolder(
+    setup: SaveSetup,
+    { saved, chrome, restoreNewFolder }: Prepared,
+    signal: AbortSignal,
+  ): Promise<void> {
     const supervisor = { ...this.around, chromePid: undefined, signal, isInCharge: () => !signal.aborted };
     try {
-      void flushLater(await restoreNewFolder(setup, supervisor, { chrome, formats: setup.formats }));
+      void flushLater(await restoreNewFolder(setup, supervisor, saved, { chrome, formats: setup.formats }));
     } catch (error) {
       throw signal.aborted ? interrupted('restore') : failureOf(describeFailure('restore', error));
     }
   }
 
-  private prepare() {
-    return Promise.all([this.around.chromeVersion(), import('./restore.ts')]);
+  private async prepare(source: Source) {
+    const [chrome, saved, { restoreNewFolder }] = await Promise.all([
+      this.around.chromeVersion(),
+      new SaveApi(source).units(),
+      import('./restore.ts'),
+    ]);
+    return { profileId: source.profileId, chrome, saved, restoreNewFolder };
   }
 
   private async restoreAgain(setup: SaveSetup, summary: Summary, signal: AbortSignal): Promise<void> {

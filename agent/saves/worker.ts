@@ -19,7 +19,7 @@ let place: Workplace | undefined;
 async function run(place: Workplace, task: Task): Promise<string[]> {
   if (task.type === 'save') return save(place, task.digest).then(() => []);
   await prepareFolder(place, task.engine);
-  return task.isServerAway ? [] : restore(place, task.engine, compareSite);
+  return task.isServerAway ? [] : restore(place, await place.api.units(), task.engine, compareSite);
 }
 
 async function take({ setup, task }: Job): Promise<void> {

@@ -32,12 +32,9 @@ const SIGN_IN_NAME = anyOf(
   'sess|token|jwt|auth(?!or(?!iz|is))|log(?:ged)?.?in|sign(?:ed)?.?in|remember|credential|bearer',
   'sid(?:$|[^a-z])|(?:^|[^a-z])sso',
 );
-const TOKEN_NAME = anyOf(
-  'token(?!iz)|credential|bearer|api.?key|oidc\\.user',
-  'session(?:.?(?:id|key))?$|(?:^|[^a-z])sid$',
-);
-/** One random ID in a few thousand spells one of these, so they count only as words. */
-const SHORT_TOKEN_WORD = /^jwt|jwt$|auth(?!or(?!iz|is))/i;
+const TOKEN_NAME = anyOf('token(?!iz)|credential|bearer|api.?key|oidc\\.user', 'session(?:.?(?:id|key))?$');
+/** One random ID in a few thousand spells one of these, so they count only outside such IDs. */
+const SHORT_TOKEN_NAME = /jwt|auth(?!or(?!iz|is))|(?:^|[^a-z])sid$/i;
 const JWT = /eyJ[\w-]{6,}\.[\w-]{6,}\.[\w-]*/;
 const TOKEN_FIELD = /(?:(?:access|refresh|id|auth|session|bearer)[_-]?token|"token|"jwt)\\*"\s*:\s*\\*"[^"\\]/i;
 /** The same in a record's Map, whose entries are pairs. */
@@ -61,16 +58,17 @@ function isCredentialCookie({ name, value, httpOnly }: Cookie): boolean {
   return (httpOnly || SIGN_IN_NAME.test(family)) && !BLANK.test(value) && !KNOWN_HARMLESS_COOKIE.test(family);
 }
 
-const wordsOf = (text: string) => text.match(/[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+/g) ?? [];
-
+/** Words do not go on in small letters after a digit, have `jwt` in their middle, or come in many scraps. */
 function isRandomId(run: string): boolean {
-  return /(?<![Aa]uth)\d[a-z]/.test(run) || wordsOf(run).filter(({ length }) => length < 3).length > 2;
+  const words = run.match(/[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+/g) ?? [];
+  return /(?<![Aa]uth)\d[a-z]|[a-z]jwt[a-z]/.test(run) || words.filter(({ length }) => length < 3).length > 2;
 }
 
 function isNamedLikeToken(name: string): boolean {
   if (TOKEN_NAME.test(name)) return true;
-  const withoutIds = () => name.replace(/[a-z\d]{8,}/gi, (run) => (isRandomId(run) ? ' ' : run));
-  return /jwt|auth/i.test(name) && wordsOf(withoutIds()).some((word) => SHORT_TOKEN_WORD.test(word));
+  if (!SHORT_TOKEN_NAME.test(name)) return false;
+  const withoutIds = name.replace(/[a-z\d]{8,}/gi, (run) => (isRandomId(run) ? '?' : run));
+  return SHORT_TOKEN_NAME.test(withoutIds);
 }
 
 export function isToken(name: string, value: string): boolean {

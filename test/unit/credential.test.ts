@@ -65,12 +65,24 @@ test.each([
   ['lock:sb-app-auth-token', 'tab-1', false],
   ['__storage_test__', JWT, false],
   ['theme', 'dark', false],
-  ...['jwt', 'userjwt', 'myAppJWT', 'jwt_k3x9q0z7w2', 'oAuth2Data', 'auth0cache', 'firebase:authUser:AIzaSyB3x'].map(
-    (name) => [name, 'abc', true],
-  ),
-  ...['k3jwt9x0qzp', 'wqjwtrpzmxa', '-NxJwT4bQ9zLm2Kd7Rta', '01HJWT3K9ZQ4X7M2B8D5F6G0AB', 'draft:7authx2k9qp'].map(
-    (name) => [name, 'abc', false],
-  ),
+  ...[
+    'jwt',
+    'userjwt',
+    'connect.sid',
+    'myAppJWT',
+    'jwt_k3x9q0z7w2',
+    'oAuth2Data',
+    'auth0cache',
+    'firebase:authUser:AIzaSyB3x',
+  ].map((name) => [name, 'abc', true]),
+  ...[
+    'k3jwt9x0qzp',
+    'wqjwtrpzmxa',
+    'x9k2qzp7sid',
+    '-NxJwT4bQ9zLm2Kd7Rta',
+    '01HJWT3K9ZQ4X7M2B8D5F6G0AB',
+    'draft:7authx2k9qp',
+  ].map((name) => [name, 'abc', false]),
 ])('M1: the entry %s = %s is a credential: %s', (name, value, expected) =>
   expect(isCredential(entry(name, value))).toBe(expected),
 );
