@@ -4,6 +4,7 @@ import { ServiceError } from '../../shared/protocol/errors.ts';
 import { MAX_CHUNK_BYTES, MAX_SAVED_PROFILE_BYTES } from '../../shared/protocol/saves.ts';
 import { randomName } from '../crypto/ids.ts';
 import { Damaged } from '../crypto/secret-key.ts';
+import { giveWay } from '../give-way.ts';
 import type { SaveTable } from '../store/saves.ts';
 import type { ChunkStore } from './chunk-store.ts';
 
@@ -28,6 +29,7 @@ async function receive(parts: Parts, id: string, into: Buffer): Promise<number> 
   for await (const part of parts) {
     if (size + part.length > MAX_CHUNK_BYTES)
       throw new ServiceError('too_large', 'A chunk holds at most 2 MiB; send smaller ones.');
+    await giveWay(part.length);
     hash.update(part);
     size += part.copy(into, size);
     release(part);
@@ -61,7 +63,7 @@ export class Chunks {
         );
       }
       const name = newName();
-      await this.store.put(table.profileId, name, table.key.bulk.seal(Buffer.from(room), size, placeOf(id)));
+      await this.store.put(table.profileId, name, await table.key.bulk.seal(Buffer.from(room), size, placeOf(id)));
       await table.addChunk(id, { name, size, keepUntil: Date.now() + UPLOAD_MS, isMissing: false });
     });
   }
@@ -78,7 +80,7 @@ export class Chunks {
         const chunk = found.get(id);
         const sealed =
           chunk && (await this.store.get(table.profileId, chunk.name, Buffer.from(room)).catch(unlessUnreadable));
-        const bytes = sealed && table.key.bulk.open(sealed, placeOf(id));
+        const bytes = sealed && (await table.key.bulk.open(sealed, placeOf(id)));
         // No save builds on a marked chunk, so an orb that has its data sends it again. Its volume may also come back.
         if (chunk && chunk.isMissing !== !bytes) await table.markChunk(chunk.name, !bytes);
         await use(id, bytes);
