@@ -1,31 +1,12 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { addPassword, MANAGER, passwordsOf } from '../support/password-manager.ts';
 import { problemsOf, restart, useSavingFleet } from '../support/saving-fleet.ts';
 
 const newWorld = useSavingFleet();
 
-const MANAGER = 'chrome://password-manager/passwords';
 const FORM = '<form method="post"><input name="user"><input name="pass" type="password"><button>Go</button></form>';
-
-const addPassword = (orb, url, username, password, note = '') =>
-  orb.visit(
-    MANAGER,
-    async (login) => {
-      await chrome.passwordsPrivate.addPassword({ ...login, useAccountStore: false });
-      while (
-        !(await chrome.passwordsPrivate.getSavedPasswordList()).some(({ username }) => username === login.username)
-      );
-    },
-    { url, username, password, note },
-  );
-
-const passwordsOf = (orb) =>
-  orb.visit(MANAGER, async () => {
-    const ids = (await chrome.passwordsPrivate.getSavedPasswordList()).map(({ id }) => id);
-    const logins = ids.length > 0 ? await chrome.passwordsPrivate.requestCredentialsDetails(ids) : [];
-    return logins.map(({ username, password, note }) => `${username} ${password} ${note ?? ''}`.trim()).sort();
-  });
 
 test("S2 a password from Chrome's own manager is filled into the login form in a new orb", async () => {
   const { startOrb, url } = await newWorld();

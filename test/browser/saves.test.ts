@@ -4,45 +4,9 @@ import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { problemsOf, renamed, restart, unitsOf, useSavingFleet, withArguments } from '../support/saving-fleet.ts';
-import { fill, LEVELDB_ONLY, put, records } from '../support/site-data.ts';
+import { fill, LEVELDB_ONLY, put, records, richData } from '../support/site-data.ts';
 
 const newWorld = useSavingFleet();
-
-/** With `message` it stores a key, a Blob, a Map, a file and a bucket. It returns what it finds of them. */
-async function richData(message) {
-  const result = (request) => new Promise((done) => request.addEventListener('success', () => done(request.result)));
-  const storeIn = async (factory) => {
-    const opening = factory.open('rich');
-    opening.onupgradeneeded = () => opening.result.createObjectStore('s');
-    return (await result(opening)).transaction('s', 'readwrite').objectStore('s');
-  };
-  const bucket = await navigator.storageBuckets.open('inbox');
-  const file = await (await navigator.storage.getDirectory()).getFileHandle('notes.txt', { create: !!message });
-  if (message) {
-    const key = await crypto.subtle.generateKey({ name: 'HMAC', hash: 'SHA-256' }, false, ['sign']);
-    await result(
-      (await storeIn(indexedDB)).put(
-        { key, blob: new Blob([message.repeat(50_000)]), map: new Map([[1, message]]) },
-        0,
-      ),
-    );
-    await result((await storeIn(bucket.indexedDB)).put(message, 0));
-    await new Response(message).body.pipeTo(await file.createWritable());
-    await (await caches.open('cache')).put('/cached', new Response(message));
-  }
-  const { key, blob, map } = await result((await storeIn(indexedDB)).get(0));
-  return {
-    signature: String(new Uint8Array(await crypto.subtle.sign('HMAC', key, new Uint8Array(1)))),
-    extractable: key.extractable,
-    texts: [
-      (await blob.text()).slice(-3),
-      map.get(1),
-      await (await file.getFile()).text(),
-      await result((await storeIn(bucket.indexedDB)).get(0)),
-    ],
-    caches: await caches.keys(),
-  };
-}
 
 test('S2 P2 a new orb has IndexedDB with its keys and blobs, files and buckets, each in its partition, and no cache', async () => {
   const { startOrb, url } = await newWorld();
