@@ -1,22 +1,14 @@
-import { describeKey, printOfContent, sizeOfContent } from '../../shared/merge/units.ts';
+import { describeKey, printOfContent } from '../../shared/merge/units.ts';
 import type { SavedFile, SiteData, Unit } from '../../shared/protocol/saves.ts';
 import { type LocalBucket, listBuckets } from '../disk/buckets.ts';
 import { emptyBuckets, moveInto, registerBuckets, removeBuckets } from '../disk/install-buckets.ts';
-import { Assembly, download } from './download.ts';
+import { fetchSites } from './fetch-sites.ts';
 import type { Engine } from './job.ts';
 import { isSettled } from './ledger.ts';
 import { causeOf, type Problem } from './summary.ts';
 import type { Workplace } from './workplace.ts';
 
 const UNFINISHED: Problem = { reason: 'restore_failed', detail: 'the restore was interrupted' };
-
-/** Why this Chrome must not be given the data, if it must not (S8). */
-function objection(data: SiteData, engine: Engine): Problem | undefined {
-  if (data.chrome > engine.chrome) return { reason: 'held_back', detail: `Chrome ${data.chrome}` };
-  const stores = data.buckets.flatMap((bucket) => bucket.stores);
-  const foreign = stores.find(({ format }) => !engine.formats.includes(format));
-  return foreign && { reason: 'held_back', detail: `a Chrome with the ${foreign.format} back end for IndexedDB` };
-}
 
 /** How a site in a stopped Chrome's folder stands to the ledger. A site that cannot be looked at gives the reason. */
 export type CompareSite = (place: Workplace, key: string, locals: LocalBucket[]) => Promise<'same' | 'changed' | Error>;
@@ -45,7 +37,7 @@ export async function restoreSites(
   const localsOf = (key: string) => sites?.get(describeKey(key).site ?? '') ?? [];
 
   const arrivals: Arrival[] = [];
-  for (const { key, version, data, assembly } of await fetchSites(place, due, engine)) {
+  for (const { key, version, data, assembly } of await fetchSites(place, due, engine, localsOf)) {
     const mayBeChanged = !!sites && ledger.entries.get(key)?.problem?.reason !== 'evicted';
     const wasChangedHere = mayBeChanged && (await compareSite(place, key, localsOf(key))) === 'changed';
     arrivals.push({ key, version, data, paths: assembly?.paths, locals: localsOf(key), wasChangedHere });
@@ -69,33 +61,6 @@ export async function restoreSites(
   return arrivals.flatMap((arrival) =>
     install(place, arrival, registered.splice(0, arrival.data?.buckets.length ?? 0)),
   );
-}
-
-/** Returns the units whose files are all there, and the deleted ones. Each of the others gets its problem. */
-async function fetchSites(place: Workplace, units: Unit[], engine: Engine) {
-  const refuse = (key: string, problem: Problem): [] => {
-    place.ledger.entry(key).problem = problem;
-    return [];
-  };
-  const fail = (key: string, error: unknown) => refuse(key, { reason: 'restore_failed', detail: causeOf(error) });
-  const sites = units.flatMap(({ key, version, content }) => {
-    const data = content?.kind === 'data' ? content : undefined;
-    const problem = data && objection(data, engine);
-    try {
-      return problem
-        ? refuse(key, problem)
-        : { key, version, data, assembly: data && new Assembly(data, place.newFolder()) };
-    } catch (error) {
-      return fail(key, error);
-    }
-  });
-  const total = sites.reduce((sum, { data }) => sum + sizeOfContent(data ?? null), 0);
-  await download(
-    place.api,
-    sites.flatMap(({ assembly }) => assembly ?? []),
-    place.meter('restoring', total),
-  );
-  return sites.flatMap((site) => (site.assembly?.failure ? fail(site.key, site.assembly.failure) : site));
 }
 
 function install(

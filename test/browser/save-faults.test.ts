@@ -8,7 +8,7 @@ import { askAgent } from '../../agent/control/client.ts';
 import { homeAt } from '../../agent/orb/home.ts';
 import { until, workerOf } from '../support/orb.ts';
 import { problemsOf, renamed, restart, unitsOf, useSavingFleet, withArguments } from '../support/saving-fleet.ts';
-import { fill, LEVELDB_ONLY, put, readNumbers, records, writeForever } from '../support/site-data.ts';
+import { countFilled, fill, LEVELDB_ONLY, put, readNumbers, records, writeForever } from '../support/site-data.ts';
 import { scratchFolder } from '../support/tools.ts';
 
 const newWorld = useSavingFleet();
@@ -108,13 +108,7 @@ test('D1 S7 kill -9 of the server or the agent during a save keeps the last one,
     expect(await units.find('a.test')).toEqual(acknowledged);
     expect((await a.run('save')).saves.problems).toEqual([]);
   }
-  const count = async () => {
-    const opening = indexedDB.open('bulk');
-    await new Promise((done) => opening.addEventListener('success', done));
-    const all = opening.result.transaction('records').objectStore('records').getAll();
-    return new Promise((done) => all.addEventListener('success', () => done(all.result.length)));
-  };
-  expect(await (await startOrb()).visit(url('a.test'), count)).toBe(2000);
+  expect(await (await startOrb()).visit(url('a.test'), countFilled)).toBe(2000);
 });
 
 test('D4 a torn store or no room on disk fails that site by name; the others, the last good state and live sync go on', async () => {
@@ -152,7 +146,7 @@ test('D4 a torn store or no room on disk fails that site by name; the others, th
   });
 });
 
-test('a restore that is cut goes on where it stopped, whatever letters the home folder has', async () => {
+test('S6 a restore that is cut goes on where it stopped, in a home folder with any letters; a later one fetches only the change', async () => {
   const { startOrb, newOrb, url } = await newWorld();
   const a = await startOrb();
   await a.visit(url('a.test'), fill, 1200);
@@ -166,6 +160,11 @@ test('a restore that is cut goes on where it stopped, whatever letters the home 
   expect(await b.visit(url('a.test'), records)).toEqual({ n: 1 });
   await b.visit(url('a.test'), fill, 1);
   expect((await b.run('save')).saves).toMatchObject({ problems: [], lastSave: { sentChunks: 1 } });
+
+  const before = a.line.state.bytes;
+  await a.start();
+  expect(a.line.state.bytes - before).toBeLessThan(12e6 / 20);
+  expect(await a.visit(url('a.test'), countFilled)).toBe(1201);
 });
 
 test('a damaged chunk fails its site by name, and that orb does not overwrite it', async () => {

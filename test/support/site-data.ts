@@ -71,6 +71,14 @@ export async function fill(count) {
   opening.result.close();
 }
 
+/** How many records `fill` has added, after reading them all. */
+export async function countFilled() {
+  const opening = indexedDB.open('bulk');
+  await new Promise((done) => opening.addEventListener('success', done));
+  const all = opening.result.transaction('records').objectStore('records').getAll();
+  return new Promise((done) => all.addEventListener('success', () => done(all.result.length)));
+}
+
 /** Adds this many messages of about 1 KB to a store with two indexes, as a mail or chat app keeps them. */
 export async function fillWithMessages(count) {
   const opening = indexedDB.open('mail');

@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { FileImage } from '../../agent/disk/file-image.ts';
+import { Assembly } from '../../agent/saves/assembly.ts';
 import { hashBlocks } from '../../agent/saves/blocks.ts';
-import { Assembly, download } from '../../agent/saves/download.ts';
+import { download } from '../../agent/saves/download.ts';
 import { upload } from '../../agent/saves/upload.ts';
 import { scratchFolder } from '../support/tools.ts';
 import { siteData } from '../support/units.ts';
@@ -32,21 +33,43 @@ async function uploaded() {
   return { data: await upload(api, draft, { images, hashKey: draft.hashKey }, () => {}), chunks };
 }
 
-async function assemble({ data, chunks }, spoil = (bytes) => bytes) {
-  const assembly = new Assembly(data, scratchFolder());
+async function assemble({ data, chunks }, spoil = (bytes) => bytes, own = new Map()) {
+  const assembly = new Assembly(data, scratchFolder(), () => {});
   const getChunks = async (wanted, take) => {
     for (const chunk of wanted) await take(chunk, spoil(chunks.get(chunk.id)));
   };
-  await download({ getChunks }, [assembly], () => {});
+  await assembly.takeOwn(own);
+  await download({ getChunks }, [assembly]);
   return assembly;
 }
 
-test('S2 empty, small, repetitive and large files come back as they were', async () => {
-  const { paths, failure } = await assemble(await uploaded());
+function expectContents({ paths, failure }) {
   expect(failure).toBeUndefined();
   expect([...paths.values()].map((path, n) => readFileSync(path).equals(CONTENTS[n]))).toEqual(
     CONTENTS.map(() => true),
   );
+}
+
+test('S2 empty, small, repetitive and large files come back as they were', async () => {
+  expectContents(await assemble(await uploaded()));
+});
+
+test.each([
+  ['are the same', 0, (bytes) => bytes],
+  ['have one other byte', 1, (bytes) => Buffer.from(bytes).fill(bytes[2 ** 20] ^ 1, 2 ** 20, 2 ** 20 + 1)],
+  ['are shorter', 1, (bytes) => bytes.subarray(0, -77)],
+  ['are longer', 0, (bytes) => Buffer.concat([bytes, twice])],
+  ['cannot be read', 2, () => undefined],
+])('S6 where its own files %s, an orb fetches %i chunks and ends with the saved ones', async (_, expected, alter) => {
+  const [saved, folder] = [await uploaded(), scratchFolder()];
+  const own = saved.data.buckets[0].stores[0].files.map((file, n) => {
+    const bytes = file.size > 3e6 ? alter(CONTENTS[n]) : CONTENTS[n];
+    if (bytes) writeFileSync(join(folder, String(n)), bytes);
+    return [file, new FileImage(join(folder, String(n)), file.size)];
+  });
+  const fetched = vi.fn((bytes) => bytes);
+  expectContents(await assemble(saved, fetched, new Map(own)));
+  expect(fetched).toHaveBeenCalledTimes(expected);
 });
 
 test.each([
@@ -60,5 +83,5 @@ test.each([
 
 test('an orb does not take a path that leaves the folder', () => {
   const data = siteData('a.test', { path: 'IndexedDB/../../../escaped' });
-  expect(() => new Assembly(data, scratchFolder())).toThrow(/outside its folder/);
+  expect(() => new Assembly(data, scratchFolder(), () => {})).toThrow(/outside its folder/);
 });

@@ -1,0 +1,71 @@
+import { isSameBucket, sizeOfContent } from '../../shared/merge/units.ts';
+import type { SavedFile, SiteData, Unit } from '../../shared/protocol/saves.ts';
+import { type LocalBucket, listBuckets } from '../disk/buckets.ts';
+import { FileImage } from '../disk/file-image.ts';
+import { Assembly } from './assembly.ts';
+import { download } from './download.ts';
+import type { Engine } from './job.ts';
+import { causeOf, type Problem } from './summary.ts';
+import type { Workplace } from './workplace.ts';
+
+/** Why this Chrome must not be given the data, if it must not (S8). */
+function objection(data: SiteData, engine: Engine): Problem | undefined {
+  if (data.chrome > engine.chrome) return { reason: 'held_back', detail: `Chrome ${data.chrome}` };
+  const stores = data.buckets.flatMap((bucket) => bucket.stores);
+  const foreign = stores.find(({ format }) => !engine.formats.includes(format));
+  return foreign && { reason: 'held_back', detail: `a Chrome with the ${foreign.format} back end for IndexedDB` };
+}
+
+/** The orb's own version of each of a site's saved files, where it has one. */
+function ownVersions({ buckets }: SiteData, locals: LocalBucket[]): Map<SavedFile, FileImage> {
+  const [listing, own] = [listBuckets(locals), new Map<SavedFile, FileImage>()];
+  for (const saved of buckets) {
+    const id = locals.find(({ bucket }) => isSameBucket(bucket, saved))?.id;
+    for (const file of saved.stores.flatMap(({ files }) => files)) {
+      const state = listing.get(`${id}/${file.path}`);
+      if (state) own.set(file, new FileImage(state.path, state.size));
+    }
+  }
+  return own;
+}
+
+/** Returns the units whose files are all there, and the deleted ones. Each of the others gets its problem. */
+export async function fetchSites(
+  place: Workplace,
+  units: Unit[],
+  engine: Engine,
+  localsOf: (key: string) => LocalBucket[],
+) {
+  const refuse = (key: string, problem: Problem): [] => {
+    place.ledger.entry(key).problem = problem;
+    return [];
+  };
+  const fail = (key: string, error: unknown) => refuse(key, { reason: 'restore_failed', detail: causeOf(error) });
+  const allowed = units.flatMap(({ key, version, content }) => {
+    const data = content?.kind === 'data' ? content : undefined;
+    const problem = data && objection(data, engine);
+    return problem ? refuse(key, problem) : { key, version, data };
+  });
+  const advance = place.meter(
+    'restoring',
+    allowed.reduce((sum, { data }) => sum + sizeOfContent(data ?? null), 0),
+  );
+  const assemble = async (key: string, data: SiteData) => {
+    const assembly = new Assembly(data, place.newFolder(), advance);
+    await assembly.takeOwn(ownVersions(data, localsOf(key)));
+    return assembly;
+  };
+  const sites: ((typeof allowed)[number] & { assembly: Assembly | undefined })[] = [];
+  for (const unit of allowed) {
+    try {
+      sites.push({ ...unit, assembly: unit.data && (await assemble(unit.key, unit.data)) });
+    } catch (error) {
+      fail(unit.key, error);
+    }
+  }
+  await download(
+    place.api,
+    sites.flatMap(({ assembly }) => assembly ?? []),
+  );
+  return sites.flatMap((site) => (site.assembly?.failure ? fail(site.key, site.assembly.failure) : site));
+}
