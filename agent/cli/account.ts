@@ -1,8 +1,7 @@
-import { mkdirSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import * as z from 'zod';
-import { readJsonFile, writeJsonFile } from '../disk/json-file.ts';
+import { placeJsonFile, readJsonFile } from '../disk/json-file.ts';
 import { Failure } from '../failure.ts';
 import { homeFrom } from '../orb/home.ts';
 import { clientOf, storedIdentity } from '../orb/identity.ts';
@@ -15,8 +14,7 @@ export type Login = z.infer<typeof Login>;
 const loginPath = () => join(process.env.XDG_CONFIG_HOME || join(homedir(), '.config'), 'amp-profile', 'login.json');
 
 export function storeLogin(login: Login): void {
-  mkdirSync(dirname(loginPath()), { recursive: true, mode: 0o700 });
-  writeJsonFile(loginPath(), login);
+  placeJsonFile(loginPath(), login);
 }
 
 /** The environment's token, else the stored login, which goes only to the server that it was made for. */

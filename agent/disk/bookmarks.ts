@@ -4,7 +4,8 @@ import * as z from 'zod';
 import { unitKey } from '../../shared/merge/units.ts';
 import { groupBy } from '../../shared/model/group.ts';
 import type { Bookmark } from '../../shared/protocol/saves.ts';
-import { readText, writeJson } from './files.ts';
+import { readText } from './files.ts';
+import { placeJsonFile } from './json-file.ts';
 
 /** These folders have the same GUID in every Chrome. */
 const ROOTS = {
@@ -70,5 +71,5 @@ export function writeBookmarks(profile: string, changes: ReadonlyMap<string, Boo
 
   // Chrome keeps an encrypted copy too, and falls back to the plain file without it.
   rmSync(join(profile, 'EncryptedBookmarks2'), { force: true });
-  writeJson(join(profile, 'Bookmarks'), { roots, version: 1 });
+  placeJsonFile(join(profile, 'Bookmarks'), { roots, version: 1 });
 }

@@ -1,7 +1,6 @@
-import { closeSync, mkdirSync, openSync, readdirSync, readFileSync, statSync, writeSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { closeSync, openSync, readdirSync, readFileSync, statSync, writeSync } from 'node:fs';
+import { join } from 'node:path';
 import { unlessGone } from '../failure.ts';
-import { writeJsonFile } from './json-file.ts';
 
 /** Chrome adds and removes files while we look. */
 export function unlessMissing<T>(read: () => T): T | undefined {
@@ -15,11 +14,6 @@ export function unlessMissing<T>(read: () => T): T | undefined {
 export const readText = (path: string) => unlessMissing(() => readFileSync(path, 'utf8'));
 
 export const entriesOf = (folder: string) => unlessMissing(() => readdirSync(folder, { withFileTypes: true })) ?? [];
-
-export function writeJson(path: string, value: unknown): void {
-  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-  writeJsonFile(path, value);
-}
 
 export function withFile<T>(path: string, flags: string | number, use: (descriptor: number) => T): T {
   const descriptor = openSync(path, flags, 0o600);
@@ -52,7 +46,12 @@ export function stateOf(path: string): FileState | undefined {
   const stats = statSync(path, { throwIfNoEntry: false });
   if (!stats) return undefined;
   const { ino, size, mtimeMs } = stats;
-  return { path, size, stamp: `${ino} ${size} ${mtimeMs}`, freshForMs: Math.max(0, TICK_MS - Math.abs(now - mtimeMs)) };
+  return {
+    path,
+    size,
+    stamp: `${ino} ${size} ${mtimeMs}`,
+    freshForMs: Math.max(0, Math.ceil(TICK_MS - Math.abs(now - mtimeMs))),
+  };
 }
 
 /** The same for as long as none of these files is written. Undefined while one of them is fresh. */

@@ -81,12 +81,14 @@ async function registerFileSystems(profile: string, origins: string[]): Promise<
   }
 }
 
-/** Moves a finished file to its place in a bucket. */
-export function moveInto({ folders }: LocalBucket, path: string, from: string): string {
-  const [prefix, folder] = folders.find(([each]) => path.startsWith(each)) ?? [];
-  if (!prefix || !folder) throw new Error('a saved file has no place in its bucket');
-  const to = join(folder, path.slice(prefix.length));
-  mkdirSync(dirname(to), { recursive: true, mode: 0o700 });
-  renameSync(from, to);
-  return to;
+/** Moves finished files to their paths in a bucket, and returns where they are now. */
+export function moveInto({ folders }: LocalBucket, files: readonly { path: string; from: string }[]): string[] {
+  const moves = files.map(({ path, from }) => {
+    const [prefix, folder] = folders.find(([each]) => path.startsWith(each)) ?? [];
+    if (!prefix || !folder) throw new Error('a saved file has no place in its bucket');
+    return { from, to: join(folder, path.slice(prefix.length)) };
+  });
+  for (const folder of new Set(moves.map(({ to }) => dirname(to)))) mkdirSync(folder, { recursive: true, mode: 0o700 });
+  for (const { from, to } of moves) renameSync(from, to);
+  return moves.map(({ to }) => to);
 }

@@ -3,7 +3,8 @@ import * as z from 'zod';
 import { permissionsKey, siteOfPatterns } from '../../shared/merge/units.ts';
 import { groupBy } from '../../shared/model/group.ts';
 import type { Permissions } from '../../shared/protocol/saves.ts';
-import { readText, writeJson } from './files.ts';
+import { readText } from './files.ts';
+import { placeJsonFile } from './json-file.ts';
 
 /** What a person decides for a site. Chrome files its own bookkeeping, such as how often a site was visited, beside them. */
 const TYPES = new Set(
@@ -61,5 +62,5 @@ export function writePermissions(profile: string, changes: ReadonlyMap<string, P
     exceptions[type] ??= {};
     exceptions[type][patterns] = { setting };
   }
-  writeJson(join(profile, 'Preferences'), preferences);
+  placeJsonFile(join(profile, 'Preferences'), preferences);
 }

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod';
-import { writeJson } from './files.ts';
+import { placeJsonFile } from './json-file.ts';
 
 const Section = z.looseObject({}).optional();
 const Preferences = z.looseObject({ session: Section, profile: Section, net: Section }).catch({});
@@ -22,5 +22,5 @@ export async function seedStartupPreferences(userDataDir: string): Promise<void>
     // Chrome would open a connection to each origin that the hidden page visits (L7).
     net: { ...net, network_prediction_options: 2 },
   };
-  writeJson(path, preferences);
+  placeJsonFile(path, preferences);
 }

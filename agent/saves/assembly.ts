@@ -37,7 +37,7 @@ export class Assembly {
     const runs = filesOf(data).flatMap((file, index) => {
       const path = join(folder, String(index));
       this.paths.set(file, path);
-      withFile(path, 'w', () => {});
+      if (file.size === 0) withFile(path, 'w', () => {});
       return runsOf(file, data).map((run) => ({ ...run, file, path }));
     });
     this.runs = groupBy(runs, ({ chunk }) => chunk?.id);

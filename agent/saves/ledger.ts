@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { sizeOfContent } from '../../shared/merge/units.ts';
 import { SAVE_FORMAT, type SiteData } from '../../shared/protocol/saves.ts';
-import { readText, writeJson } from '../disk/files.ts';
+import { readText } from '../disk/files.ts';
+import { placeJsonFile } from '../disk/json-file.ts';
 import { EMPTY_SUMMARY, explain, type Problem, readSummary, type Summary, writeSummary } from './summary.ts';
 
 /** The version of a unit from which Chrome's folder descends. Only a save on top of it can be accepted. */
@@ -65,7 +66,7 @@ export class Ledger {
     const entries = [...this.entries].filter(
       ([, entry]) => entry.version || entry.print || entry.unanswered || entry.problem,
     );
-    writeJson(this.path, entries);
+    placeJsonFile(this.path, entries);
     this.summary.problems = entries.flatMap(([key, { problem }]) => (problem ? [explain(key, problem)] : []));
     writeSummary(this.folder, this.summary);
   }

@@ -72,7 +72,10 @@ function install(
     emptyBuckets(locals);
     const written = locals.flatMap((local, index) => {
       const files = data?.buckets[index]?.stores.flatMap((store) => store.files) ?? [];
-      return files.map((file) => moveInto(local, file.path, paths?.get(file) ?? ''));
+      return moveInto(
+        local,
+        files.map((file) => ({ path: file.path, from: paths?.get(file) ?? '' })),
+      );
     });
     // Chrome has yet to start, so even the freshest stamp will change with its first write.
     const stamps = Object.fromEntries([...listBuckets(locals)].map(([name, { stamp }]) => [name, stamp]));

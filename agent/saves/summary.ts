@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { describeKey } from '../../shared/merge/units.ts';
-import { readText, writeJson } from '../disk/files.ts';
+import { readText } from '../disk/files.ts';
+import { placeJsonFile } from '../disk/json-file.ts';
 import type { Engine } from './job.ts';
 
 export interface Problem {
@@ -44,7 +45,7 @@ export function readSummary(stateFolder: string): Summary | undefined {
 }
 
 export function writeSummary(stateFolder: string, summary: Summary): void {
-  writeJson(join(stateFolder, 'summary.json'), summary);
+  placeJsonFile(join(stateFolder, 'summary.json'), summary);
 }
 
 const PROBLEMS_SPELLED_OUT = 10;

@@ -5,7 +5,7 @@ import { MAX_CHUNK_BYTES, MAX_SAVED_PROFILE_BYTES } from '../../shared/protocol/
 import { randomName } from '../crypto/ids.ts';
 import { Damaged } from '../crypto/secret-key.ts';
 import { giveWay } from '../give-way.ts';
-import type { SaveTable } from '../store/saves.ts';
+import type { ListedChunk, SaveTable } from '../store/saves.ts';
 import type { ChunkStore } from './chunk-store.ts';
 
 /** How long an uploaded chunk waits for the commit that uses it. */
@@ -44,10 +44,8 @@ export class Chunks {
 
   /** Whether the profile has the chunk. If so, it is kept for the coming commit. */
   async keep(table: SaveTable, id: string): Promise<boolean> {
-    let isThere = false;
-    await this.read(table, [id], async (_, bytes) => {
-      isThere = !!bytes;
-    });
+    const chunk = (await table.findChunks([id])).get(id);
+    const isThere = !!chunk && (await withChunkRoom(async (room) => !!(await this.open(table, id, chunk, room))));
     if (isThere) await table.keepChunks([id], Date.now() + UPLOAD_MS);
     return isThere;
   }
@@ -78,12 +76,7 @@ export class Chunks {
       const found = await table.findChunks(ids);
       for (const id of ids) {
         const chunk = found.get(id);
-        const sealed =
-          chunk && (await this.store.get(table.profileId, chunk.name, Buffer.from(room)).catch(unlessUnreadable));
-        const bytes = sealed && (await table.key.bulk.open(sealed, placeOf(id)));
-        // No save builds on a marked chunk, so an orb that has its data sends it again. Its volume may also come back.
-        if (chunk && chunk.isMissing !== !bytes) await table.markChunk(chunk.name, !bytes);
-        await use(id, bytes);
+        await use(id, chunk && (await this.open(table, id, chunk, room)));
       }
     });
   }
@@ -113,5 +106,13 @@ export class Chunks {
 
   erase(profileId: string): Promise<void> {
     return this.store.erase(profileId);
+  }
+
+  private async open(table: SaveTable, id: string, chunk: ListedChunk, room: ArrayBuffer): Promise<Buffer | undefined> {
+    const sealed = await this.store.get(table.profileId, chunk.name, Buffer.from(room)).catch(unlessUnreadable);
+    const bytes = sealed && (await table.key.bulk.open(sealed, placeOf(id)));
+    // No save builds on a marked chunk, so an orb that has its data sends it again. Its volume may also come back.
+    if (chunk.isMissing !== !bytes) await table.markChunk(chunk.name, !bytes);
+    return bytes;
   }
 }

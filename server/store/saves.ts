@@ -8,6 +8,7 @@ import { type Engine, slices } from './engine.ts';
 import type { Queries, Tables } from './schema.ts';
 
 export type StoredUnit = Unit & { savedAt: number };
+export type ListedChunk = Pick<Tables['chunks'], 'name' | 'isMissing'>;
 
 const NOTHING_SAVED = { revision: '', size: 0, units: 0 };
 const placeOf = (keyHash: string) => `unit ${keyHash}`;
@@ -91,8 +92,8 @@ export class SaveTable {
   }
 
   /** Each of these chunks that the profile has, with its name in the chunk store. */
-  async findChunks(ids: readonly string[]): Promise<Map<string, Pick<Tables['chunks'], 'name' | 'isMissing'>>> {
-    const found = new Map<string, Pick<Tables['chunks'], 'name' | 'isMissing'>>();
+  async findChunks(ids: readonly string[]): Promise<Map<string, ListedChunk>> {
+    const found = new Map<string, ListedChunk>();
     for (const slice of slices(ids)) {
       const idOf = new Map(slice.map((id) => [this.key.lookup(id), id]));
       const rows = await this.chunks

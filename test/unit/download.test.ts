@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { FileImage } from '../../agent/disk/file-image.ts';
@@ -77,8 +77,10 @@ test.each([
   ['is cut short', (bytes) => bytes.subarray(0, -1)],
   ['is empty', () => Buffer.alloc(0)],
   ['is noise', (bytes) => randomBytes(bytes.length)],
-])('an orb does not take a chunk that %s', async (_, spoil) => {
-  expect((await assemble(await uploaded(), spoil)).failure).toBeInstanceOf(Error);
+])('an orb does not take a chunk that %s, and frees the disk of that site', async (_, spoil) => {
+  const { failure, paths } = await assemble(await uploaded(), spoil);
+  expect(failure).toBeInstanceOf(Error);
+  expect([...paths.values()].filter(existsSync)).toEqual([]);
 });
 
 test('an orb does not take a path that leaves the folder', () => {
