@@ -4,6 +4,7 @@ import { mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { askAgent } from '../../agent/control/client.ts';
+import { SaveApi } from '../../agent/saves/save-api.ts';
 import { startOrb, until, workerOf } from '../support/orb.ts';
 import { startServer } from '../support/server.ts';
 import { startSite } from '../support/site.ts';
@@ -44,11 +45,20 @@ async function signInsDuring([from, to], work) {
   return samples;
 }
 
+function reportSignIns(what, during, quiet) {
+  for (const [which, share] of Object.entries({ median: 0.5, p99: 0.99 }))
+    report(`${what}, ${which}`, quantile(during, share), 'ms', {
+      against: { what: 'alone', value: quantile(quiet, share) },
+    });
+}
+
 for (const { name, sites, add, records, isLarge } of PROFILES) {
   await withCleanUp(async (closing) => {
     const [server, site] = [closing(await startServer()), closing(await startSite())];
     const { client } = await server.addUser();
-    for (const profile of ['Full', 'Empty', 'Live']) await client.createProfile({ name: profile, allowAgent: true });
+    const [full] = await Promise.all(
+      ['Full', 'Empty', 'Live'].map((name) => client.createProfile({ name, allowAgent: true })),
+    );
     const live = [closing(await orbOn(client, 'Live')), closing(await orbOn(client, 'Live'))];
     const orb = closing(await startOrb(client, { profile: 'Full' }, { env: { AMP_PROFILE_SAVE_SECONDS: '9999' } }));
     const ask = (request) => askAgent(orb.home, request);
@@ -58,19 +68,13 @@ for (const { name, sites, add, records, isLarge } of PROFILES) {
     // Chrome is done with the data, and the server's code is warm.
     await signInsDuring(live, () => sleep(3000));
     execFileSync('sync');
-    const quiet = await signInsDuring(live, () => sleep(2000));
+    // For about as long as the save, since more samples have a longer tail.
+    const quiet = await signInsDuring(live, () => sleep(isLarge ? 10_000 : 1000));
     let savePeak;
     const during = await signInsDuring(live, async () => {
       savePeak = await workerPeak(orb.agent.pid, async () => report(`${name}: first save`, await time(save), 'ms'));
     });
-    for (const [what, share] of [
-      ['median', 0.5],
-      ['p99', 0.99],
-    ]) {
-      report(`${name}: a sign-in during it, ${what}`, quantile(during, share), 'ms', {
-        against: { what: 'with no save', value: quantile(quiet, share) },
-      });
-    }
+    reportSignIns(`${name}: a sign-in during it`, during, quiet);
 
     const [archive, unpacked] = [join(orb.folder, 'data.tar.zst'), join(orb.folder, 'unpacked')];
     const databases = join(orb.home.chrome, 'Default', 'IndexedDB');
@@ -156,8 +160,10 @@ for (const { name, sites, add, records, isLarge } of PROFILES) {
       against: unpacking,
       atMost: 1,
     });
-    const [full, empty] = [restoring.full, restoring.empty].map((samples) => median(samples.map(({ whole }) => whole)));
-    report(`${name}: what that adds to use`, full - empty, 'ms', { against: unpacking });
+    const [withData, without] = [restoring.full, restoring.empty].map((samples) =>
+      median(samples.map(({ whole }) => whole)),
+    );
+    report(`${name}: what that adds to use`, withData - without, 'ms', { against: unpacking });
     const peaks = {
       'saving worker': savePeak,
       'worker between saves': resting,
@@ -165,5 +171,11 @@ for (const { name, sites, add, records, isLarge } of PROFILES) {
       server: residentMegabytes(server.process.pid, 'VmHWM'),
     };
     for (const [who, peak] of Object.entries(peaks)) report(`${name}: peak memory of the ${who}`, peak, 'MB');
+
+    await ask({ command: 'choose', profile: 'Full' });
+    const api = new SaveApi({ server: { url: server.url, token: orb.thread.orbToken }, profileId: full.id });
+    const chunks = (await api.units()).units.flatMap(({ content }) => content?.chunks ?? []).slice(0, 30);
+    const downloads = () => Promise.all(Array.from({ length: 30 }, () => api.getChunks(chunks, async () => {})));
+    reportSignIns(`${name}: a sign-in beside the downloads of ten orbs`, await signInsDuring(live, downloads), quiet);
   });
 }
