@@ -3,7 +3,7 @@ import { MAX_SEARCHED_RECORDS } from '../../shared/model/record.ts';
 import { liveEntries } from './leveldb-entries.ts';
 import { ByteReader } from './leveldb-format.ts';
 import { liveness, type StoredRecord, textOfLevelDbKey } from './live-record.ts';
-import { digestOf, printOf, RecordSum } from './record-sum.ts';
+import { digestOf, type PrintRules, printOf, RecordSum } from './record-sum.ts';
 
 /** A piece of a database's state: a record, or a part of its schema. */
 interface Fact {
@@ -13,11 +13,11 @@ interface Fact {
 }
 
 /** The print of a store of the LevelDB back end, from a copy of it. Throws for one that is torn. */
-export function printOfLevelDb(folder: string, hasLiveRecords: boolean): string {
+export function printOfLevelDb(folder: string, rules: PrintRules): string {
   const facts = liveEntries(folder, (key, value) => {
     const { name, bytes, record } = factOfLevelDbEntry(key, value) ?? {};
     if (!name || !bytes) return undefined;
-    const live = hasLiveRecords && record && liveness(record, bytes.length);
+    const live = rules.hasLiveRecords && record && liveness(record, bytes.length);
     return { digest: digestOf(name, bytes), store: record?.store, live };
   });
   const sizes = new Map<string | undefined, number>();
@@ -27,7 +27,7 @@ export function printOfLevelDb(folder: string, hasLiveRecords: boolean): string 
     const isSearched = (sizes.get(store) ?? 0) <= MAX_SEARCHED_RECORDS;
     if (!live || (live === 'if-searched' && !isSearched)) (store ? records : schema).add(digest);
   }
-  return printOf(schema, records, hasLiveRecords);
+  return printOf(schema, records, rules);
 }
 
 const INDEX = { records: 1, blobs: 3 };

@@ -24,11 +24,14 @@ export class RecordSum {
   }
 }
 
-/**
- * The print of an IndexedDB store. Chrome rewrites the files when a site merely opens them, so only this tells a real
- * change. Records that sync live are left out, and a store with no other has no print: the agent may have made it, and
- * its save must not beat that of the orb in which the site really ran.
- */
-export function printOf(schema: RecordSum, records: RecordSum, hasLiveRecords: boolean): string {
-  return hasLiveRecords && !records.text ? '' : schema.addSum(records.text).text;
+export interface PrintRules {
+  /** Records that sync live are left out. */
+  hasLiveRecords: boolean;
+  /** Whether a store with no other record has a print. */
+  mayBeEmpty: boolean;
+}
+
+/** The print of an IndexedDB store. Chrome rewrites the files when a site merely opens them, so only this tells a real change. */
+export function printOf(schema: RecordSum, records: RecordSum, { mayBeEmpty }: PrintRules): string {
+  return records.text || mayBeEmpty ? schema.addSum(records.text).text : '';
 }

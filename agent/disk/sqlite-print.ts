@@ -7,7 +7,7 @@ import { MAX_SEARCHED_RECORDS } from '../../shared/model/record.ts';
 import type { StorePart } from '../../shared/protocol/saves.ts';
 import type { FileImage } from './file-image.ts';
 import { liveness, textOfSqliteKey } from './live-record.ts';
-import { digestOf, printOf, RecordSum } from './record-sum.ts';
+import { digestOf, type PrintRules, printOf, RecordSum } from './record-sum.ts';
 import { damaged, TablePages } from './sqlite-pages.ts';
 import { PartSums, type Table } from './sqlite-parts.ts';
 
@@ -36,7 +36,7 @@ const BLOB_TABLES = [
 ];
 
 export interface Reading {
-  hasLiveRecords: boolean;
+  rules: PrintRules;
   /** The parts of an earlier print, and whether a block is the same as it was then. */
   earlier: StorePart[];
   isSame(block: number): boolean;
@@ -50,7 +50,7 @@ export interface Reading {
  */
 export function printOfSqlite(
   image: FileImage,
-  { hasLiveRecords, earlier, isSame, isThorough }: Reading,
+  { rules, earlier, isSame, isThorough }: Reading,
 ): { print: string; parts: StorePart[] } {
   // The file may be Chrome's own: a lock of ours would make Chrome fail, and nothing may be written.
   const db = new Database(`${pathToFileURL(image.path)}?vfs=unix-none`, { readonly: true });
@@ -78,12 +78,12 @@ export function printOfSqlite(
         if (root) others.addSum(sums.sumOf({ name: table.name, root, leavesAPart: 1, rows: blobRows(db, table) }).text);
       }
       const records = sums.sumOf({
-        name: hasLiveRecords ? 'records that are not live' : 'records',
+        name: rules.hasLiveRecords ? 'records that are not live' : 'records',
         root: roots.get('records') ?? 0,
         leavesAPart: 16,
-        rows: recordRows(db, hasLiveRecords),
+        rows: recordRows(db, rules.hasLiveRecords),
       });
-      return { print: printOf(others, records, hasLiveRecords), parts: sums.parts };
+      return { print: printOf(others, records, rules), parts: sums.parts };
     });
   } finally {
     db.close();

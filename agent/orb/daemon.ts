@@ -60,6 +60,8 @@ async function serve(awaitsCommand: boolean): Promise<void> {
     if (request.command === 'status' && orb.browser) await within(SETTLE_MS, orb.browser.settle());
     if (request.command === 'ready') await orb.converge();
     if (request.command === 'choose') await choices.take(() => adopted.then(() => choose(orb, request)));
+    if (orb.isStopping && (request.command === 'ready' || request.command === 'choose'))
+      throw new Failure('The agent was stopped before Chrome was ready; run the command again.');
     if (request.command === 'save') await flushAndSave(orb);
     return liveStatus(orb);
   };

@@ -70,6 +70,10 @@ export class Orb {
     return this.phase.is === 'ready' && this.holdings.holdsWanted && !!this.browser?.chrome.isConnected;
   }
 
+  get isStopping(): boolean {
+    return this.life === 'stopping';
+  }
+
   get problem(): string | undefined {
     return this.phase.is === 'failed' ? this.phase.problem : undefined;
   }
@@ -129,7 +133,8 @@ export class Orb {
 
   private follow(): void {
     this.holdings.follow();
-    if (this.holding && !this.holdings.mayHandIn) void this.saving.interrupt();
+    const isUnwanted = this.saving.isRestoring && !this.holdings.holdsWanted;
+    if (this.holding && (isUnwanted || !this.holdings.mayHandIn)) void this.saving.interrupt();
     this.conditions.changed();
   }
 

@@ -15,6 +15,7 @@ const megabytes = (bytes: number) => Math.round(bytes / 1e6);
 export class Saving {
   /** Commands that want to hear how far a long save or restore has come. */
   readonly listeners = new Set<(text: string) => void>();
+  isRestoring = false;
   private readonly saves: Saves;
   private readonly timer: NodeJS.Timeout;
   private isTicking = false;
@@ -53,7 +54,10 @@ export class Saving {
 
   async restore(): Promise<void> {
     const began = performance.now();
-    await this.saves.restore();
+    this.isRestoring = true;
+    await this.saves.restore().finally(() => {
+      this.isRestoring = false;
+    });
     log(`Site data was ready in ${Math.round(performance.now() - began)} ms.`);
   }
 

@@ -71,7 +71,14 @@ export class Assembly {
         await this.write(run, bytes);
       }
       release(unpacked);
+      this.runs.delete(id);
     });
+  }
+
+  fail(error: unknown): void {
+    this.failure ??= error;
+    // At once, since the other sites may need the room.
+    rmSync(this.folder, { recursive: true, force: true });
   }
 
   private fits({ file, position, length }: Run, bytes: Buffer): boolean {
@@ -90,9 +97,7 @@ export class Assembly {
     try {
       if (!this.failure) await work();
     } catch (error) {
-      this.failure ??= error;
-      // At once, since the other sites may need the room.
-      rmSync(this.folder, { recursive: true, force: true });
+      this.fail(error);
     }
   }
 }

@@ -43,8 +43,14 @@ export async function captureSite(
   const base = entry.data && isWorthBuildingOn(entry.data) ? entry.data : undefined;
   const stamps = ((base || !entry.data) && entry.stamps) || {};
   const earlier = storesOf(Object.keys(stamps));
-  const baseBuckets = new Map(locals.map(({ id, bucket }) => [id, base?.buckets.find((b) => isSameBucket(b, bucket))]));
-  const baseOf = (store: StoreFiles) => baseBuckets.get(store.bucketId)?.stores.find(({ name }) => name === store.name);
+  const bucketOf = new Map(locals.map(({ id, bucket }) => [id, bucket]));
+  const storeIn = (data: SiteData | undefined, store: StoreFiles) => {
+    const bucket = bucketOf.get(store.bucketId);
+    return data?.buckets
+      .find((each) => bucket && isSameBucket(each, bucket))
+      ?.stores.find(({ name }) => name === store.name);
+  };
+  const baseOf = (store: StoreFiles) => storeIn(base, store);
   const toTake = (id: string, store: StoreFiles, listing: Listing) => {
     const known = new Set(baseOf(store)?.files.map(({ path }) => path));
     const isSame = (name: string) => stamps[name] === listing.get(name)?.stamp;
@@ -63,10 +69,13 @@ export async function captureSite(
   const buckets = new Map(locals.map(({ id, bucket }) => [id, { ...bucket, stores: [] as SavedStore[] }]));
   for (const [id, store] of storesOf(listing.keys())) {
     const bucket = buckets.get(store.bucketId);
-    const hasLiveRecords = async () =>
-      bucket?.name === DEFAULT_BUCKET && (await liveStorageKeys).includes(bucket.storageKey);
+    const askRules = async () => {
+      const hasLiveRecords = bucket?.name === DEFAULT_BUCKET && (await liveStorageKeys).includes(bucket.storageKey);
+      // A visit or the agent may have made an empty store, and its save must not beat that of an orb with records.
+      return { hasLiveRecords, mayBeEmpty: !hasLiveRecords && !!storeIn(entry.data, store) };
+    };
     const isTouched = toTake(id, store, listing).length > 0;
-    const saved = isTouched ? await reader.describe(store, baseOf(store), hasLiveRecords) : baseOf(store);
+    const saved = isTouched ? await reader.describe(store, baseOf(store), askRules) : baseOf(store);
     if (saved) bucket?.stores.push(saved);
   }
   copies.assertIntact();

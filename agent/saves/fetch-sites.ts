@@ -5,6 +5,7 @@ import { FileImage } from '../disk/file-image.ts';
 import { Assembly } from './assembly.ts';
 import { download } from './download.ts';
 import type { Engine } from './job.ts';
+import { ServerAway } from './save-api.ts';
 import { causeOf, type Problem } from './summary.ts';
 import type { Workplace } from './workplace.ts';
 
@@ -63,9 +64,12 @@ export async function fetchSites(
       fail(unit.key, error);
     }
   }
-  await download(
-    place.api,
-    sites.flatMap(({ assembly }) => assembly ?? []),
-  );
+  const assemblies = sites.flatMap(({ assembly }) => assembly ?? []);
+  await download(place.api, assemblies).catch((error) => {
+    // A new orb must be complete (P2). One that has run before starts without the server (D2), and names what it lacks.
+    if (!(error instanceof ServerAway) || place.ledger.isNew) throw error;
+    for (const assembly of assemblies)
+      if (assembly.runs.size > 0) assembly.fail(new Error('the server did not answer'));
+  });
   return sites.flatMap((site) => (site.assembly?.failure ? fail(site.key, site.assembly.failure) : site));
 }

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { databaseFiles, dataFilesUnder, entriesOf, type FileState, readText, stateOf } from '../disk/files.ts';
 import { readPermissions } from '../disk/permissions.ts';
+import type { SaveSetup } from './job.ts';
 
 const SITE_FOLDERS = ['IndexedDB', 'WebStorage', 'File System'];
 
@@ -16,9 +17,10 @@ const mayHoldPassword = ({ path, size }: FileState) =>
  * Stays the same while no file that a save reads is written, so that an idle orb starts no worker. Preferences count by
  * their permissions alone, since every visit rewrites that file. A folder is at rest before its first Chrome starts.
  */
-export async function folderDigest(chromeFolder: string, { isAtRest = false } = {}): Promise<string> {
+export async function folderDigest({ chromeFolder, neverSync }: SaveSetup, { isAtRest = false } = {}): Promise<string> {
   const profile = join(chromeFolder, 'Default');
-  const hash = createHash('sha256');
+  // A host that is no longer excluded has something to save in the same files.
+  const hash = createHash('sha256').update(JSON.stringify(neverSync));
   const add = (files: Iterable<FileState | undefined>) => {
     for (const file of files)
       if (file) hash.update(`${file.path} ${file.freshForMs > 0 && !isAtRest ? Math.random() : file.stamp}\n`);

@@ -25,6 +25,8 @@ export const isSettled = (entry: Entry | undefined) =>
 export class Ledger {
   readonly entries: Map<string, Entry>;
   readonly summary: Summary;
+  /** No restore has ever finished in this folder. */
+  readonly isNew: boolean;
   private readonly path: string;
 
   constructor(
@@ -33,7 +35,9 @@ export class Ledger {
   ) {
     this.path = join(folder, `ledger-${SAVE_FORMAT}.json`);
     this.entries = new Map(JSON.parse(readText(this.path) ?? '[]') as [string, Entry][]);
-    this.summary = readSummary(folder) ?? { ...EMPTY_SUMMARY };
+    const summary = readSummary(folder);
+    this.isNew = !summary;
+    this.summary = summary ?? { ...EMPTY_SUMMARY };
   }
 
   entry(key: string): Entry {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { withChunkRoom } from '../../shared/buffers.ts';
 import { ErrorBody, ServiceError } from '../../shared/protocol/errors.ts';
 import {
@@ -14,6 +15,9 @@ import { type Call, call } from './http-call.ts';
 import type { SaveSetup } from './job.ts';
 
 const SILENCE_MS = 20_000;
+/** Long enough for a server to restart. */
+const DOWNLOAD_PATIENCE_MS = 10_000;
+const RETRY_MS = 250;
 
 type Details = Partial<Pick<Call, 'timeout' | 'read'>> & { body?: { type: string; bytes: Buffer } };
 
@@ -65,7 +69,7 @@ export class SaveApi {
     await this.send('PUT', `/chunks/${id}`, { body: { type: 'application/octet-stream', bytes } });
   }
 
-  /** The bytes are only lent to `take`. A download that is cut, as by a proxy's deadline, goes on until two tries get nowhere. */
+  /** The bytes are only lent to `take`. A download that is cut, as by a proxy's deadline or a restart, goes on where it stopped. */
   getChunks<T extends { id: string }>(wanted: T[], take: (chunk: T, packed: Buffer) => Promise<void>): Promise<void> {
     return withChunkRoom(async (room) => {
       const left = [...wanted];
@@ -76,11 +80,16 @@ export class SaveApi {
         }
         if (left.length > 0) throw new Error('a download was cut short');
       };
-      for (let vainTries = 0; left.length > 0; ) {
+      for (let stuckSince: number | undefined; left.length > 0; ) {
         const ids = left.map(({ id }) => id);
-        await this.send('POST', '/chunks', { body: asJson({ ids }), read }).catch((error) => {
-          if (left.length === ids.length && ++vainTries === 2) throw error;
-        });
+        try {
+          await this.send('POST', '/chunks', { body: asJson({ ids }), read });
+        } catch (error) {
+          if (left.length < ids.length) stuckSince = undefined;
+          stuckSince ??= performance.now();
+          if (!(error instanceof ServerAway) || performance.now() - stuckSince > DOWNLOAD_PATIENCE_MS) throw error;
+          await sleep(RETRY_MS, undefined, { signal: this.signal });
+        }
       }
     });
   }

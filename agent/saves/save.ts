@@ -98,7 +98,6 @@ function changedSmallUnits(place: Workplace, collection: Collection): LocalChang
   const { ledger } = place;
   try {
     const files = stampOfAll(databaseFiles(place.profile, collection.file).values());
-    // A host that is no longer excluded has something to save in the same file.
     const stamp = files && JSON.stringify([files, place.setup.neverSync]);
     if (stamp && stamp === ledger.summary.savedFiles?.[collection.file]) return [];
     const held = collection.read(place);

@@ -76,12 +76,13 @@ export class Saves {
    * Returns when the server has everything that it will take; the summary names the rest. Chrome may be running. False
    * if no file had been touched.
    */
-  save(): Promise<boolean> {
+  async save(): Promise<boolean> {
+    // L5: a folder that was never restored has nothing to say, so nobody waits for its first restore.
+    if (!readSummary(this.around.setup().stateFolder)) return false;
     return this.inTurn(async (setup, signal) => {
       const summary = readSummary(setup.stateFolder);
-      // L5: a folder that was never restored has nothing to say.
       if (setup.readOnly || !summary) return false;
-      const digest = await folderDigest(setup.chromeFolder);
+      const digest = await folderDigest(setup);
       if (digest === summary.digest) return false;
       await this.run(setup, { type: 'save', chromePid: this.around.chromePid(), digest }, signal);
       return true;
@@ -112,7 +113,7 @@ export class Saves {
       await this.fillNewFolder(setup, isCurrent ? prepared : await this.prepare(setup), signal);
     } else if (revision !== '')
       await this.run(setup, { type: 'restore', engine: await this.engineFor(setup), isServerAway: false }, signal);
-    const digest = isNew ? await folderDigest(setup.chromeFolder, { isAtRest: true }) : null;
+    const digest = isNew ? await folderDigest(setup, { isAtRest: true }) : null;
     writeSummary(setup.stateFolder, { ...(readSummary(setup.stateFolder) ?? EMPTY_SUMMARY), digest });
   }
 
@@ -144,7 +145,7 @@ export class Saves {
     const [engine, head, digest] = await Promise.all([
       this.engineFor(setup),
       new SaveApi(setup).head(BRIEF_SILENCE_MS).catch(unlessAway),
-      folderDigest(setup.chromeFolder),
+      folderDigest(setup),
     ]);
     const last = summary.engine ?? engine;
     const hasNews = head && (head.revision !== summary.revision || summary.problems.length > 0);

@@ -11,6 +11,7 @@ import {
   type Verdict,
 } from '../../shared/protocol/saves.ts';
 import { type LocalBucket, listBuckets } from '../disk/buckets.ts';
+import { chromeTimeNow } from '../disk/chrome-time.ts';
 import { Copies } from '../disk/copies.ts';
 import { captureSite, isUntouched } from './capture.ts';
 import { mayBeEvicted } from './eviction.ts';
@@ -52,6 +53,12 @@ async function withCopies<T>(place: Workplace, work: (copies: Copies) => Promise
   return withCopies(place, work, false);
 }
 
+/** A bucket's expiry is no change (L5). */
+function unexpiredPrint(data: SiteData | null): string {
+  const buckets = data?.buckets.filter(({ expiration }) => expiration === '0' || BigInt(expiration) > chromeTimeNow());
+  return printOfContent(data && buckets?.length ? { ...data, buckets } : null);
+}
+
 /** A site as it is now; undefined if it holds what the ledger says. */
 async function examine(place: Workplace, site: string, locals: LocalBucket[], chrome: number, copies: Copies) {
   const entry = place.ledger.entry(dataKey(site));
@@ -59,7 +66,8 @@ async function examine(place: Workplace, site: string, locals: LocalBucket[], ch
   const { buckets, hashKey } = capture;
   const draft: SiteData | null =
     buckets.length > 0 ? { kind: 'data', site, chrome, hashKey, chunks: [], buckets } : null;
-  if (place.ledger.differs(dataKey(site), printOfContent(draft))) return { draft, capture };
+  const hasOnlyExpired = entry.data && !entry.unanswered && unexpiredPrint(entry.data) === unexpiredPrint(draft);
+  if (!hasOnlyExpired && place.ledger.differs(dataKey(site), printOfContent(draft))) return { draft, capture };
   entry.stamps = capture.stamps;
   return undefined;
 }

@@ -8,6 +8,7 @@ import type { Copies } from '../disk/copies.ts';
 import type { FileImage } from '../disk/file-image.ts';
 import { liveEntries } from '../disk/leveldb-entries.ts';
 import { printOfLevelDb } from '../disk/leveldb-print.ts';
+import type { PrintRules } from '../disk/record-sum.ts';
 import { printOfSqlite } from '../disk/sqlite-print.ts';
 import { hashBlocks } from './blocks.ts';
 
@@ -29,9 +30,10 @@ export interface StoreFiles {
   names: string[];
 }
 
-const STORE = /^\d+\/(?:FileSystem(?=\/)|IndexedDB\/indexeddb(?=\.)|IndexedDB\/[A-Z2-7]+)/;
+/** On the SQLite back end a database's file is named by a hash of its name, or `0` if that is empty. */
+const STORE = /^\d+\/(?:FileSystem(?=\/)|IndexedDB\/indexeddb(?=\.)|IndexedDB\/(?:[A-Z2-7]+|0))/;
 /** These are read to hash a store's records. Its other files are blobs and origin-private files. */
-export const DATABASE_FILE = /\/Paths\/|\.leveldb\/|\/IndexedDB\/[A-Z2-7]+(?:-wal|-journal)?$/;
+export const DATABASE_FILE = /\/Paths\/|\.leveldb\/|\/IndexedDB\/(?:[A-Z2-7]+|0)(?:-wal|-journal)?$/;
 export const pathOf = (name: string) => name.slice(name.indexOf('/') + 1);
 
 export function storesOf(all: Iterable<string>): Map<string, StoreFiles> {
@@ -58,20 +60,19 @@ export class StoreReader {
   async describe(
     store: StoreFiles,
     base: SavedStore | undefined,
-    askIfLive: () => Promise<boolean>,
+    askRules: () => Promise<PrintRules>,
   ): Promise<SavedStore | undefined> {
     const { name, format } = store;
     const main = `${store.bucketId}/${name}`;
     if (this.copies.taken.get(`${main}-journal`)?.size) this.playJournal(main);
     const files = this.filesOf(store, base);
-    const hasLiveRecords = await askIfLive();
+    const rules = await askRules();
     let found: Pick<SavedStore, 'print' | 'parts'>;
     try {
       const root = join(this.copies.folder, main);
       if (format === 'files') found = { print: printOfFileSystem(root, files) };
-      else if (format === 'leveldb')
-        found = { print: withPlainFiles(printOfLevelDb(`${root}.leveldb`, hasLiveRecords), files) };
-      else found = this.printOfDatabase(name, files, base, hasLiveRecords);
+      else if (format === 'leveldb') found = { print: withPlainFiles(printOfLevelDb(`${root}.leveldb`, rules), files) };
+      else found = this.printOfDatabase(name, files, base, rules);
     } catch (cause) {
       throw isDamage(cause) ? new TornStore('one of its stores is damaged', { cause }) : cause;
     }
@@ -97,7 +98,7 @@ export class StoreReader {
     });
   }
 
-  private printOfDatabase(name: string, files: SavedFile[], base: SavedStore | undefined, hasLiveRecords: boolean) {
+  private printOfDatabase(name: string, files: SavedFile[], base: SavedStore | undefined, rules: PrintRules) {
     const [now, before] = [files, base?.files].map((each) => each?.find(({ path }) => path === name));
     const image = now && this.images.get(now);
     if (!now || !image) return { print: '' };
@@ -107,7 +108,7 @@ export class StoreReader {
       (_, block) => !!before && hashAt(now, block * BLOCK_BYTES) === hashAt(before, block * BLOCK_BYTES),
     );
     return printOfSqlite(image, {
-      hasLiveRecords,
+      rules,
       earlier: base?.parts ?? [],
       isSame: (block) => !!same[block],
       isThorough:

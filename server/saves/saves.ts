@@ -29,7 +29,7 @@ import { SaveTable } from '../store/saves.ts';
 import type { Store } from '../store/store.ts';
 import type { Chunks } from './chunks.ts';
 
-/** How long the chunks of a replaced version stay, for an orb that is still downloading it. */
+/** How long the chunks of a version that an orb has replaced or deleted stay, for an orb that is still downloading it. */
 const DOWNLOAD_MS = 10 * 60_000;
 
 const keysOf = (units: readonly { key: string }[]) => units.map(({ key }) => key);
@@ -172,20 +172,19 @@ export class Saves implements ProfileHooks {
         table,
         put.flatMap(({ key }) => current.get(key) ?? []),
         put,
+        DOWNLOAD_MS,
       );
     return outcomes;
   }
 
-  /** What is deleted goes at once. */
-  private async replace(table: SaveTable, replaced: Unit[], put: Unit[]): Promise<void> {
+  /** The chunks that are no longer used stay for `keepMs`. */
+  private async replace(table: SaveTable, replaced: Unit[], put: Unit[], keepMs = 0): Promise<void> {
     const now = Date.now();
-    const [living, used] = [new Set(keysOf(put.filter(({ content }) => content))), new Set(allChunksOf(put))];
-    for (const { key, content } of replaced) {
-      await table.keepChunks(
-        chunksOf(content).filter((id) => !used.has(id)),
-        living.has(key) ? now + DOWNLOAD_MS : 0,
-      );
-    }
+    const used = new Set(allChunksOf(put));
+    await table.keepChunks(
+      allChunksOf(replaced).filter((id) => !used.has(id)),
+      keepMs && now + keepMs,
+    );
     await table.replace(replaced, put, now);
   }
 }

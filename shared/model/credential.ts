@@ -58,17 +58,17 @@ function isCredentialCookie({ name, value, httpOnly }: Cookie): boolean {
   return (httpOnly || SIGN_IN_NAME.test(family)) && !BLANK.test(value) && !KNOWN_HARMLESS_COOKIE.test(family);
 }
 
-/** Words do not go on in small letters after a digit, have `jwt` in their middle, or come in many scraps. */
-function isRandomId(run: string): boolean {
+/** A run of letters and digits, without what it spells only by chance. */
+function withoutChance(run: string): string {
   const words = run.match(/[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+/g) ?? [];
-  return /(?<![Aa]uth)\d[a-z]|[a-z]jwt[a-z]/.test(run) || words.filter(({ length }) => length < 3).length > 2;
+  if (words.filter(({ length }) => length < 3).length > 4) return '?';
+  // The likeliest to come by chance, and a real one shows in its value anyway.
+  return /\d[a-z]|[a-z]jwt[a-z]/.test(run) ? run.replace(/jwt/gi, '?') : run;
 }
 
 function isNamedLikeToken(name: string): boolean {
   if (TOKEN_NAME.test(name)) return true;
-  if (!SHORT_TOKEN_NAME.test(name)) return false;
-  const withoutIds = name.replace(/[a-z\d]{8,}/gi, (run) => (isRandomId(run) ? '?' : run));
-  return SHORT_TOKEN_NAME.test(withoutIds);
+  return SHORT_TOKEN_NAME.test(name) && SHORT_TOKEN_NAME.test(name.replace(/[a-z\d]{8,}/gi, withoutChance));
 }
 
 export function isToken(name: string, value: string): boolean {

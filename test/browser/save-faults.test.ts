@@ -75,12 +75,12 @@ test('S7 Chrome goes on although the process that paused it is killed', async ()
   await expect.poll(isStopped).toBe(false);
 });
 
-/** Lets so many more bytes through, and then nothing on the connections that are open. */
-function stallAfter(line, allowed) {
+/** Lets so many more bytes through, and then nothing on the connections that are open and have carried `least`. */
+function stallAfter(line, allowed, least = 0) {
   return new Promise((stalled) => {
     let bytes = 0;
     const set = (now) => {
-      if (bytes <= allowed && now > allowed) stalled(line.deaden());
+      if (bytes <= allowed && now > allowed) stalled(line.deaden(least));
       bytes = now;
     };
     Object.defineProperty(line.state, 'bytes', { get: () => bytes, set });
@@ -165,6 +165,32 @@ test('S6 a restore that is cut goes on where it stopped, in a home folder with a
   await a.start();
   expect(a.line.state.bytes - before).toBeLessThan(12e6 / 20);
   expect(await a.visit(url('a.test'), countFilled)).toBe(1201);
+});
+
+test('P2 D2 a restore outlasts a restart of the server, gives way to a command, and says what it could not get', async () => {
+  const { startOrb, url, server, profile, client } = await newWorld();
+  const [a, b] = await Promise.all([startOrb(), startOrb({}, { profile: null })]);
+  await a.visit(url('a.test'), fill, 500);
+  await a.run('stop');
+  const useAnd = (meanwhile) => Promise.all([b.cli('use', profile.name), stallAfter(b.line, 1e6, 1e5).then(meanwhile)]);
+
+  const [, switched] = await Promise.all([
+    client.updateThread(b.thread.id, { profile: profile.id }),
+    stallAfter(b.line, 1e6, 1e5).then(() => b.run('use', 'Work')),
+  ]);
+  expect([switched.profile, b.output.match(/Site data was ready/g).length]).toEqual(['Work', 1]);
+
+  const [stopped] = await useAnd(() => b.run('stop'));
+  expect(stopped).toMatchObject({ status: 1, stderr: expect.stringContaining('was stopped') });
+  const [used] = await useAnd(() => server.restart().then(() => b.line.cut() ?? b.line.mend()));
+  expect(used.status).toBe(0);
+  expect(await b.visit(url('a.test'), countFilled)).toBe(500);
+
+  await b.visit(url('a.test'), fill, 500);
+  await b.run('save');
+  await Promise.all([a.start(), stallAfter(a.line, 1e6).then(a.line.cut)]);
+  expect(await problemsOf(a)).toEqual(['restore_failed a.test']);
+  expect(await a.visit(url('a.test'), countFilled)).toBe(500);
 });
 
 test('a damaged chunk fails its site by name, and that orb does not overwrite it', async () => {

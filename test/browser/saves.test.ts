@@ -3,6 +3,7 @@ import { readFileSync, rmSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { until } from '../support/orb.ts';
 import { problemsOf, renamed, restart, unitsOf, useSavingFleet, withArguments } from '../support/saving-fleet.ts';
 import { fill, LEVELDB_ONLY, put, records, richData } from '../support/site-data.ts';
 
@@ -69,6 +70,53 @@ test('S3 S4 S6 each orb saves its own sites, the first wins on the same one, and
   expect(found).toEqual([{ by: 'a' }, { by: 'a' }, { by: 'b' }]);
   await b.visit(url('both.test'), put, ['then', 'b']);
   expect((await b.run('save')).saves.problems).toEqual([]);
+});
+
+test("S1 L5 an empty database that a visit makes, or a bucket's expiry, does not beat another orb's change", async () => {
+  const world = await newWorld();
+  const { startOrb, url } = world;
+  const a = await startOrb();
+  const units = unitsOf(world, a);
+  await a.visit(url('bucket.test'), richData, 'one');
+  await a.run('save');
+  const content = renamed((await units.find('bucket.test')).content, 'expired.test');
+  content.buckets.find(({ name }) => name === 'inbox').expiration = '13000000000000000';
+  await units.commit(content);
+
+  const b = await startOrb();
+  await a.visit(url('new.test'), put, ['draft', 1]);
+  await b.visit(url('new.test'), fill, 0);
+  const page = await b.open(url('expired.test'));
+  await expect.poll(() => page.evaluate(() => navigator.storageBuckets.keys())).toEqual([]);
+  expect((await b.run('stop')).saves).toEqual({ lastSave: null, problems: [], failed: false });
+  expect((await a.run('save')).saves.problems).toEqual([]);
+});
+
+test('S2 X3 a database with no name, one that was emptied, and a host that is no longer excluded are saved', async () => {
+  const { startOrb, url, client, profile } = await newWorld();
+  await client.updateProfile(profile.id, { neverSync: ['private.test'] });
+  const a = await startOrb();
+  const count = async (change) => {
+    const result = (request) => new Promise((done) => request.addEventListener('success', () => done(request.result)));
+    const opening = indexedDB.open('');
+    opening.onupgradeneeded = () => change && opening.result.createObjectStore('s');
+    const transaction = (await result(opening)).transaction('s', 'readwrite');
+    if (change) transaction.objectStore('s')[change](1, 1);
+    const counting = transaction.objectStore('s').count();
+    await new Promise((done) => transaction.addEventListener('complete', done));
+    return counting.result;
+  };
+  const hosts = ['nameless.test', 'emptied.test', 'private.test'];
+  for (const host of hosts) await a.visit(url(host), count, 'put');
+  await a.run('save');
+  await a.visit(url('emptied.test'), count, 'clear');
+  await restart(a);
+  await a.run('save');
+  await client.updateProfile(profile.id, { neverSync: [] });
+  const sites = async () => (await a.run('save')) && (await client.listSites(profile.id)).map(({ site }) => site);
+  await until(async () => (await sites()).includes('private.test'));
+  const b = await startOrb();
+  expect(await Promise.all(hosts.map((host) => b.visit(url(host), count)))).toEqual([1, 0, 1]);
 });
 
 test('S1 S3 the timer saves; a small change sends little, and neither no change nor a new token sends anything', async () => {

@@ -147,6 +147,14 @@ test('chunks that nothing uses are collected once their time is up, and the othe
   expect(await getChunk(orb.api, second.id)).toEqual(second.bytes);
 });
 
+test('S6 a site that an orb has cleared can still be downloaded by one that had begun', async () => {
+  const { orb } = await world();
+  const { version, id, bytes } = await orb.saveSite('a.test');
+  const changes = [{ key: 'data a.test', content: null, version: randomUUID(), bases: [version] }];
+  await orb.api.commit({ changes, lost: [] });
+  expect([await orb.contents(), await getChunk(orb.api, id)]).toEqual([[], bytes]);
+});
+
 test("H1 forget removes a site's saved data and passwords, and no later save from before it brings them back", async () => {
   const { client, orb, chunkFiles } = await world();
   const data = await orb.saveSite('a.test');

@@ -8,13 +8,14 @@ export async function startLine(port) {
   const server = net.createServer({ noDelay: true }, (near) => {
     if (state.isCut) return near.destroy();
     const far = net.connect({ port, host: '127.0.0.1', noDelay: true });
-    const pair = { near, far, isDead: false };
+    const pair = { near, far, isDead: false, bytes: 0 };
     pairs.add(pair);
     for (const [from, to] of [
       [near, far],
       [far, near],
     ]) {
       from.on('data', (chunk) => {
+        pair.bytes += chunk.length;
         state.bytes += chunk.length;
         if (!pair.isDead) to.write(chunk);
       });
@@ -38,8 +39,9 @@ export async function startLine(port) {
     state,
     cut,
     mend: () => Object.assign(state, { isCut: false }),
-    deaden: () => {
-      for (const pair of pairs) pair.isDead = true;
+    /** Only the connections that have carried so many bytes. */
+    deaden: (bytes = 0) => {
+      for (const pair of pairs) pair.isDead ||= pair.bytes >= bytes;
     },
     close: () => {
       cut();

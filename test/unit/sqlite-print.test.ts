@@ -37,7 +37,7 @@ function newStore() {
     new StoreReader(copies, hashKey, false).describe(
       [...storesOf(copies.taken.keys()).values()][0],
       base,
-      async () => false,
+      async () => ({ hasLiveRecords: false, mayBeEmpty: true }),
     );
   const checkpoint = (mode = 'TRUNCATE') => db.pragma(`wal_checkpoint(${mode})`);
   return { db, path, folder, put, take, describe, checkpoint };
