@@ -172,11 +172,11 @@ test('P2 D2 a restore outlasts a restart of the server, gives way to a command, 
   const [a, b] = await Promise.all([startOrb(), startOrb({}, { profile: null })]);
   await a.visit(url('a.test'), fill, 500);
   await a.run('stop');
-  const useAnd = (meanwhile) => Promise.all([b.cli('use', profile.name), stallAfter(b.line, 1e6, 1e5).then(meanwhile)]);
+  const useAnd = (meanwhile) => Promise.all([b.cli('use', profile.name), stallAfter(b.line, 6e5, 1e5).then(meanwhile)]);
 
   const [, switched] = await Promise.all([
     client.updateThread(b.thread.id, { profile: profile.id }),
-    stallAfter(b.line, 1e6, 1e5).then(() => b.run('use', 'Work')),
+    stallAfter(b.line, 6e5, 1e5).then(() => b.run('use', 'Work')),
   ]);
   expect([switched.profile, b.output.match(/Site data was ready/g).length]).toEqual(['Work', 1]);
 
