@@ -52,7 +52,7 @@ export function writeBookmarks(profile: string, changes: ReadonlyMap<string, Boo
   all.sort((a, b) => a.position - b.position || Number(a.added) - Number(b.added));
   const children = groupBy(all, ({ parent }) => parent);
 
-  let lastId = 0;
+  let lastId = Object.keys(ROOTS).length;
   const placed = new Set<Bookmark>();
   const folder = (guid: string) => ({ type: 'folder', children: (children.get(guid) ?? []).flatMap(place) });
   const place = (bookmark: Bookmark): object[] => {
@@ -63,11 +63,16 @@ export function writeBookmarks(profile: string, changes: ReadonlyMap<string, Boo
       { id: String(++lastId), guid, name: title, date_added: added, ...(url ? { type: 'url', url } : folder(guid)) },
     ];
   };
-  const root = (guid: string) => ({ id: String(++lastId), guid, name: '', ...folder(guid) });
-  const roots = { bookmark_bar: root(ROOTS.bookmark_bar), other: root(ROOTS.other), synced: root(ROOTS.synced) };
+  const root = (id: string, guid: string) => ({ id, guid, name: '', ...folder(guid) });
+  const roots = {
+    bookmark_bar: root('1', ROOTS.bookmark_bar),
+    other: root('2', ROOTS.other),
+    synced: root('3', ROOTS.synced),
+  };
   // One orb can delete a folder, or move it into another, while a second orb fills it. Nothing is lost by that.
   const guids = new Set(all.map(({ guid }) => guid));
-  roots.other.children.push(...all.filter(({ parent }) => !guids.has(parent)).flatMap(place), ...all.flatMap(place));
+  const [orphans, folders] = [all.filter(({ parent }) => !guids.has(parent)), all.filter(({ url }) => !url)];
+  roots.other.children.push(...[...orphans, ...folders, ...all].flatMap(place));
 
   // Chrome keeps an encrypted copy too, and falls back to the plain file without it.
   rmSync(join(profile, 'EncryptedBookmarks2'), { force: true });

@@ -7,6 +7,7 @@ import { digestOf, type PrintRules, printOf, RecordSum } from './record-sum.ts';
 
 /** A piece of a database's state: a record, or a part of its schema. */
 interface Fact {
+  database: number | undefined;
   name: string;
   bytes: Uint8Array;
   record?: StoredRecord & { store: string };
@@ -15,18 +16,21 @@ interface Fact {
 /** The print of a store of the LevelDB back end, from a copy of it. Throws for one that is torn. */
 export function printOfLevelDb(folder: string, rules: PrintRules): string {
   const facts = liveEntries(folder, (key, value) => {
-    const { name, bytes, record } = factOfLevelDbEntry(key, value) ?? {};
+    const { database, name, bytes, record } = factOfLevelDbEntry(key, value) ?? {};
     if (!name || !bytes) return undefined;
     const live = rules.hasLiveRecords && record && liveness(record, bytes.length);
-    return { digest: digestOf(name, bytes), store: record?.store, live };
+    return { database, digest: digestOf(name, bytes), store: record?.store, live };
   });
   const sizes = new Map<string | undefined, number>();
   for (const { store } of facts.values()) sizes.set(store, (sizes.get(store) ?? 0) + 1);
+  const saved = [...facts.values()].filter(
+    ({ store, live }) => !live || (live === 'if-searched' && (sizes.get(store) ?? 0) > MAX_SEARCHED_RECORDS),
+  );
+  // All of an origin's databases share this store, and an empty one beside them is no change.
+  const inUse = new Set(saved.flatMap(({ database, store }) => (store ? database : [])));
   const [schema, records] = [new RecordSum(), new RecordSum()];
-  for (const { digest, store, live } of facts.values()) {
-    const isSearched = (sizes.get(store) ?? 0) <= MAX_SEARCHED_RECORDS;
-    if (!live || (live === 'if-searched' && !isSearched)) (store ? records : schema).add(digest);
-  }
+  for (const { database, digest, store } of saved)
+    if (inUse.size === 0 || inUse.has(database)) (store ? records : schema).add(digest);
   return printOf(schema, records, rules);
 }
 
@@ -41,10 +45,11 @@ function factOfLevelDbEntry(key: Buffer, stored: Buffer): Fact | undefined {
   const [database, store, index] = [widths >> 5, (widths >> 2) & 7, widths & 3].map((width) =>
     reader.take(width + 1).readUIntLE(0, Math.min(width + 1, 6)),
   );
-  const fact = { name: key.toString('hex'), bytes: stored };
+  const fact = { database, name: key.toString('hex'), bytes: stored };
   if (store === 0) {
     const type = reader.byte();
-    if (database === 0) return type === METADATA.databaseName ? fact : undefined;
+    if (database === 0)
+      return type === METADATA.databaseName ? { ...fact, database: stored.readUIntLE(0, stored.length) } : undefined;
     const isName = (type === METADATA.objectStore || type === METADATA.index) && key.at(-1) === 0;
     return isName || type === METADATA.version ? fact : undefined;
   }

@@ -35,6 +35,12 @@ const DOWNLOAD_MS = 10 * 60_000;
 const keysOf = (units: readonly { key: string }[]) => units.map(({ key }) => key);
 const allChunksOf = (units: readonly Unit[]) => units.flatMap(({ content }) => chunksOf(content));
 
+/** A file has no word on the login's form, and often none on its note. */
+function withDetailsOf(held: Content | null | undefined, imported: Content): Content {
+  if (held?.kind !== 'password' || imported.kind !== 'password') return imported;
+  return { ...imported, note: imported.note || held.note, form: imported.form ?? held.form };
+}
+
 async function roomIn(table: SaveTable): Promise<Room> {
   const { size, units } = await table.head();
   return { bytes: MAX_SAVED_PROFILE_BYTES - size, units: MAX_UNITS - units };
@@ -87,11 +93,11 @@ export class Saves implements ProfileHooks {
     return this.changing(profileId, async (table) => {
       const units = contents.map((content) => ({ key: unitKey(content), version: randomName(), content }));
       const current = await table.units(keysOf(units));
-      return this.merge(
-        table,
-        units.map((unit) => ({ ...unit, bases: [current.get(unit.key)?.version ?? ''] })),
-        neverSync,
-      );
+      const changes = units.map(({ key, version, content }) => {
+        const held = current.get(key);
+        return { key, version, content: withDetailsOf(held?.content, content), bases: [held?.version ?? ''] };
+      });
+      return this.merge(table, changes, neverSync);
     });
   }
 

@@ -97,14 +97,15 @@ export function isSound(data: SiteData): boolean {
   );
 }
 
-/** The hosts in a pair of Chrome's address patterns. A wildcard alone, or another scheme, gives none. */
+/** The hosts in a pair of Chrome's address patterns. Wildcards alone, or another scheme, give none. */
 function hostsOfPatterns(patterns: string): string[] {
   const hosts = patterns
     .split(',')
     .map(
       (pattern) => /^(?:(?:https?|\*):\/\/)?(?:\[\*\.\])?([\w.-]+|\[[\da-f:]+\])(?::(?:\d+|\*))?$/.exec(pattern)?.[1],
     );
-  return hosts[0] ? hosts.filter((host) => host !== undefined) : [];
+  // Allowing third-party cookies on a site is a rule for any frame under it.
+  return hosts[0] || patterns.startsWith('*,') ? hosts.filter((host) => host !== undefined) : [];
 }
 
 /** A permission for a frame belongs to the site around it. */

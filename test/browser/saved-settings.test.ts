@@ -88,8 +88,11 @@ test("S2 S5 bookmarks and permissions merge, and a bookmark outlives its folder'
   const titles = () =>
     chrome.bookmarks
       .getTree()
-      .then(([{ children }]) => children.map((root) => root.children.map(({ title }) => title)));
-  expect(await withBookmarks(b, titles)).toEqual([['By A'], ['By B']]);
+      .then(([{ children }]) => children.map((root) => [root.id, ...root.children.map(({ title }) => title)]));
+  expect(await withBookmarks(b, titles)).toEqual([
+    ['1', 'By A'],
+    ['2', 'By B'],
+  ]);
   expect(await Promise.all(['a.test', 'b.test', 'c.test'].map((host) => permission(b, host)))).toEqual([
     'granted',
     'granted',

@@ -92,6 +92,22 @@ test("S1 L5 an empty database that a visit makes, or a bucket's expiry, does not
   expect((await a.run('save')).saves.problems).toEqual([]);
 });
 
+test('S1 on LevelDB, an empty database beside a saved one is no change, but a new store in that one is', async () => {
+  const { startOrb, url } = await newWorld();
+  const a = await startOrb(withArguments(LEVELDB_ONLY));
+  const lastSave = async () => (await a.run('save')).saves.lastSave;
+  await a.visit(url('a.test'), put, ['n', 1]);
+  const first = await lastSave();
+  await a.visit(url('a.test'), fill, 0);
+  expect(await lastSave()).toEqual(first);
+  await a.visit(url('a.test'), () => {
+    const opening = indexedDB.open('db', 2);
+    opening.onupgradeneeded = () => opening.result.createObjectStore('more');
+    return new Promise((done) => opening.addEventListener('success', () => done()));
+  });
+  expect(await lastSave()).not.toEqual(first);
+});
+
 test('S2 X3 a database with no name, one that was emptied, and a host that is no longer excluded are saved', async () => {
   const { startOrb, url, client, profile } = await newWorld();
   await client.updateProfile(profile.id, { neverSync: ['private.test'] });

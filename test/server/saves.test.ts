@@ -155,6 +155,14 @@ test('S6 a site that an orb has cleared can still be downloaded by one that had 
   expect([await orb.contents(), await getChunk(orb.api, id)]).toEqual([[], bytes]);
 });
 
+test('H2 an imported password keeps the note and the form that its file lacks', async () => {
+  const { client, orb } = await world();
+  const form = { action: 'https://a.test/go', usernameField: 'user', passwordField: 'pass' };
+  await orb.commit({ ...password('1'), note: 'recovery codes', form });
+  await client.importBatch('Work', { items: [], passwords: [password('2')] });
+  expect(await orb.contents()).toMatchObject([{ password: '2', note: 'recovery codes', form }]);
+});
+
 test("H1 forget removes a site's saved data and passwords, and no later save from before it brings them back", async () => {
   const { client, orb, chunkFiles } = await world();
   const data = await orb.saveSite('a.test');

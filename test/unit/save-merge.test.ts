@@ -82,9 +82,7 @@ test('X3 a never-sync host is taken out of the site to which it belongs', () => 
   }));
   const kept = allowedPart({ kind: 'permissions', site: 'a.test', rules }, new NeverSync(['out.a.test']));
   expect(kept.rules).toEqual([rules[0]]);
-  expect(['*,*', 'chrome://x/,*', 'https://w.test:443,https://[*.]top.test'].map(siteOfPatterns)).toEqual([
-    undefined,
-    undefined,
-    'top.test',
-  ]);
+  expect(
+    ['*,*', 'chrome://x/,*', 'https://w.test:443,https://[*.]top.test', '*,[*.]top.test'].map(siteOfPatterns),
+  ).toEqual([undefined, undefined, 'top.test', 'top.test']);
 });

@@ -26,7 +26,7 @@ export function Sites({ profile }: { profile: Profile }) {
   const forget = (site: string) =>
     confirmThen(
       `Forget ${site}?`,
-      `Its sign-in, cookies and stored data are erased from ${name} and its orbs.`,
+      `Its sign-in, cookies and stored data are erased from ${name}. A running Chrome keeps the site's data and passwords until it restarts.`,
       'Forget',
       () => api.forgetSite(id, site),
     );
