@@ -1,8 +1,10 @@
 import { ok } from 'node:assert';
 import { execFileSync, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Worker } from 'node:worker_threads';
 import { askAgent } from '../../agent/control/client.ts';
 import { SaveApi } from '../../agent/saves/save-api.ts';
 import { startOrb, until, workerOf } from '../support/orb.ts';
@@ -43,6 +45,21 @@ async function signInsDuring([from, to], work) {
   }
   await working;
   return samples;
+}
+
+/** Three streams for each of ten orbs. On a thread of their own, and unread, since real ones have their own machines. */
+function download(url, token, ids) {
+  const streams = () => {
+    const { url, token, ids } = process.getBuiltinModule('node:worker_threads').workerData;
+    const headers = { authorization: `Bearer ${token}`, 'content-type': 'application/json' };
+    const onAnswer = (response) => process.getBuiltinModule('node:assert').equal(response.resume().statusCode, 200);
+    for (let n = 0; n < 30; n++)
+      process
+        .getBuiltinModule('node:http')
+        .request(url, { method: 'POST', headers, agent: false }, onAnswer)
+        .end(JSON.stringify({ ids }));
+  };
+  return once(new Worker(`(${streams})()`, { eval: true, workerData: { url, token, ids } }), 'exit');
 }
 
 function reportSignIns(what, during, quiet) {
@@ -175,7 +192,12 @@ for (const { name, sites, add, records, isLarge } of PROFILES) {
     await ask({ command: 'choose', profile: 'Full' });
     const api = new SaveApi({ server: { url: server.url, token: orb.thread.orbToken }, profileId: full.id });
     const chunks = (await api.units()).units.flatMap(({ content }) => content?.chunks ?? []).slice(0, 30);
-    const downloads = () => Promise.all(Array.from({ length: 30 }, () => api.getChunks(chunks, async () => {})));
+    const downloads = () =>
+      download(
+        `${server.url}/v1/saves/${full.id}/chunks`,
+        orb.thread.orbToken,
+        chunks.map(({ id }) => id),
+      );
     reportSignIns(`${name}: a sign-in beside the downloads of ten orbs`, await signInsDuring(live, downloads), quiet);
   });
 }

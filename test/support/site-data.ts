@@ -93,7 +93,7 @@ export async function fillWithMessages(count) {
   for (let left = count; left > 0; left -= 2000) {
     const transaction = opening.result.transaction('messages', 'readwrite');
     for (let i = 0; i < Math.min(left, 2000); i++) {
-      const [id, thread, sentAt] = [Math.random().toString(36).slice(2), Math.floor(Math.random() * 5000), Date.now()];
+      const [id, thread, sentAt] = [Math.random().toString(16).slice(2), Math.floor(Math.random() * 5000), Date.now()];
       const from = { name: words(2), address: `${word()}@${word()}.test` };
       transaction.objectStore('messages').add({ id, thread, sentAt, from, subject: words(9), body: words(330) });
     }
