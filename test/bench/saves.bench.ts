@@ -190,6 +190,8 @@ for (const { name, sites, add, records, isLarge } of PROFILES) {
     for (const [who, peak] of Object.entries(peaks)) report(`${name}: peak memory of the ${who}`, peak, 'MB');
 
     await ask({ command: 'choose', profile: 'Full' });
+    execFileSync('sync');
+    await sleep(3000);
     const api = new SaveApi({ server: { url: server.url, token: orb.thread.orbToken }, profileId: full.id });
     const chunks = (await api.units()).units.flatMap(({ content }) => content?.chunks ?? []).slice(0, 30);
     const downloads = () =>
