@@ -43,14 +43,12 @@ export async function captureSite(
   const base = entry.data && isWorthBuildingOn(entry.data) ? entry.data : undefined;
   const stamps = ((base || !entry.data) && entry.stamps) || {};
   const earlier = storesOf(Object.keys(stamps));
-  const bucketOf = new Map(locals.map(({ id, bucket }) => [id, bucket]));
-  const storeIn = (data: SiteData | undefined, store: StoreFiles) => {
-    const bucket = bucketOf.get(store.bucketId);
-    return data?.buckets
-      .find((each) => bucket && isSameBucket(each, bucket))
-      ?.stores.find(({ name }) => name === store.name);
-  };
-  const baseOf = (store: StoreFiles) => storeIn(base, store);
+  const savedBuckets = new Map(
+    locals.map(({ id, bucket }) => [id, entry.data?.buckets.find((b) => isSameBucket(b, bucket))]),
+  );
+  const savedOf = (store: StoreFiles) =>
+    savedBuckets.get(store.bucketId)?.stores.find(({ name }) => name === store.name);
+  const baseOf = (store: StoreFiles) => base && savedOf(store);
   const toTake = (id: string, store: StoreFiles, listing: Listing) => {
     const known = new Set(baseOf(store)?.files.map(({ path }) => path));
     const isSame = (name: string) => stamps[name] === listing.get(name)?.stamp;
@@ -72,7 +70,7 @@ export async function captureSite(
     const askRules = async () => {
       const hasLiveRecords = bucket?.name === DEFAULT_BUCKET && (await liveStorageKeys).includes(bucket.storageKey);
       // A visit or the agent may have made an empty store, and its save must not beat that of an orb with records.
-      return { hasLiveRecords, mayBeEmpty: !hasLiveRecords && !!storeIn(entry.data, store) };
+      return { hasLiveRecords, mayBeEmpty: !hasLiveRecords && !!savedOf(store) };
     };
     const isTouched = toTake(id, store, listing).length > 0;
     const saved = isTouched ? await reader.describe(store, baseOf(store), askRules) : baseOf(store);

@@ -32,10 +32,12 @@ export class ServerAway extends ServiceError {
 const serverAway = (cause: string) =>
   new ServerAway(`The server did not answer (${cause}); check that it runs, and try again.`);
 
+export type Source = Pick<SaveSetup, 'server' | 'profileId'>;
+
 /** The routes of one profile's saves. */
 export class SaveApi {
   constructor(
-    private readonly setup: Pick<SaveSetup, 'server' | 'profileId'>,
+    private readonly setup: Source,
     private readonly signal?: AbortSignal,
   ) {}
 

@@ -13,7 +13,7 @@ import {
   type SaveSetup,
   type Task,
 } from './job.ts';
-import { SaveApi, ServerAway } from './save-api.ts';
+import { SaveApi, ServerAway, type Source } from './save-api.ts';
 import { EMPTY_SUMMARY, readSummary, type Summary, writeSummary } from './summary.ts';
 import { WorkerProcess } from './worker-process.ts';
 
@@ -39,7 +39,6 @@ async function flushLater(paths: string[]): Promise<void> {
   }
 }
 
-type Source = Pick<SaveSetup, 'server' | 'profileId'>;
 type Prepared = Awaited<ReturnType<Saves['prepare']>>;
 
 /** One profile's saves in this orb. One thing runs at a time, and only if it has work. */
