@@ -5,7 +5,9 @@ import { MAX_CHUNK_BYTES } from './protocol/saves.ts';
 
 /** A smaller buffer is cheap, and may share its memory with others. */
 const MIN_RELEASED_BYTES = 8192 + 1;
-const SEAL_BYTES = 64;
+export const PAGE_BYTES = 4096;
+/** The page is for a seal behind the chunk, or for the gap that puts its blocks on pages. */
+const ROOM_BYTES = MAX_CHUNK_BYTES + PAGE_BYTES;
 
 const { port1: nowhere } = new MessageChannel();
 nowhere.close();
@@ -19,7 +21,8 @@ const spare: WeakRef<ArrayBuffer>[] = [];
 
 /** Lends room for one chunk, sealed or not. After a failure something may still write to it, so it is not lent again. */
 export async function withChunkRoom<T>(use: (room: ArrayBuffer) => Promise<T>): Promise<T> {
-  const room = spare.pop()?.deref() ?? new ArrayBuffer(MAX_CHUNK_BYTES + SEAL_BYTES);
+  // One that is resizable starts on a page, which a write past the page cache needs.
+  const room = spare.pop()?.deref() ?? new ArrayBuffer(ROOM_BYTES, { maxByteLength: ROOM_BYTES });
   const result = await use(room);
   spare.push(new WeakRef(room));
   return result;

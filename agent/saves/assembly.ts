@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { release, withChunkRoom } from '../../shared/buffers.ts';
+import { withChunkRoom } from '../../shared/buffers.ts';
 import { filesOf, hashAt, isSound, runsOf } from '../../shared/merge/units.ts';
 import { groupBy } from '../../shared/model/group.ts';
 import { BLOCK_BYTES, type SavedFile, type SiteData } from '../../shared/protocol/saves.ts';
@@ -8,7 +8,7 @@ import type { FileImage } from '../disk/file-image.ts';
 import { withFile } from '../disk/files.ts';
 import { writeAt } from '../disk/write-at.ts';
 import { blockHasher } from './blocks.ts';
-import { unpack } from './chunk.ts';
+import { type Received, unpack } from './chunk.ts';
 
 /** A stretch of an unpacked chunk, and where it belongs. */
 interface Run {
@@ -61,7 +61,7 @@ export class Assembly {
     return this.unlessFailed(() => withChunkRoom(takeRuns));
   }
 
-  takeChunk(id: string, packed: Buffer): Promise<void> {
+  takeChunk(id: string, packed: Received): Promise<void> {
     return this.unlessFailed(async () => {
       if (packed.length === 0) throw new Error('a chunk is damaged or missing on the server');
       const unpacked = await unpack(packed);
@@ -70,7 +70,6 @@ export class Assembly {
         if (!this.fits(run, bytes)) throw new Error('a chunk is damaged');
         await this.write(run, bytes);
       }
-      release(unpacked);
       this.runs.delete(id);
     });
   }

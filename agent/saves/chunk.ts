@@ -20,7 +20,18 @@ export function pack(buffer: Buffer, size: number, fill: (bytes: Buffer) => void
   return { id: createHash('sha256').update(packed).digest('hex'), packed };
 }
 
-/** The caller checks the blocks against their hashes. */
-export async function unpack(packed: Buffer): Promise<Buffer> {
-  return packed[0] === SNAPPY ? ((await uncompress(packed.subarray(1), OWN_MEMORY)) as Buffer) : packed.subarray(1);
+/** A chunk that lies at the start of `room`. */
+export interface Received {
+  room: Buffer;
+  length: number;
+}
+
+/** Unpacks it where it lies. The caller checks the blocks against their hashes. */
+export async function unpack({ room, length }: Received): Promise<Buffer> {
+  if (room[0] !== SNAPPY) return room.subarray(1, length);
+  const unpacked = (await uncompress(room.subarray(1, length), OWN_MEMORY)) as Buffer;
+  const end = 1 + unpacked.copy(room, 1);
+  // Kept through a write, it would set off a full garbage collection every few chunks.
+  release(unpacked);
+  return room.subarray(1, end);
 }

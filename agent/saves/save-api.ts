@@ -10,6 +10,7 @@ import {
   SavedUnits,
   SaveHead,
 } from '../../shared/protocol/saves.ts';
+import type { Received } from './chunk.ts';
 import { splitChunks } from './chunk-stream.ts';
 import { type Call, call } from './http-call.ts';
 import type { SaveSetup } from './job.ts';
@@ -72,11 +73,11 @@ export class SaveApi {
   }
 
   /** The bytes are only lent to `take`. A download that is cut, as by a proxy's deadline or a restart, goes on where it stopped. */
-  getChunks<T extends { id: string }>(wanted: T[], take: (chunk: T, packed: Buffer) => Promise<void>): Promise<void> {
+  getChunks<T extends { id: string }>(wanted: T[], take: (chunk: T, packed: Received) => Promise<void>): Promise<void> {
     return withChunkRoom(async (room) => {
       const left = [...wanted];
       const read = async (parts: AsyncIterable<Buffer>) => {
-        for await (const packed of splitChunks(parts, Buffer.from(room))) {
+        for await (const packed of splitChunks(parts, room)) {
           const chunk = left.shift();
           if (chunk) await take(chunk, packed);
         }

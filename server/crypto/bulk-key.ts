@@ -3,6 +3,7 @@ import { release } from '../../shared/buffers.ts';
 import { giveWay } from '../give-way.ts';
 
 const [NONCE_BYTES, TAG_BYTES] = [12, 16];
+export const SEAL_BYTES = NONCE_BYTES + TAG_BYTES;
 /** Node cannot encrypt in place, and a result of this size comes from memory that is in use already. */
 const SLICE_BYTES = 2 ** 16;
 
@@ -30,13 +31,13 @@ export class BulkKey {
     const cipher = createCipheriv('aes-256-gcm', this.#bytes, nonce).setAAD(Buffer.from(place));
     await transform(room.subarray(0, length), cipher);
     room.set([...nonce, ...cipher.getAuthTag()], length);
-    return room.subarray(0, length + NONCE_BYTES + TAG_BYTES);
+    return room.subarray(0, length + SEAL_BYTES);
   }
 
   /** Opens it where it lies. Undefined unless it is exactly what this key sealed for this place. */
   async open(sealed: Buffer, place: string): Promise<Buffer | undefined> {
     try {
-      const bytes = sealed.subarray(0, -NONCE_BYTES - TAG_BYTES);
+      const bytes = sealed.subarray(0, -SEAL_BYTES);
       const nonce = sealed.subarray(bytes.length, -TAG_BYTES);
       const cipher = createDecipheriv('aes-256-gcm', this.#bytes, nonce, { authTagLength: TAG_BYTES });
       await transform(bytes, cipher.setAAD(Buffer.from(place)).setAuthTag(sealed.subarray(-TAG_BYTES)));

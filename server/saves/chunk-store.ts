@@ -1,6 +1,6 @@
-import { mkdir, open, readdir, rm, writeFile } from 'node:fs/promises';
+import { mkdir, open, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { syncFile, syncFolder } from '../durable.ts';
+import { syncFolder } from '../durable.ts';
 import { codeOf } from '../failures.ts';
 
 /** Where sealed chunks lie. Each name is written once, so a store needs no locks and no atomic replace. */
@@ -26,8 +26,13 @@ export class FolderChunkStore implements ChunkStore {
     const folder = join(this.root, profileId);
     if (await mkdir(folder, { recursive: true, mode: 0o700 })) await syncFolder(this.root);
     try {
-      await writeFile(join(folder, name), bytes, { mode: 0o600 });
-      await Promise.all([syncFile(join(folder, name)), syncFolder(folder)]);
+      const file = await open(join(folder, name), 'w', 0o600);
+      try {
+        await file.writeFile(bytes);
+        await Promise.all([file.sync(), syncFolder(folder)]);
+      } finally {
+        await file.close();
+      }
     } catch (error) {
       await this.delete(profileId, name);
       throw error;
@@ -38,7 +43,7 @@ export class FolderChunkStore implements ChunkStore {
     const file = await open(join(this.root, profileId, name)).catch(unlessMissing);
     try {
       let length = 0;
-      for (let more = 1; file && more > 0; length += more)
+      for (let more = 1; file && more > 0 && length < room.length; length += more)
         more = (await file.read(room, length, room.length - length)).bytesRead;
       return file && room.subarray(0, length);
     } finally {

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { release, withChunkRoom } from '../../shared/buffers.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { MAX_CHUNK_BYTES, MAX_SAVED_PROFILE_BYTES } from '../../shared/protocol/saves.ts';
+import { SEAL_BYTES } from '../crypto/bulk-key.ts';
 import { randomName } from '../crypto/ids.ts';
 import { Damaged } from '../crypto/secret-key.ts';
 import { giveWay } from '../give-way.ts';
@@ -109,7 +110,9 @@ export class Chunks {
   }
 
   private async open(table: SaveTable, id: string, chunk: ListedChunk, room: ArrayBuffer): Promise<Buffer | undefined> {
-    const sealed = await this.store.get(table.profileId, chunk.name, Buffer.from(room)).catch(unlessUnreadable);
+    const sealed = await this.store
+      .get(table.profileId, chunk.name, Buffer.from(room, 0, chunk.size + SEAL_BYTES))
+      .catch(unlessUnreadable);
     const bytes = sealed && (await table.key.bulk.open(sealed, placeOf(id)));
     // No save builds on a marked chunk, so an orb that has its data sends it again. Its volume may also come back.
     if (chunk.isMissing !== !bytes) await table.markChunk(chunk.name, !bytes);

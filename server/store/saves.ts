@@ -8,7 +8,7 @@ import { type Engine, slices } from './engine.ts';
 import type { Queries, Tables } from './schema.ts';
 
 export type StoredUnit = Unit & { savedAt: number };
-export type ListedChunk = Pick<Tables['chunks'], 'name' | 'isMissing'>;
+export type ListedChunk = Pick<Tables['chunks'], 'name' | 'size' | 'isMissing'>;
 
 const NOTHING_SAVED = { revision: '', size: 0, units: 0 };
 const placeOf = (keyHash: string) => `unit ${keyHash}`;
@@ -97,7 +97,7 @@ export class SaveTable {
     for (const slice of slices(ids)) {
       const idOf = new Map(slice.map((id) => [this.key.lookup(id), id]));
       const rows = await this.chunks
-        .select(['chunkHash', 'name', 'isMissing'])
+        .select(['chunkHash', 'name', 'size', 'isMissing'])
         .where('chunkHash', 'in', [...idOf.keys()])
         .execute();
       for (const { chunkHash, ...chunk } of rows) found.set(idOf.get(chunkHash) ?? '', chunk);

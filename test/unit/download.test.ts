@@ -5,8 +5,10 @@ import { expect, test, vi } from 'vitest';
 import { FileImage } from '../../agent/disk/file-image.ts';
 import { Assembly } from '../../agent/saves/assembly.ts';
 import { hashBlocks } from '../../agent/saves/blocks.ts';
+import { splitChunks } from '../../agent/saves/chunk-stream.ts';
 import { download } from '../../agent/saves/download.ts';
 import { upload } from '../../agent/saves/upload.ts';
+import { withChunkRoom } from '../../shared/buffers.ts';
 import { scratchFolder } from '../support/tools.ts';
 import { siteData } from '../support/units.ts';
 
@@ -33,11 +35,17 @@ async function uploaded() {
   return { data: await upload(api, draft, { images, hashKey: draft.hashKey }, () => {}), chunks };
 }
 
+const lengthOf = ({ length }) => Buffer.from(Uint32Array.of(length).buffer).swap32();
+
 async function assemble({ data, chunks }, spoil = (bytes) => bytes, own = new Map()) {
   const assembly = new Assembly(data, scratchFolder(), () => {});
-  const getChunks = async (wanted, take) => {
-    for (const chunk of wanted) await take(chunk, spoil(chunks.get(chunk.id)));
-  };
+  const getChunks = (wanted, take) =>
+    withChunkRoom(async (room) => {
+      const parts = wanted
+        .map(({ id }) => spoil(chunks.get(id)))
+        .flatMap((bytes) => [lengthOf(bytes), Buffer.from(bytes)]);
+      for await (const packed of splitChunks(parts, room)) await take(wanted.shift(), packed);
+    });
   await assembly.takeOwn(own);
   await download({ getChunks }, [assembly]);
   return assembly;
