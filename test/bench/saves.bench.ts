@@ -1,4 +1,4 @@
-import { ok } from 'node:assert';
+import { deepEqual, ok } from 'node:assert';
 import { execFileSync, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
@@ -165,22 +165,24 @@ for (const { name, sites, add, records, isLarge } of PROFILES) {
     };
     const use = (profile) => async () => {
       await clear();
-      orb.output = '';
-      const whole = await time(() => ask({ command: 'choose', profile }));
-      return { whole, restore: Number((await until(() => /ready in (\d+) ms/.exec(orb.output)))[1]) };
+      const [began, sample] = [performance.now(), {}];
+      const onLog = (text) => {
+        if (String(text).includes('Site data was ready')) sample.untilStart = performance.now() - began;
+      };
+      orb.agent.stderr.on('data', onLog);
+      const { problems } = await ask({ command: 'choose', profile });
+      sample.whole = performance.now() - began;
+      orb.agent.stderr.off('data', onLog);
+      deepEqual(problems, []);
+      return sample;
     };
     const unpack = () =>
       clear().then(() => time(() => execFileSync('tar', ['--zstd', '-xf', archive, '-C', unpacked])));
-    const restoring = await sampleInTurns({ full: use('Full'), empty: use('Empty'), unpack }, 5, 0);
-    const unpacking = { what: 'unpacking', value: median(restoring.unpack) };
-    report(`${name}: restore`, median(restoring.full.map(({ restore }) => restore)), 'ms', {
-      against: unpacking,
-      atMost: 1,
-    });
-    const [withData, without] = [restoring.full, restoring.empty].map((samples) =>
-      median(samples.map(({ whole }) => whole)),
-    );
-    report(`${name}: what that adds to use`, withData - without, 'ms', { against: unpacking });
+    const restoring = await sampleInTurns({ full: use('Full'), empty: use('Empty'), unpack }, isLarge ? 5 : 11, 0);
+    const against = { what: 'unpacking', value: median(restoring.unpack) };
+    const added = (span) => median(restoring.full.map((full, round) => full[span] - restoring.empty[round][span]));
+    report(`${name}: what a restore adds until Chrome is started`, added('untilStart'), 'ms', { against, atMost: 1 });
+    report(`${name}: what it adds to all of use`, added('whole'), 'ms', { against, atMost: 1 });
     const peaks = {
       'saving worker': savePeak,
       'worker between saves': resting,
