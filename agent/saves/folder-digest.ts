@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { databaseFiles, dataFilesUnder, entriesOf, type FileState, readText, stateOf } from '../disk/files.ts';
@@ -43,3 +44,14 @@ export async function folderDigest({ chromeFolder, neverSync }: SaveSetup, { isA
   }
   return hash.digest('base64url');
 }
+
+// The digest of the folder when it last held nothing unsaved. It needs no wait for the disk: a torn one matches nothing.
+
+const savedDigestPath = ({ stateFolder }: SaveSetup) => join(stateFolder, 'digest');
+
+export const savedDigest = (setup: SaveSetup) => readText(savedDigestPath(setup));
+
+export const noteSavedDigest = (setup: SaveSetup, digest: string) =>
+  writeFileSync(savedDigestPath(setup), digest, { mode: 0o600 });
+
+export const forgetSavedDigest = (setup: SaveSetup) => rmSync(savedDigestPath(setup), { force: true });

@@ -28,7 +28,7 @@ export async function prepareFolder(place: Workplace, engine: Engine): Promise<v
   for (const collection of COLLECTIONS.filter((each) => isLost(place, each))) {
     for (const key of ledger.keysOf(collection.kind)) if (ledger.entry(key).print) ledger.entries.delete(key);
   }
-  Object.assign(ledger.summary, { revision: null, digest: null, savedFiles: {}, engine: last && engine });
+  Object.assign(ledger.summary, { revision: null, savedFiles: {}, engine: last && engine });
   if (last) ledger.write();
 }
 

@@ -4,6 +4,7 @@ import { printOfContent } from '../../shared/merge/units.ts';
 import { Content, type Verdict } from '../../shared/protocol/saves.ts';
 import { databaseFiles, readText, stampOfAll } from '../disk/files.ts';
 import { COLLECTIONS, type Collection } from './collections.ts';
+import { noteSavedDigest } from './folder-digest.ts';
 import { isSettled } from './ledger.ts';
 import { ServerAway } from './save-api.ts';
 import { type LocalChange, type Sent, uploadChangedSites } from './site-changes.ts';
@@ -30,8 +31,8 @@ export async function save(place: Workplace, digest: string | null): Promise<voi
     ledger.summary.lastSave = { at: new Date().toISOString(), size: ledger.size, ...sent, pausedMs };
   }
   const isAllSaved = ![...ledger.entries.values()].some(({ problem }) => problem && isUnsaved(problem));
-  ledger.summary.digest = isAllSaved ? digest : null;
   ledger.write();
+  if (digest && isAllSaved && !ledger.lacksFile) noteSavedDigest(place.setup, digest);
 }
 
 async function saveOnce(place: Workplace, sent: Sent) {
@@ -53,8 +54,7 @@ async function saveOnce(place: Workplace, sent: Sent) {
     const entry = ledger.entry(key);
     entry.unanswered = [...(entry.unanswered ?? []), version].slice(-MAX_UNANSWERED);
   }
-  ledger.summary.digest = null;
-  ledger.write();
+  ledger.writeEntries();
   const { outcomes, previous, revision } = await place.api.commit({ changes: request, lost });
   if (ledger.summary.revision === previous) ledger.summary.revision = revision;
 
@@ -101,6 +101,7 @@ function changedSmallUnits(place: Workplace, collection: Collection): LocalChang
     const stamp = files && JSON.stringify([files, place.setup.neverSync]);
     if (stamp && stamp === ledger.summary.savedFiles?.[collection.file]) return [];
     const held = collection.read(place);
+    if (!held) ledger.noteMissing(collection.kind);
     const keys = held ? [...new Set([...held.keys(), ...ledger.keysOf(collection.kind)])] : [];
     const changes = keys.flatMap((key): LocalChange[] => {
       const [entry, content] = [ledger.entries.get(key), held?.get(key) ?? null];

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Turns } from '../waiting.ts';
-import { folderDigest } from './folder-digest.ts';
+import { folderDigest, forgetSavedDigest, noteSavedDigest, savedDigest } from './folder-digest.ts';
 import {
   describeFailure,
   type Engine,
@@ -79,10 +79,9 @@ export class Saves {
     // L5: a folder that was never restored has nothing to say, so nobody waits for its first restore.
     if (!readSummary(this.around.setup().stateFolder)) return false;
     return this.inTurn(async (setup, signal) => {
-      const summary = readSummary(setup.stateFolder);
-      if (setup.readOnly || !summary) return false;
+      if (setup.readOnly || !readSummary(setup.stateFolder)) return false;
       const digest = await folderDigest(setup);
-      if (digest === summary.digest) return false;
+      if (digest === savedDigest(setup)) return false;
       await this.run(setup, { type: 'save', chromePid: this.around.chromePid(), digest }, signal);
       return true;
     });
@@ -112,8 +111,8 @@ export class Saves {
       await this.fillNewFolder(setup, isCurrent ? prepared : await this.prepare(setup), signal);
     } else if (revision !== '')
       await this.run(setup, { type: 'restore', engine: await this.engineFor(setup), isServerAway: false }, signal);
-    const digest = isNew ? await folderDigest(setup, { isAtRest: true }) : null;
-    writeSummary(setup.stateFolder, { ...(readSummary(setup.stateFolder) ?? EMPTY_SUMMARY), digest });
+    if (!readSummary(setup.stateFolder)) writeSummary(setup.stateFolder, EMPTY_SUMMARY);
+    if (isNew) noteSavedDigest(setup, await folderDigest(setup, { isAtRest: true }));
   }
 
   /** With no store to read and no Chrome to keep in step, this is not worth the worker's start. */
@@ -148,7 +147,7 @@ export class Saves {
     ]);
     const last = summary.engine ?? engine;
     const hasNews = head && (head.revision !== summary.revision || summary.problems.length > 0);
-    if (!hasNews && digest === summary.digest && isAtLeast(engine, last) && isAtLeast(last, engine)) return;
+    if (!hasNews && digest === savedDigest(setup) && isAtLeast(engine, last) && isAtLeast(last, engine)) return;
     const restoring = this.run(setup, { type: 'restore', engine, isServerAway: !head }, signal);
     // A lesser Chrome must not start on data that could not be saved and taken away from it.
     await (isAtLeast(engine, last) ? restoring.catch(unlessAway) : restoring);
@@ -165,6 +164,7 @@ export class Saves {
 
   private async run(setup: SaveSetup, task: Task, signal: AbortSignal): Promise<void> {
     if (signal.aborted) throw interrupted(task.type);
+    forgetSavedDigest(setup);
     void flushLater(await this.worker.run({ setup, task }));
   }
 }

@@ -44,11 +44,12 @@ const namedBuckets = (buckets: Bucket[] = []) =>
 async function withCopies<T>(place: Workplace, work: (copies: Copies) => Promise<T>, mayBorrow = true): Promise<T> {
   const copies = new Copies(place.newFolder(), mayBorrow);
   try {
-    return await work(copies);
+    const result = await work(copies);
+    place.spent.push(copies.folder);
+    return result;
   } catch (error) {
-    if (!copies.hasBorrowed || error instanceof ServiceError) throw error;
-  } finally {
     place.remove(copies.folder);
+    if (!copies.hasBorrowed || error instanceof ServiceError) throw error;
   }
   return withCopies(place, work, false);
 }
@@ -89,7 +90,10 @@ export const compareSite: CompareSite = async (place, key, locals) => {
 export async function uploadChangedSites(place: Workplace, chrome: number, sent: Sent): Promise<LocalChange[]> {
   const { ledger, api } = place;
   const sites = place.bucketsBySite();
-  if (!sites) return [];
+  if (!sites) {
+    ledger.noteMissing('data');
+    return [];
+  }
   const keys = new Set([...[...sites.keys()].map(dataKey), ...ledger.keysOf('data')]);
   const touched = [...keys].flatMap((key) => {
     const site = describeKey(key).site ?? '';

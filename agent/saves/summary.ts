@@ -29,15 +29,13 @@ export interface SaveStatus {
 export interface Summary extends Omit<SaveStatus, 'failed'> {
   /** The server's revision, if the folder has all of it. */
   revision: string | null;
-  /** The state of Chrome's files when they last held nothing unsaved. */
-  digest: string | null;
-  /** The same for each file of passwords, bookmarks or permissions, by its name. */
+  /** The state of each file of passwords, bookmarks or permissions, by its name, when it last held nothing unsaved. */
   savedFiles?: Record<string, string | undefined>;
   /** The Chrome that the folder's site data is fit for. Null while it has none. */
   engine: Engine | null;
 }
 
-export const EMPTY_SUMMARY: Summary = { revision: '', digest: null, engine: null, lastSave: null, problems: [] };
+export const EMPTY_SUMMARY: Summary = { revision: '', engine: null, lastSave: null, problems: [] };
 
 export function readSummary(stateFolder: string): Summary | undefined {
   const text = readText(join(stateFolder, 'summary.json'));

@@ -5,8 +5,6 @@ import { Turns } from '../waiting.ts';
 import { failureOf, interrupted, type Job, type Order, type Overseer, type Report } from './job.ts';
 
 const WORKER = fileURLToPath(new URL('save-worker.js', import.meta.url));
-/** A worker that a large job has left with more than this is not kept. */
-const MAX_RESTING_BYTES = 100 * 2 ** 20;
 
 /** Starting the worker takes several times as long as a small save, so it stays for the next job until it is ended. */
 export class WorkerProcess {
@@ -33,7 +31,7 @@ export class WorkerProcess {
       send(job);
     });
     // After a failure, requests of that job may still be under way.
-    if (end?.type !== 'done' || end.residentBytes > MAX_RESTING_BYTES) await this.end();
+    if (end?.type !== 'done' || end.isTooLarge) await this.end();
     if (end?.type === 'done') return end.written;
     throw end ? failureOf(end) : interrupted(job.task.type);
   }

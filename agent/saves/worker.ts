@@ -11,6 +11,9 @@ import { Workplace } from './workplace.ts';
 // Not on the command line, where any flag makes Node compile its own modules anew.
 setFlagsFromString('--semi-space-growth-factor=1');
 
+/** A worker that a large job has left with more than this is not kept. */
+const MAX_RESTING_BYTES = 100 * 2 ** 20;
+
 const agentPid = process.ppid;
 const report = (message: Report) => void process.send?.(message);
 const questions: ((liveStorageKeys: string[]) => void)[] = [];
@@ -30,7 +33,11 @@ async function take({ setup, task }: Job): Promise<void> {
       onProgress: (progress) => report({ type: 'progress', progress }),
       liveStorageKeys: (site) => new Promise((answer) => questions.push(answer) && report({ type: 'live-keys', site })),
     });
-    report({ type: 'done', written: await run(place, task), residentBytes: process.memoryUsage.rss() });
+    const written = await run(place, task);
+    const isTooLarge = process.memoryUsage.rss() > MAX_RESTING_BYTES;
+    // Tidying can wait for the answer only if the agent is not about to end this process.
+    if (isTooLarge || !place.pause.chromePid) place.close();
+    report({ type: 'done', written, isTooLarge });
     place.close();
   } catch (error) {
     // The agent ends a worker that has failed, so this cannot wait.

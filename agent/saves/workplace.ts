@@ -4,6 +4,7 @@ import { groupBy } from '../../shared/model/group.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
 import { siteOfStorageKey } from '../../shared/model/storage-key.ts';
 import { type LocalBucket, readBuckets } from '../disk/buckets.ts';
+import { entriesOf } from '../disk/files.ts';
 import { Pause } from '../disk/pause.ts';
 import type { Overseer, Progress, SaveSetup } from './job.ts';
 import { Ledger } from './ledger.ts';
@@ -28,6 +29,8 @@ export class Workplace {
   readonly neverSync: NeverSync;
   readonly pause: Pause;
   private readonly scratch: string;
+  /** Folders that go when their room is needed, or else after the answer. */
+  readonly spent: string[] = [];
   private toldAt = performance.now();
 
   constructor(
@@ -40,7 +43,7 @@ export class Workplace {
     this.neverSync = new NeverSync(setup.neverSync.hosts, setup.neverSync);
     this.pause = new Pause(supervisor.chromePid);
     const scratches = join(setup.stateFolder, 'scratch');
-    rmSync(scratches, { recursive: true, force: true });
+    for (const { name } of entriesOf(scratches)) this.remove(join(scratches, name));
     mkdirSync(scratches, { recursive: true, mode: 0o700 });
     this.scratch = mkdtempSync(`${scratches}/`);
   }
@@ -58,6 +61,7 @@ export class Workplace {
 
   /** An empty folder on the same file system as Chrome's. */
   newFolder(): string {
+    for (const folder of this.spent.splice(0)) this.remove(folder);
     return mkdtempSync(`${this.scratch}/`);
   }
 
