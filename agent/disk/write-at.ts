@@ -5,46 +5,48 @@ import { Turns } from '../waiting.ts';
 import { withFile, writeAll } from './files.ts';
 
 // In a virtual machine, finding free memory for the page cache can take five times as long as writing straight to the
-// disk. Elsewhere the disk is the slower by far. So the two ways share the time, and the faster one gets more bytes.
+// disk. So large writes go there for as long as it keeps up. One that has fallen behind is tried again now and then.
 
-/** How much longer the disk may take, since it leaves the processor free. */
-const DISK_SHARE = 4;
+/** What a megabyte adds to the time that the disk may take. */
+const EARNED_MS = { direct: 4, cached: 0.5 };
+const MAX_CREDIT_MS = 50;
 /** Handing a smaller write to another thread takes longer than doing it. */
 const LARGE_BYTES = 2 ** 18;
 const FLAGS = constants.O_WRONLY | constants.O_CREAT;
 
-/** Two threads that write to one file only spin on its lock. */
-const largeWrites = new Turns();
-let diskCreditMs = 0;
-
+const disk = { creditMs: MAX_CREDIT_MS, chargedUntil: 0 };
+/** Two threads that fill one file's cache only spin on its lock. */
+const cachedWrites = new Turns();
 const writeAsync = promisify(write);
 
-async function writeOnThread(path: string, flags: number, bytes: Buffer, position: number): Promise<number> {
-  const file = openSync(path, flags, 0o600);
+async function writeOnThread(way: keyof typeof EARNED_MS, path: string, bytes: Buffer, position: number) {
+  const file = openSync(path, way === 'direct' ? FLAGS | constants.O_DIRECT : FLAGS, 0o600);
   try {
-    return (await writeAsync(file, bytes, 0, bytes.length, position)).bytesWritten;
+    const { bytesWritten } = await writeAsync(file, bytes, 0, bytes.length, position);
+    disk.creditMs = Math.min(MAX_CREDIT_MS, disk.creditMs + (EARNED_MS[way] * bytesWritten) / 2 ** 20);
+    return bytesWritten;
   } finally {
     closeSync(file);
   }
 }
 
-/** Returns how many of the bytes it has written. */
-async function writeLarge(path: string, bytes: Buffer, position: number): Promise<number> {
-  const began = performance.now();
-  if (diskCreditMs >= 0 && bytes.byteOffset % PAGE_BYTES === 0) {
-    const pages = bytes.subarray(0, bytes.length - (bytes.length % PAGE_BYTES));
-    // Not every file system allows it, and any other fault comes again below.
-    const written = await writeOnThread(path, FLAGS | constants.O_DIRECT, pages, position).catch(() => 0);
-    diskCreditMs -= performance.now() - began;
-    if (written > 0) return written;
-  }
-  const written = await writeOnThread(path, FLAGS, bytes, position);
-  diskCreditMs += DISK_SHARE * (performance.now() - began);
+async function writeDirectly(path: string, bytes: Buffer, position: number): Promise<number> {
+  if (disk.creditMs < 0 || bytes.byteOffset % PAGE_BYTES !== 0) return 0;
+  const [began, pages] = [performance.now(), bytes.subarray(0, bytes.length - (bytes.length % PAGE_BYTES))];
+  // Not every file system allows it, and any other fault comes again with the cached write.
+  const written = await writeOnThread('direct', path, pages, position).catch(() => 0);
+  // Writes that overlap pay for that time once.
+  disk.creditMs -= performance.now() - Math.max(began, disk.chargedUntil);
+  disk.chargedUntil = performance.now();
   return written;
 }
 
 /** Writes into a file, which it makes if need be. It is fastest with bytes that start on a page of a chunk's room. */
 export async function writeAt(path: string, bytes: Buffer, position: number): Promise<void> {
-  const done = bytes.length < LARGE_BYTES ? 0 : await largeWrites.take(() => writeLarge(path, bytes, position));
+  let done = 0;
+  if (bytes.length >= LARGE_BYTES) {
+    done = await writeDirectly(path, bytes, position);
+    done ||= await cachedWrites.take(() => writeOnThread('cached', path, bytes, position));
+  }
   if (done < bytes.length) withFile(path, FLAGS, (file) => writeAll(file, bytes.subarray(done), position + done));
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { afterEach, expect, test, vi } from 'vitest';
 import { scratchFolder } from '../support/tools.ts';
 
-const disk = vi.hoisted(() => ({ isRefusing: false, extraMs: 0, nowMs: 0, writes: { direct: 0, cached: 0 } }));
+const disk = vi.hoisted(() => ({ nowMs: 0 }));
 
 vi.mock('node:fs', async (original) => {
   const real = await original();
@@ -12,7 +12,7 @@ vi.mock('node:fs', async (original) => {
     const isDirect = flags & real.constants.O_DIRECT;
     if (isDirect && disk.isRefusing) throw Object.assign(new Error('invalid argument'), { code: 'EINVAL' });
     disk.writes[isDirect ? 'direct' : 'cached']++;
-    disk.nowMs += 1 + (isDirect ? disk.extraMs : 0);
+    if (isDirect) disk.nowMs += disk.delaysMs.shift() ?? 0.5;
     return real.openSync(path, flags, mode);
   };
   return { ...real, openSync };
@@ -24,7 +24,7 @@ async function writePieces(conditions, { offset = 0, tail = 0 } = {}) {
   vi.resetModules();
   const { writeAt } = await import('../../agent/disk/write-at.ts');
   const { withChunkRoom } = await import('../../shared/buffers.ts');
-  Object.assign(disk, { isRefusing: false, extraMs: 0, writes: { direct: 0, cached: 0 } }, conditions);
+  Object.assign(disk, { isRefusing: false, delaysMs: [], writes: { direct: 0, cached: 0 } }, conditions);
   vi.spyOn(performance, 'now').mockImplementation(() => disk.nowMs);
   const [path, size] = [join(scratchFolder(), 'file'), 2 ** 18];
   const contents = randomBytes(50 * size + tail);
@@ -38,13 +38,16 @@ async function writePieces(conditions, { offset = 0, tail = 0 } = {}) {
   return disk.writes;
 }
 
-test('a slow disk gets few of the writes of a restore', async () => {
-  const { direct, cached } = await writePieces({ extraMs: 100 });
-  expect([direct, cached >= 48]).toEqual([2, true]);
+test('a disk that keeps up gets every large write, and the end of a file that is no whole page arrives too', async () => {
+  expect(await writePieces({}, { tail: 77 })).toEqual({ direct: 50, cached: 1 });
 });
 
-test('a disk that keeps up gets most of them, and the end of a file that is no whole page arrives too', async () => {
-  expect((await writePieces({}, { tail: 77 })).direct).toBeGreaterThanOrEqual(40);
+test('a slow disk is left alone', async () => {
+  expect(await writePieces({ delaysMs: Array(50).fill(40) })).toEqual({ direct: 2, cached: 48 });
+});
+
+test('a disk that was slow once is tried again', async () => {
+  expect(await writePieces({ delaysMs: [51] })).toEqual({ direct: 42, cached: 8 });
 });
 
 test.each([
