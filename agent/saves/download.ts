@@ -3,7 +3,7 @@ import { MAX_CHUNKS_A_DOWNLOAD } from '../../shared/protocol/saves.ts';
 import type { Assembly } from './assembly.ts';
 import type { SaveApi } from './save-api.ts';
 
-const STREAMS = 3;
+const STREAMS = 4;
 
 /** Fetches the chunks that the sites lack, in a few streams. What goes wrong with one site is left in its `failure`. */
 export async function download(api: SaveApi, sites: Assembly[]): Promise<void> {

@@ -47,13 +47,13 @@ async function signInsDuring([from, to], work) {
   return samples;
 }
 
-/** Three streams for each of ten orbs. On a thread of their own, and unread, since real ones have their own machines. */
+/** Four streams for each of ten orbs. On a thread of their own, and unread, since real ones have their own machines. */
 function download(url, token, ids) {
   const streams = () => {
     const { url, token, ids } = process.getBuiltinModule('node:worker_threads').workerData;
     const headers = { authorization: `Bearer ${token}`, 'content-type': 'application/json' };
     const onAnswer = (response) => process.getBuiltinModule('node:assert').equal(response.resume().statusCode, 200);
-    for (let n = 0; n < 30; n++)
+    for (let n = 0; n < 40; n++)
       process
         .getBuiltinModule('node:http')
         .request(url, { method: 'POST', headers, agent: false }, onAnswer)
