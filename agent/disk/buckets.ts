@@ -53,12 +53,14 @@ export function locate(profile: string, id: number, bucket: Bucket, fileSystems:
 
 const BucketRow = Bucket.extend({ id: z.int() });
 
+export const bucketListFiles = (profile: string) =>
+  dataFilesUnder(join(profile, ORIGINS_DATABASE), 'origins/', databaseFiles(profile, QUOTA_DATABASE));
+
 let lastRead: { stamp: string | undefined; buckets: LocalBucket[] | undefined } | undefined;
 
 /** Every bucket that Chrome knows. Undefined if it has no list of them, which says nothing about what was deleted. */
 export function readBuckets(profile: string, newFolder: () => string, pause: Pause): LocalBucket[] | undefined {
-  const list = () =>
-    dataFilesUnder(join(profile, ORIGINS_DATABASE), 'origins/', databaseFiles(profile, QUOTA_DATABASE));
+  const list = () => bucketListFiles(profile);
   const stamp = stampOfAll(list().values());
   if (stamp && stamp === lastRead?.stamp) return lastRead.buckets;
   const copy = newFolder();

@@ -81,8 +81,8 @@ async function registerFileSystems(profile: string, origins: string[]): Promise<
   }
 }
 
-/** Moves finished files to their paths in a bucket, and returns where they are now. */
-export function moveInto({ folders }: LocalBucket, files: readonly { path: string; from: string }[]): string[] {
+/** Moves finished files to their paths in a bucket. */
+export function moveInto({ folders }: LocalBucket, files: readonly { path: string; from: string }[]): void {
   const moves = files.map(({ path, from }) => {
     const [prefix, folder] = folders.find(([each]) => path.startsWith(each)) ?? [];
     if (!prefix || !folder) throw new Error('a saved file has no place in its bucket');
@@ -90,5 +90,4 @@ export function moveInto({ folders }: LocalBucket, files: readonly { path: strin
   });
   for (const folder of new Set(moves.map(({ to }) => dirname(to)))) mkdirSync(folder, { recursive: true, mode: 0o700 });
   for (const { from, to } of moves) renameSync(from, to);
-  return moves.map(({ to }) => to);
 }

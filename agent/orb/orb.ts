@@ -123,7 +123,7 @@ export class Orb {
       clearTimeout(this.restart.timer);
       await this.endBrowser('close');
       await flush(this).catch(() => log('Stopping with the server out of reach.'));
-      await this.saving.save().catch((error) => log('Stopping with site data unsaved.', error));
+      await this.saving.saveLast().catch((error) => log('Stopping with site data unsaved.', error));
       await this.saving.interrupt();
       this.enter({ is: 'working' });
       this.uplink.stop();

@@ -73,6 +73,12 @@ export class Saving {
     }
   }
 
+  /** Call when Chrome has ended for good. */
+  async saveLast(): Promise<void> {
+    await this.save();
+    if (this.orb.holding) await this.saves.close();
+  }
+
   /** Throws unless the server has all that it would ever take. */
   async saveAll(): Promise<void> {
     await this.save();

@@ -6,7 +6,11 @@ import { databaseFiles, dataFilesUnder, entriesOf, type FileState, readText, sta
 import { readPermissions } from '../disk/permissions.ts';
 import type { SaveSetup } from './job.ts';
 
-const SITE_FOLDERS = ['IndexedDB', 'WebStorage', 'File System'];
+/** The folders that hold site data, each of one origin or bucket. */
+export const siteFolders = (profile: string) =>
+  ['IndexedDB', 'WebStorage', 'File System'].flatMap((parent) =>
+    entriesOf(join(profile, parent)).flatMap((entry) => (entry.isDirectory() ? join(profile, parent, entry.name) : [])),
+  );
 
 const EMPTY_LOGIN_DATA_BYTES = 128 * 1024;
 
@@ -26,13 +30,11 @@ export async function folderDigest({ chromeFolder, neverSync }: SaveSetup, { isA
     for (const file of files)
       if (file) hash.update(`${file.path} ${file.freshForMs > 0 && !isAtRest ? Math.random() : file.stamp}\n`);
   };
-  for (const parent of SITE_FOLDERS.map((name) => join(profile, name))) {
-    for (const entry of entriesOf(parent).filter((each) => each.isDirectory())) {
-      hash.update(entry.name);
-      add(dataFilesUnder(join(parent, entry.name)).values());
-      // Live sync goes on between two sites.
-      await setImmediate();
-    }
+  for (const folder of siteFolders(profile)) {
+    hash.update(folder);
+    add(dataFilesUnder(folder).values());
+    // Live sync goes on between two sites.
+    await setImmediate();
   }
   const logins = [...databaseFiles(profile, 'Login Data').values()];
   add([...(logins.some(mayHoldPassword) ? logins : []), stateOf(join(profile, 'Bookmarks'))]);

@@ -56,7 +56,7 @@ export type Order = Job | { liveStorageKeys: string[] };
 export type Report =
   | { type: 'live-keys'; site: string }
   | { type: 'progress'; progress: Progress }
-  | { type: 'done'; written: string[]; isTooLarge: boolean }
+  | { type: 'done'; isTooLarge: boolean }
   | ({ type: 'failed' } & Failed);
 
 interface Failed {

@@ -27,8 +27,6 @@ export class Ledger {
   readonly summary: Summary;
   /** No restore has ever finished in this folder. */
   readonly isNew: boolean;
-  /** A file that held some of the entries is gone. Chrome would make it anew, empty, so its next start needs a restore. */
-  lacksFile = false;
   private readonly path: string;
 
   constructor(
@@ -52,11 +50,6 @@ export class Ledger {
     return [...this.entries.keys()].filter((key) => key.startsWith(`${kind} `));
   }
 
-  /** Call when Chrome has no file for units of this kind. */
-  noteMissing(kind: string): void {
-    this.lacksFile ||= this.keysOf(kind).some((key) => this.entry(key).print);
-  }
-
   bases(key: string): string[] {
     const { version, unanswered = [] } = this.entry(key);
     return [version, ...unanswered];
@@ -73,16 +66,13 @@ export class Ledger {
   }
 
   write(): void {
-    this.writeEntries();
-    this.summary.problems = [...this.entries].flatMap(([key, { problem }]) => (problem ? [explain(key, problem)] : []));
-    writeSummary(this.folder, this.summary);
-  }
-
-  writeEntries(): void {
     if (!this.mayWrite()) throw new Error('it was interrupted');
     const entries = [...this.entries].filter(
       ([, entry]) => entry.version || entry.print || entry.unanswered || entry.problem,
     );
     placeJsonFile(this.path, entries);
+    this.summary.problems = entries.flatMap(([key, { problem }]) => (problem ? [explain(key, problem)] : []));
+    if (JSON.stringify(this.summary) !== JSON.stringify(readSummary(this.folder)))
+      writeSummary(this.folder, this.summary);
   }
 }

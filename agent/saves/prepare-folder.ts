@@ -1,41 +1,57 @@
 import { join } from 'node:path';
+import { ZodError } from 'zod';
 import { describeKey } from '../../shared/merge/units.ts';
 import type { LocalBucket } from '../disk/buckets.ts';
 import { removeBuckets } from '../disk/install-buckets.ts';
 import { COLLECTIONS, type Collection } from './collections.ts';
+import { isInDoubt } from './doubt.ts';
 import { type Engine, isAtLeast } from './job.ts';
+import type { Entry } from './ledger.ts';
 import { save } from './save.ts';
 import { compareSite } from './site-changes.ts';
 import { isDamage, TornStore } from './stores.ts';
+import { DAMAGED, isUnsaved } from './summary.ts';
 import type { Workplace } from './workplace.ts';
 
 // Chrome empties what it cannot read, and that would then be saved as a deletion. So before it starts, the ledger
 // stops vouching for whatever it could not read. The restore brings that back.
 
+const mayBeSaved = ({ print, unanswered }: Entry) => !!(print || unanswered);
+
 export async function prepareFolder(place: Workplace, engine: Engine): Promise<void> {
   const { ledger } = place;
   const last = ledger.summary.engine;
+  await distrustDamagedSites(place);
+  for (const collection of COLLECTIONS.filter((each) => isLost(place, each))) {
+    for (const key of ledger.keysOf(collection.kind)) if (mayBeSaved(ledger.entry(key))) ledger.entries.delete(key);
+  }
   if (last && !isAtLeast(engine, last)) await withholdSiteData(place);
-  const sites = readableBuckets(place);
+  Object.assign(ledger.summary, { savedFiles: {}, engine: last && engine });
+  if (last) ledger.write();
+}
+
+/** Such a site is not saved until it has been restored. */
+export async function distrustDamagedSites(place: Workplace): Promise<void> {
+  const { ledger } = place;
+  const [sites, isDoubted] = [readableBuckets(place), isInDoubt(place.setup)];
   for (const key of ledger.keysOf('data')) {
     const entry = ledger.entry(key);
-    const locals = sites?.get(describeKey(key).site ?? '') ?? [];
-    const comparison = entry.data && sites && (await compareSite(place, key, locals));
-    if (entry.data && (!sites || comparison instanceof TornStore)) {
-      entry.problem = { reason: 'restore_failed', detail: 'its files here are damaged or gone' };
-    }
+    if (!mayBeSaved(entry)) continue;
+    const comparison = sites && (await compareSite(place, key, sites.get(describeKey(key).site ?? '') ?? []));
+    const hasLost = entry.problem?.reason === 'lost';
+    if (!sites || comparison instanceof TornStore || (comparison !== 'same' && isDoubted && !hasLost))
+      entry.problem = DAMAGED;
   }
-  for (const collection of COLLECTIONS.filter((each) => isLost(place, each))) {
-    for (const key of ledger.keysOf(collection.kind)) if (ledger.entry(key).print) ledger.entries.delete(key);
-  }
-  Object.assign(ledger.summary, { revision: null, savedFiles: {}, engine: last && engine });
-  if (last) ledger.write();
 }
 
 /** The orb's Chrome was swapped for a lesser one (S8). Every site goes: a mere visit may have changed a store's format. */
 async function withholdSiteData(place: Workplace): Promise<void> {
   const { ledger } = place;
-  if (!place.setup.readOnly) await save(place, null);
+  if (!place.setup.readOnly) {
+    await save(place, null);
+    if (ledger.summary.problems.some((problem) => problem.kind.endsWith('data') && isUnsaved(problem)))
+      throw new Error('this Chrome is older than the last one, and would destroy site data that could not be saved');
+  }
   for (const key of ledger.keysOf('data')) ledger.entries.delete(key);
   ledger.write();
   removeBuckets(place.profile, [...(readableBuckets(place)?.values() ?? [])].flat());
@@ -60,6 +76,7 @@ function isLost(place: Workplace, collection: Collection): boolean {
     const isBeyondRepair =
       error instanceof SyntaxError || /^SQLITE_(?:CORRUPT|NOTADB)/.test(String((error as { code?: string }).code));
     if (isBeyondRepair) place.remove(join(place.profile, collection.file));
-    return isBeyondRepair;
+    // One of an unknown shape may be a newer Chrome's, or one that Chrome will empty.
+    return isBeyondRepair || error instanceof ZodError;
   }
 }

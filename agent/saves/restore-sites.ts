@@ -2,10 +2,11 @@ import { describeKey, printOfContent } from '../../shared/merge/units.ts';
 import type { SavedFile, SiteData, Unit } from '../../shared/protocol/saves.ts';
 import { type LocalBucket, listBuckets } from '../disk/buckets.ts';
 import { emptyBuckets, moveInto, registerBuckets, removeBuckets } from '../disk/install-buckets.ts';
+import { markUnflushed } from './doubt.ts';
 import { fetchSites } from './fetch-sites.ts';
 import type { Engine } from './job.ts';
 import { isSettled } from './ledger.ts';
-import { causeOf, type Problem } from './summary.ts';
+import { causeOf, DAMAGED, type Problem } from './summary.ts';
 import type { Workplace } from './workplace.ts';
 
 const UNFINISHED: Problem = { reason: 'restore_failed', detail: 'the restore was interrupted' };
@@ -22,13 +23,13 @@ interface Arrival {
   wasChangedHere: boolean;
 }
 
-/** Downloads and checks every site that differs, and only then replaces what Chrome has. Returns the files written. */
+/** Downloads and checks every site that differs, and only then replaces what Chrome has. */
 export async function restoreSites(
   place: Workplace,
   units: Unit[],
   engine: Engine,
   compareSite: CompareSite,
-): Promise<string[]> {
+): Promise<void> {
   const { ledger, profile } = place;
   const due = units.filter(
     ({ key, version }) => ledger.entries.get(key)?.version !== version || isSettled(ledger.entries.get(key)),
@@ -38,15 +39,18 @@ export async function restoreSites(
 
   const arrivals: Arrival[] = [];
   for (const { key, version, data, assembly } of await fetchSites(place, due, engine, localsOf)) {
-    const mayBeChanged = !!sites && ledger.entries.get(key)?.problem?.reason !== 'evicted';
+    const { problem } = ledger.entry(key);
+    // Damage that was found just now is no change that the orb would miss.
+    const mayBeChanged = !!sites && problem?.reason !== 'evicted' && problem !== DAMAGED;
     const wasChangedHere = mayBeChanged && (await compareSite(place, key, localsOf(key))) === 'changed';
     arrivals.push({ key, version, data, paths: assembly?.paths, locals: localsOf(key), wasChangedHere });
   }
-  if (arrivals.length === 0) return [];
+  if (arrivals.length === 0) return;
 
   // If we die from here on, these sites are restored again and meanwhile not saved.
   for (const { key } of arrivals) ledger.entries.set(key, { version: '', print: '', problem: UNFINISHED });
   ledger.write();
+  markUnflushed(place.setup);
   removeBuckets(
     profile,
     arrivals.flatMap(({ locals }) => locals),
@@ -58,21 +62,19 @@ export async function restoreSites(
       hasFileSystem: stores.some(({ format }) => format === 'files'),
     }));
   const registered = await registerBuckets(profile, wanted);
-  return arrivals.flatMap((arrival) =>
-    install(place, arrival, registered.splice(0, arrival.data?.buckets.length ?? 0)),
-  );
+  for (const arrival of arrivals) install(place, arrival, registered.splice(0, arrival.data?.buckets.length ?? 0));
 }
 
 function install(
   { ledger }: Workplace,
   { key, version, data, paths, wasChangedHere }: Arrival,
   locals: LocalBucket[],
-): string[] {
+): void {
   try {
     emptyBuckets(locals);
-    const written = locals.flatMap((local, index) => {
+    locals.forEach((local, index) => {
       const files = data?.buckets[index]?.stores.flatMap((store) => store.files) ?? [];
-      return moveInto(
+      moveInto(
         local,
         files.map((file) => ({ path: file.path, from: paths?.get(file) ?? '' })),
       );
@@ -81,9 +83,7 @@ function install(
     const stamps = Object.fromEntries([...listBuckets(locals)].map(([name, { stamp }]) => [name, stamp]));
     const problem: Problem | undefined = wasChangedHere ? { reason: 'replaced' } : undefined;
     ledger.entries.set(key, { version, print: printOfContent(data ?? null), data, stamps, problem });
-    return written;
   } catch (error) {
     ledger.entry(key).problem = { reason: 'restore_failed', detail: causeOf(error) };
-    return [];
   }
 }

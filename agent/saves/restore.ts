@@ -6,24 +6,22 @@ import { type CompareSite, restoreSites } from './restore-sites.ts';
 import { causeOf } from './summary.ts';
 import { type Supervisor, Workplace } from './workplace.ts';
 
-/** Brings a stopped Chrome's folder up to the profile, keeping the changes that it can still save. Returns the files written. */
+/** Brings a stopped Chrome's folder up to the profile, keeping the changes that it can still save. */
 export async function restore(
   place: Workplace,
-  { revision, units: all }: SavedUnits,
+  { units: all }: SavedUnits,
   engine: Engine,
   compareSite: CompareSite,
-): Promise<string[]> {
+): Promise<void> {
   const { ledger } = place;
   const units = all.map((unit) => ({ ...unit, content: allowedPart(unit.content, place.neverSync) }));
   reconcile(place, units);
 
   const ofKind = (kind: string) => units.filter(({ key }) => describeKey(key).kind === kind);
-  const written = await restoreSites(place, ofKind('data'), engine, compareSite);
+  await restoreSites(place, ofKind('data'), engine, compareSite);
   for (const collection of COLLECTIONS) restoreCollection(place, collection, ofKind(collection.kind));
-  const isWhole = ![...ledger.entries.values()].some(({ problem }) => problem?.reason === 'restore_failed');
-  Object.assign(ledger.summary, { revision: isWhole ? revision : null, engine });
+  ledger.summary.engine = engine;
   ledger.write();
-  return written;
 }
 
 export async function restoreNewFolder(
@@ -31,7 +29,7 @@ export async function restoreNewFolder(
   supervisor: Supervisor,
   saved: SavedUnits,
   engine: Engine,
-): Promise<string[]> {
+): Promise<void> {
   const place = new Workplace(setup, supervisor);
   return restore(place, saved, engine, async () => 'same').finally(() => place.close());
 }
@@ -44,7 +42,8 @@ function reconcile({ ledger }: Workplace, units: Unit[]): void {
     if (!unit) ledger.entries.delete(key);
     else if (entry.unanswered?.includes(unit.version)) {
       const data = unit.content?.kind === 'data' ? unit.content : undefined;
-      ledger.entries.set(key, { version: unit.version, print: printOfContent(unit.content), data });
+      const problem = entry.problem?.reason === 'restore_failed' ? entry.problem : undefined;
+      ledger.entries.set(key, { version: unit.version, print: printOfContent(unit.content), data, problem });
     } else {
       delete entry.unanswered;
       if (entry.problem?.reason === 'replaced') delete entry.problem;

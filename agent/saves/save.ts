@@ -32,7 +32,7 @@ export async function save(place: Workplace, digest: string | null): Promise<voi
   }
   const isAllSaved = ![...ledger.entries.values()].some(({ problem }) => problem && isUnsaved(problem));
   ledger.write();
-  if (digest && isAllSaved && !ledger.lacksFile) noteSavedDigest(place.setup, digest);
+  if (digest && isAllSaved) noteSavedDigest(place.setup, digest);
 }
 
 async function saveOnce(place: Workplace, sent: Sent) {
@@ -54,9 +54,8 @@ async function saveOnce(place: Workplace, sent: Sent) {
     const entry = ledger.entry(key);
     entry.unanswered = [...(entry.unanswered ?? []), version].slice(-MAX_UNANSWERED);
   }
-  ledger.writeEntries();
-  const { outcomes, previous, revision } = await place.api.commit({ changes: request, lost });
-  if (ledger.summary.revision === previous) ledger.summary.revision = revision;
+  ledger.write();
+  const { outcomes } = await place.api.commit({ changes: request, lost });
 
   changes.forEach(({ key, content, stamps }, index) => {
     const { verdict = 'invalid', version = '' } = outcomes[index] ?? {};
@@ -101,7 +100,6 @@ function changedSmallUnits(place: Workplace, collection: Collection): LocalChang
     const stamp = files && JSON.stringify([files, place.setup.neverSync]);
     if (stamp && stamp === ledger.summary.savedFiles?.[collection.file]) return [];
     const held = collection.read(place);
-    if (!held) ledger.noteMissing(collection.kind);
     const keys = held ? [...new Set([...held.keys(), ...ledger.keysOf(collection.kind)])] : [];
     const changes = keys.flatMap((key): LocalChange[] => {
       const [entry, content] = [ledger.entries.get(key), held?.get(key) ?? null];

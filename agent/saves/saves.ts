@@ -1,7 +1,6 @@
-import { existsSync } from 'node:fs';
-import { open } from 'node:fs/promises';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { existsSync, rmSync } from 'node:fs';
 import { Turns } from '../waiting.ts';
+import { endDoubt, flushRestored, markAtRest } from './doubt.ts';
 import { folderDigest, forgetSavedDigest, noteSavedDigest, savedDigest } from './folder-digest.ts';
 import {
   describeFailure,
@@ -19,7 +18,6 @@ import { WorkerProcess } from './worker-process.ts';
 
 /** How long a Chrome that has its data waits for a silent server before it starts without news. */
 const BRIEF_SILENCE_MS = 3000;
-const CHROME_START_MS = 2000;
 
 export interface SaveSurroundings extends Overseer {
   /** Asked for at the start of each run, since the thread's settings change. */
@@ -27,16 +25,6 @@ export interface SaveSurroundings extends Overseer {
   /** The major version of the Chrome that would start now. */
   chromeVersion(): Promise<number>;
   chromePid(): number | undefined;
-}
-
-/** After a power cut Chrome would take files that never reached the disk for damage. Its own start goes first. */
-async function flushLater(paths: string[]): Promise<void> {
-  await sleep(CHROME_START_MS, undefined, { ref: false });
-  for (const path of paths) {
-    const file = await open(path).catch(() => undefined);
-    await file?.sync().catch(() => {});
-    await file?.close();
-  }
 }
 
 type Prepared = Awaited<ReturnType<Saves['prepare']>>;
@@ -65,9 +53,11 @@ export class Saves {
   async restore(): Promise<void> {
     // Chrome, and with it live sync, must not wait for a save. The next one finds the same changes.
     await this.interrupt();
-    await this.inTurn((setup, signal) => {
+    await this.inTurn(async (setup, signal) => {
       const summary = readSummary(setup.stateFolder);
-      return summary ? this.restoreAgain(setup, summary, signal) : this.restoreFirst(setup, signal);
+      await (summary ? this.restoreAgain(setup, summary, signal) : this.restoreFirst(setup, signal));
+      endDoubt(setup);
+      flushRestored(setup).catch(() => {});
     });
   }
 
@@ -84,6 +74,14 @@ export class Saves {
       if (digest === savedDigest(setup)) return false;
       await this.run(setup, { type: 'save', chromePid: this.around.chromePid(), digest }, signal);
       return true;
+    });
+  }
+
+  /** Call after the last save, when Chrome has ended for good. */
+  close(): Promise<void> {
+    return this.inTurn(async (setup) => {
+      const hasData = !!readSummary(setup.stateFolder)?.engine;
+      if (hasData && !this.around.chromePid() && savedDigest(setup) === (await folderDigest(setup))) markAtRest(setup);
     });
   }
 
@@ -104,6 +102,7 @@ export class Saves {
     const { ahead } = this;
     this.ahead = undefined;
     const isNew = !existsSync(setup.chromeFolder);
+    if (isNew) rmSync(setup.stateFolder, { recursive: true, force: true });
     const { revision } = await new SaveApi(setup).head();
     if (revision !== '' && isNew) {
       const prepared = await ahead;
@@ -123,7 +122,7 @@ export class Saves {
   ): Promise<void> {
     const supervisor = { ...this.around, chromePid: undefined, signal, isInCharge: () => !signal.aborted };
     try {
-      void flushLater(await restoreNewFolder(setup, supervisor, saved, { chrome, formats: setup.formats }));
+      await restoreNewFolder(setup, supervisor, saved, { chrome, formats: setup.formats });
     } catch (error) {
       throw signal.aborted ? interrupted('restore') : failureOf(describeFailure('restore', error));
     }
@@ -140,14 +139,13 @@ export class Saves {
 
   private async restoreAgain(setup: SaveSetup, summary: Summary, signal: AbortSignal): Promise<void> {
     const unlessAway = (error: unknown) => (error instanceof ServerAway ? undefined : Promise.reject(error));
-    const [engine, head, digest] = await Promise.all([
+    const [engine, head] = await Promise.all([
       this.engineFor(setup),
       new SaveApi(setup).head(BRIEF_SILENCE_MS).catch(unlessAway),
-      folderDigest(setup),
     ]);
+    // Only a folder that has never been saved or restored has nothing that Chrome could destroy.
+    if (!summary.engine && !head?.revision) return;
     const last = summary.engine ?? engine;
-    const hasNews = head && (head.revision !== summary.revision || summary.problems.length > 0);
-    if (!hasNews && digest === savedDigest(setup) && isAtLeast(engine, last) && isAtLeast(last, engine)) return;
     const restoring = this.run(setup, { type: 'restore', engine, isServerAway: !head }, signal);
     // A lesser Chrome must not start on data that could not be saved and taken away from it.
     await (isAtLeast(engine, last) ? restoring.catch(unlessAway) : restoring);
@@ -165,6 +163,6 @@ export class Saves {
   private async run(setup: SaveSetup, task: Task, signal: AbortSignal): Promise<void> {
     if (signal.aborted) throw interrupted(task.type);
     forgetSavedDigest(setup);
-    void flushLater(await this.worker.run({ setup, task }));
+    await this.worker.run({ setup, task });
   }
 }

@@ -10,9 +10,10 @@ import {
   type SiteData,
   type Verdict,
 } from '../../shared/protocol/saves.ts';
-import { type LocalBucket, listBuckets } from '../disk/buckets.ts';
+import { bucketListFiles, type LocalBucket, listBuckets } from '../disk/buckets.ts';
 import { chromeTimeNow } from '../disk/chrome-time.ts';
 import { Copies } from '../disk/copies.ts';
+import { flushFiles } from '../disk/flush.ts';
 import { captureSite, isUntouched } from './capture.ts';
 import { mayBeEvicted } from './eviction.ts';
 import { type Entry, isSettled } from './ledger.ts';
@@ -90,10 +91,7 @@ export const compareSite: CompareSite = async (place, key, locals) => {
 export async function uploadChangedSites(place: Workplace, chrome: number, sent: Sent): Promise<LocalChange[]> {
   const { ledger, api } = place;
   const sites = place.bucketsBySite();
-  if (!sites) {
-    ledger.noteMissing('data');
-    return [];
-  }
+  if (!sites) return [];
   const keys = new Set([...[...sites.keys()].map(dataKey), ...ledger.keysOf('data')]);
   const touched = [...keys].flatMap((key) => {
     const site = describeKey(key).site ?? '';
@@ -109,6 +107,8 @@ export async function uploadChangedSites(place: Workplace, chrome: number, sent:
   // Sent off before the stores are read, and awaited only for a real change: a visit must not need the server.
   const verdicts = api.check(touched.map(({ key, size }) => ({ key, size, bases: ledger.bases(key) })));
   verdicts.catch(() => {});
+  // Else a power cut could set the files back behind the ledger, and that would be saved as a change.
+  const listFlushed = flushFiles(bucketListFiles(place.profile).values());
   const advance = place.meter('saving', totalSize(touched));
 
   const prepare = async (
@@ -133,7 +133,10 @@ export async function uploadChangedSites(place: Workplace, chrome: number, sent:
       }
       const verdict = draft && (await verdicts)[index];
       if (draft && verdict !== 'accepted') return [{ key, content: null, verdict: verdict ?? 'invalid' }];
-      return [{ key, content: draft && (await upload(api, draft, capture, onChunk)), stamps: capture.stamps }];
+      const flushed = flushFiles(copies.taken.values());
+      const content = draft && (await upload(api, draft, capture, onChunk));
+      await Promise.all([flushed, listFlushed]);
+      return [{ key, content, stamps: capture.stamps }];
     };
     try {
       return await withCopies(place, send);

@@ -19,7 +19,7 @@ export class TornStore extends Error {}
 /** Whether a failure to read a copy lies with its contents, and not with this machine. */
 export function isDamage(error: unknown): boolean {
   const { code } = error as { code?: string };
-  return !code || /^(?:SQLITE_(?:CORRUPT|NOTADB)|ENOENT|ERR_OUT_OF_RANGE|ERR_BUFFER|GenericFailure)/.test(code);
+  return !code || /^(?:SQLITE_(?:CORRUPT|NOTADB)|ENOENT|EISDIR|ERR_OUT_OF_RANGE|ERR_BUFFER|GenericFailure)/.test(code);
 }
 
 /** The files of one database, or of one origin-private file system, by their names in a listing. */

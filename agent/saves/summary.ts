@@ -9,6 +9,8 @@ export interface Problem {
   detail?: string;
 }
 
+export const DAMAGED: Problem = { reason: 'restore_failed', detail: 'its files here are damaged or gone' };
+
 export interface SaveProblem {
   /** Null for a bookmark, and when a whole file of Chrome's is at fault. */
   site: string | null;
@@ -27,15 +29,15 @@ export interface SaveStatus {
 
 /** The little that the agent itself needs of the ledger, so that it never has to load that. */
 export interface Summary extends Omit<SaveStatus, 'failed'> {
-  /** The server's revision, if the folder has all of it. */
-  revision: string | null;
   /** The state of each file of passwords, bookmarks or permissions, by its name, when it last held nothing unsaved. */
   savedFiles?: Record<string, string | undefined>;
   /** The Chrome that the folder's site data is fit for. Null while it has none. */
   engine: Engine | null;
+  /** Whether loopback hosts were excluded (X3). */
+  loopback?: boolean;
 }
 
-export const EMPTY_SUMMARY: Summary = { revision: '', engine: null, lastSave: null, problems: [] };
+export const EMPTY_SUMMARY: Summary = { engine: null, lastSave: null, problems: [] };
 
 export function readSummary(stateFolder: string): Summary | undefined {
   const text = readText(join(stateFolder, 'summary.json'));

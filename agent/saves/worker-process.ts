@@ -14,8 +14,8 @@ export class WorkerProcess {
 
   constructor(private readonly overseer: Overseer) {}
 
-  /** One job at a time. Returns the files that it wrote into Chrome's folder. */
-  async run(job: Job): Promise<string[]> {
+  /** One job at a time. */
+  async run(job: Job): Promise<void> {
     if (!this.child?.connected) this.child = this.start();
     const { child } = this;
     const end = await new Promise<Extract<Report, { type: 'done' | 'failed' }> | undefined>((resolve) => {
@@ -32,8 +32,7 @@ export class WorkerProcess {
     });
     // After a failure, requests of that job may still be under way.
     if (end?.type !== 'done' || end.isTooLarge) await this.end();
-    if (end?.type === 'done') return end.written;
-    throw end ? failureOf(end) : interrupted(job.task.type);
+    if (end?.type !== 'done') throw end ? failureOf(end) : interrupted(job.task.type);
   }
 
   /** Returns when the process is gone. */

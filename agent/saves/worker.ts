@@ -1,6 +1,7 @@
 import { setFlagsFromString } from 'node:v8';
+import { isInDoubt } from './doubt.ts';
 import { describeFailure, type Job, type Order, type Report, type Task } from './job.ts';
-import { prepareFolder } from './prepare-folder.ts';
+import { distrustDamagedSites, prepareFolder } from './prepare-folder.ts';
 import { restore } from './restore.ts';
 import { save } from './save.ts';
 import { compareSite } from './site-changes.ts';
@@ -19,10 +20,13 @@ const report = (message: Report) => void process.send?.(message);
 const questions: ((liveStorageKeys: string[]) => void)[] = [];
 let place: Workplace | undefined;
 
-async function run(place: Workplace, task: Task): Promise<string[]> {
-  if (task.type === 'save') return save(place, task.digest).then(() => []);
+async function run(place: Workplace, task: Task): Promise<void> {
+  if (task.type === 'save') {
+    if (!task.chromePid && isInDoubt(place.setup)) await distrustDamagedSites(place);
+    return save(place, task.digest);
+  }
   await prepareFolder(place, task.engine);
-  return task.isServerAway ? [] : restore(place, await place.api.units(), task.engine, compareSite);
+  if (!task.isServerAway) await restore(place, await place.api.units(), task.engine, compareSite);
 }
 
 async function take({ setup, task }: Job): Promise<void> {
@@ -33,11 +37,11 @@ async function take({ setup, task }: Job): Promise<void> {
       onProgress: (progress) => report({ type: 'progress', progress }),
       liveStorageKeys: (site) => new Promise((answer) => questions.push(answer) && report({ type: 'live-keys', site })),
     });
-    const written = await run(place, task);
+    await run(place, task);
     const isTooLarge = process.memoryUsage.rss() > MAX_RESTING_BYTES;
     // Tidying can wait for the answer only if the agent is not about to end this process.
     if (isTooLarge || !place.pause.chromePid) place.close();
-    report({ type: 'done', written, isTooLarge });
+    report({ type: 'done', isTooLarge });
     place.close();
   } catch (error) {
     // The agent ends a worker that has failed, so this cannot wait.

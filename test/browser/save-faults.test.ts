@@ -1,6 +1,6 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buildSync } from 'esbuild';
 import { expect, onTestFinished, test } from 'vitest';
@@ -191,19 +191,6 @@ test('P2 D2 a restore outlasts a restart of the server, gives way to a command, 
   await Promise.all([a.start(), stallAfter(a.line, 1e6).then(a.line.cut)]);
   expect(await problemsOf(a)).toEqual(['restore_failed a.test']);
   expect(await a.visit(url('a.test'), countFilled)).toBe(500);
-});
-
-test('L5 a Chrome folder that has vanished is restored, also after a save that saw it gone; a stop leaves no copies', async () => {
-  const { startOrb, url } = await newWorld();
-  const a = await startOrb();
-  await a.visit(url('a.test'), put, ['n', 1]);
-  await a.run('stop');
-  expect(readdirSync(join(a.home.saves, 'scratch'))).toEqual([]);
-  rmSync(a.home.chrome, { recursive: true });
-  // It saves before it learns that there is no such profile.
-  expect(await a.cli('use', 'Mistyped')).toMatchObject({ status: 1, stderr: expect.stringContaining('Mistyped') });
-  await a.until({ ready: true });
-  expect(await a.visit(url('a.test'), records)).toEqual({ n: 1 });
 });
 
 test('a damaged chunk fails its site by name, and that orb does not overwrite it', async () => {

@@ -1,0 +1,17 @@
+import { closeSync, fdatasync, openSync } from 'node:fs';
+import { promisify } from 'node:util';
+import pMap from 'p-map';
+import { type FileState, unlessMissing } from './files.ts';
+
+const FILES_AT_ONCE = 4;
+
+/** Resolves when what these files hold would survive a power cut. It may be awaited late, or never. */
+export function flushFiles(files: Iterable<FileState>): Promise<unknown> {
+  const flush = async ({ path }: FileState) => {
+    const file = unlessMissing(() => openSync(path, 'r'));
+    if (file !== undefined) await promisify(fdatasync)(file).finally(() => closeSync(file));
+  };
+  const flushing = pMap([...files], flush, { concurrency: FILES_AT_ONCE });
+  flushing.catch(() => {});
+  return flushing;
+}
