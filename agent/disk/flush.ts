@@ -3,7 +3,8 @@ import { promisify } from 'node:util';
 import pMap from 'p-map';
 import { type FileState, unlessMissing } from './files.ts';
 
-const FILES_AT_ONCE = 4;
+/** It leaves half of Node's threads to other work. */
+const FILES_AT_ONCE = 2;
 
 /** Resolves when what these files hold would survive a power cut. It may be awaited late, or never. */
 export function flushFiles(files: Iterable<FileState>): Promise<unknown> {

@@ -62,10 +62,10 @@ export class Saving {
   }
 
   /** Throws only if the save as a whole failed. A site that failed is in the status. */
-  async save(): Promise<void> {
+  async save(options?: { isLast: boolean }): Promise<void> {
     if (!this.orb.holdings.mayHandIn) return;
     try {
-      if (await this.saves.save()) this.wasBusy = true;
+      if (await this.saves.save(options)) this.wasBusy = true;
       this.failure = undefined;
     } catch (error) {
       this.failure = messageOf(error);
@@ -75,8 +75,8 @@ export class Saving {
 
   /** Call when Chrome has ended for good. */
   async saveLast(): Promise<void> {
-    await this.save();
-    if (this.orb.holding) await this.saves.close();
+    await this.saves.flush();
+    await this.save({ isLast: true });
   }
 
   /** Throws unless the server has all that it would ever take. */
@@ -99,6 +99,8 @@ export class Saving {
   private async tick(): Promise<void> {
     if (this.isTicking) return;
     this.isTicking = true;
+    // For an agent that ended right after a restore.
+    await this.saves.flush();
     if (this.orb.browser && this.orb.uplink.state.is === 'up')
       await this.save().catch((error) => log('Could not save.', error));
     if (!this.wasBusy) await this.saves.rest();

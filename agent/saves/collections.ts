@@ -11,8 +11,8 @@ export interface Collection {
   file: string;
   /** The key under which a fault of the whole file is reported. */
   fileKey: string;
-  /** Undefined when Chrome has no such file, which is not the same as an empty one. */
-  read(place: Workplace): Map<string, Content> | undefined;
+  /** Undefined when Chrome has no such file, which is not the same as an empty one. An excluded unit is null. */
+  read(place: Workplace): Map<string, Content | null> | undefined;
   write(place: Workplace, changes: ReadonlyMap<string, Content | null>): void;
 }
 
@@ -27,8 +27,8 @@ function collection<T extends Content>(
     file,
     fileKey: `${kind}-file`,
     read(place) {
-      const allowed = read(place)?.flatMap((content) => allowedPart(content, place.neverSync) ?? []);
-      return allowed && new Map(allowed.map((content) => [unitKey(content), content]));
+      const all = read(place);
+      return all && new Map(all.map((content) => [unitKey(content), allowedPart(content, place.neverSync)]));
     },
     // The server has checked that each content is of the kind that its key names.
     write: (place, changes) => write(place.profile, changes as ReadonlyMap<string, T | null>),

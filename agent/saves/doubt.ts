@@ -1,45 +1,58 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import * as z from 'zod';
 import { dataFilesUnder, readText } from '../disk/files.ts';
 import { flushFiles } from '../disk/flush.ts';
-import { placeJsonFile } from '../disk/json-file.ts';
+import { placeJsonFile, readJsonFile } from '../disk/json-file.ts';
 import { siteFolders } from './folder-digest.ts';
 import type { SaveSetup } from './job.ts';
 
-// A store that has lost its bytes looks like one that its site has emptied. Two marks say when it cannot be the site's doing.
+// A store that has lost its bytes looks like one that its site has emptied. Two marks name the units for which that
+// cannot be the site's doing.
 
-const CHROME_START_MS = 2000;
+/** Chrome has ended with these units saved. Under other exclusions the same files would hold other data. */
+const AtRest = z.object({ exclusions: z.string(), keys: z.array(z.string()) });
+/** These units were restored, and their files may not have reached the disk. */
+const Unflushed = z.object({ bootId: z.string(), at: z.number(), keys: z.array(z.string()) });
 
 const atRestPath = ({ stateFolder }: SaveSetup) => join(stateFolder, 'at-rest.json');
 const unflushedPath = ({ stateFolder }: SaveSetup) => join(stateFolder, 'unflushed.json');
-const bootId = () => readText('/proc/sys/kernel/random/boot_id')?.trim() ?? '';
+const exclusionsOf = ({ neverSync }: SaveSetup) => JSON.stringify(neverSync);
+const currentBootId = () => readText('/proc/sys/kernel/random/boot_id') ?? '';
 
-/** With other exclusions, the same files hold other data. */
-const isAtRest = (setup: SaveSetup) => readText(atRestPath(setup)) === JSON.stringify(setup.neverSync);
-const wasCutOff = (setup: SaveSetup) => readText(unflushedPath(setup))?.includes(`"${bootId()}"`) === false;
+/** The mark is `pending` while the kernel still has the files' contents, and `cutOff` after the machine went down. */
+function readUnflushed(setup: SaveSetup) {
+  const mark = readJsonFile(unflushedPath(setup), Unflushed);
+  return mark?.bootId === currentBootId() ? { pending: mark } : { cutOff: mark };
+}
 
-/** Whether a stopped Chrome's site that differs from the ledger is to be taken as damaged. */
-export const isInDoubt = (setup: SaveSetup) => isAtRest(setup) || wasCutOff(setup);
+/** The units of a stopped Chrome that count as damaged if they differ from the ledger. */
+export function doubtedKeys(setup: SaveSetup): Set<string> {
+  const atRest = readJsonFile(atRestPath(setup), AtRest);
+  const resting = atRest?.exclusions === exclusionsOf(setup) ? atRest.keys : [];
+  return new Set([...resting, ...(readUnflushed(setup).cutOff?.keys ?? [])]);
+}
 
-/** Chrome has ended, and all of its data is saved. */
-export const markAtRest = (setup: SaveSetup) => placeJsonFile(atRestPath(setup), setup.neverSync);
+export function markAtRest(setup: SaveSetup, keys: string[]): void {
+  placeJsonFile(atRestPath(setup), { exclusions: exclusionsOf(setup), keys });
+}
 
-/** Restored files are about to be moved in, and may not have reached the disk. */
-export const markUnflushed = (setup: SaveSetup) => placeJsonFile(unflushedPath(setup), [bootId(), Date.now()]);
+export function markUnflushed(setup: SaveSetup, restored: string[]): void {
+  const keys = [...new Set([...restored, ...(readUnflushed(setup).pending?.keys ?? [])])];
+  placeJsonFile(unflushedPath(setup), { bootId: currentBootId(), at: Date.now(), keys });
+}
 
 /** Call when the ledger distrusts whatever was in doubt, and Chrome is about to start. */
 export function endDoubt(setup: SaveSetup): void {
   rmSync(atRestPath(setup), { force: true });
-  if (wasCutOff(setup)) rmSync(unflushedPath(setup));
+  if (readUnflushed(setup).cutOff) rmSync(unflushedPath(setup));
 }
 
-/** Takes the mark off restored files, once they are on the disk. Chrome's own start goes first. */
+/** Brings restored files to the disk, and then takes their mark off. */
 export async function flushRestored(setup: SaveSetup): Promise<void> {
-  const mark = readText(unflushedPath(setup));
-  if (!mark) return;
-  await sleep(CHROME_START_MS, undefined, { ref: false });
+  const { pending } = readUnflushed(setup);
+  if (!pending) return;
   for (const folder of siteFolders(join(setup.chromeFolder, 'Default')))
     await flushFiles(dataFilesUnder(folder).values());
-  if (readText(unflushedPath(setup)) === mark) rmSync(unflushedPath(setup));
+  if (readUnflushed(setup).pending?.at === pending.at) rmSync(unflushedPath(setup));
 }

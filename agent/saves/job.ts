@@ -28,7 +28,7 @@ export interface SaveSetup {
 }
 
 export type Task =
-  | { type: 'save'; chromePid: number | undefined; digest: string }
+  | { type: 'save'; chromePid: number | undefined; digest: string; isLast: boolean }
   | { type: 'restore'; engine: Engine; isServerAway: boolean };
 
 export interface Progress {
@@ -66,7 +66,7 @@ interface Failed {
 
 export function describeFailure(task: Task['type'], error: unknown): Failed {
   const message =
-    error instanceof ServiceError
+    error instanceof ServiceError || error instanceof Failure
       ? error.message
       : `The ${task} failed (${causeOf(error)}); put that right and try again.`;
   return { message, isServerAway: error instanceof ServerAway };

@@ -3,13 +3,14 @@ import { ZodError } from 'zod';
 import { describeKey } from '../../shared/merge/units.ts';
 import type { LocalBucket } from '../disk/buckets.ts';
 import { removeBuckets } from '../disk/install-buckets.ts';
+import { Failure } from '../failure.ts';
 import { COLLECTIONS, type Collection } from './collections.ts';
-import { isInDoubt } from './doubt.ts';
+import { doubtedKeys } from './doubt.ts';
 import { type Engine, isAtLeast } from './job.ts';
 import type { Entry } from './ledger.ts';
-import { save } from './save.ts';
+import { SITE_LIST_KEY, save } from './save.ts';
 import { compareSite } from './site-changes.ts';
-import { isDamage, TornStore } from './stores.ts';
+import { isDamage, TORN, TornStore } from './stores.ts';
 import { DAMAGED, isUnsaved } from './summary.ts';
 import type { Workplace } from './workplace.ts';
 
@@ -33,13 +34,12 @@ export async function prepareFolder(place: Workplace, engine: Engine): Promise<v
 /** Such a site is not saved until it has been restored. */
 export async function distrustDamagedSites(place: Workplace): Promise<void> {
   const { ledger } = place;
-  const [sites, isDoubted] = [readableBuckets(place), isInDoubt(place.setup)];
+  const [sites, doubted] = [readableBuckets(place), doubtedKeys(place.setup)];
   for (const key of ledger.keysOf('data')) {
     const entry = ledger.entry(key);
     if (!mayBeSaved(entry)) continue;
     const comparison = sites && (await compareSite(place, key, sites.get(describeKey(key).site ?? '') ?? []));
-    const hasLost = entry.problem?.reason === 'lost';
-    if (!sites || comparison instanceof TornStore || (comparison !== 'same' && isDoubted && !hasLost))
+    if (!sites || comparison instanceof TornStore || (comparison !== 'same' && doubted.has(key)))
       entry.problem = DAMAGED;
   }
 }
@@ -48,9 +48,13 @@ export async function distrustDamagedSites(place: Workplace): Promise<void> {
 async function withholdSiteData(place: Workplace): Promise<void> {
   const { ledger } = place;
   if (!place.setup.readOnly) {
-    await save(place, null);
-    if (ledger.summary.problems.some((problem) => problem.kind.endsWith('data') && isUnsaved(problem)))
-      throw new Error('this Chrome is older than the last one, and would destroy site data that could not be saved');
+    await save(place);
+    const problems = [...ledger.keysOf('data'), SITE_LIST_KEY].flatMap((key) => ledger.entries.get(key)?.problem ?? []);
+    if (problems.some((problem) => isUnsaved(problem) && problem.detail !== TORN)) {
+      throw new Failure(
+        'This Chrome is older than the last one, and would destroy site data that could not be saved; use that Chrome again, or give the data up with "amp-profile none --discard".',
+      );
+    }
   }
   for (const key of ledger.keysOf('data')) ledger.entries.delete(key);
   ledger.write();

@@ -20,7 +20,8 @@ interface Arrival {
   data: SiteData | undefined;
   locals: LocalBucket[];
   paths: Map<SavedFile, string> | undefined;
-  wasChangedHere: boolean;
+  /** What to say of the orb's own version, if it had one. */
+  problem: Problem | undefined;
 }
 
 /** Downloads and checks every site that differs, and only then replaces what Chrome has. */
@@ -40,17 +41,30 @@ export async function restoreSites(
   const arrivals: Arrival[] = [];
   for (const { key, version, data, assembly } of await fetchSites(place, due, engine, localsOf)) {
     const { problem } = ledger.entry(key);
-    // Damage that was found just now is no change that the orb would miss.
-    const mayBeChanged = !!sites && problem?.reason !== 'evicted' && problem !== DAMAGED;
+    const mayBeChanged = !!sites && problem?.reason !== 'evicted';
     const wasChangedHere = mayBeChanged && (await compareSite(place, key, localsOf(key))) === 'changed';
-    arrivals.push({ key, version, data, paths: assembly?.paths, locals: localsOf(key), wasChangedHere });
+    const replaced: Problem = {
+      reason: 'replaced',
+      detail: problem?.detail === DAMAGED.detail ? 'damaged' : undefined,
+    };
+    arrivals.push({
+      key,
+      version,
+      data,
+      paths: assembly?.paths,
+      locals: localsOf(key),
+      problem: wasChangedHere ? replaced : undefined,
+    });
   }
   if (arrivals.length === 0) return;
 
   // If we die from here on, these sites are restored again and meanwhile not saved.
   for (const { key } of arrivals) ledger.entries.set(key, { version: '', print: '', problem: UNFINISHED });
   ledger.write();
-  markUnflushed(place.setup);
+  markUnflushed(
+    place.setup,
+    arrivals.map(({ key }) => key),
+  );
   removeBuckets(
     profile,
     arrivals.flatMap(({ locals }) => locals),
@@ -65,11 +79,7 @@ export async function restoreSites(
   for (const arrival of arrivals) install(place, arrival, registered.splice(0, arrival.data?.buckets.length ?? 0));
 }
 
-function install(
-  { ledger }: Workplace,
-  { key, version, data, paths, wasChangedHere }: Arrival,
-  locals: LocalBucket[],
-): void {
+function install({ ledger }: Workplace, { key, version, data, paths, problem }: Arrival, locals: LocalBucket[]): void {
   try {
     emptyBuckets(locals);
     locals.forEach((local, index) => {
@@ -81,7 +91,6 @@ function install(
     });
     // Chrome has yet to start, so even the freshest stamp will change with its first write.
     const stamps = Object.fromEntries([...listBuckets(locals)].map(([name, { stamp }]) => [name, stamp]));
-    const problem: Problem | undefined = wasChangedHere ? { reason: 'replaced' } : undefined;
     ledger.entries.set(key, { version, print: printOfContent(data ?? null), data, stamps, problem });
   } catch (error) {
     ledger.entry(key).problem = { reason: 'restore_failed', detail: causeOf(error) };

@@ -14,7 +14,11 @@ export async function restore(
   compareSite: CompareSite,
 ): Promise<void> {
   const { ledger } = place;
-  const units = all.map((unit) => ({ ...unit, content: allowedPart(unit.content, place.neverSync) }));
+  // A unit that only this orb excludes stays out of its ledger, so that it arrives if that changes.
+  const units = all.flatMap((unit) => {
+    const content = allowedPart(unit.content, place.neverSync);
+    return unit.content && !content ? [] : { ...unit, content };
+  });
   reconcile(place, units);
 
   const ofKind = (kind: string) => units.filter(({ key }) => describeKey(key).kind === kind);

@@ -4,7 +4,6 @@ import { printOfContent } from '../../shared/merge/units.ts';
 import { Content, type Verdict } from '../../shared/protocol/saves.ts';
 import { databaseFiles, readText, stampOfAll } from '../disk/files.ts';
 import { COLLECTIONS, type Collection } from './collections.ts';
-import { noteSavedDigest } from './folder-digest.ts';
 import { isSettled } from './ledger.ts';
 import { ServerAway } from './save-api.ts';
 import { type LocalChange, type Sent, uploadChangedSites } from './site-changes.ts';
@@ -18,9 +17,11 @@ const PROBLEMS: Record<Exclude<Verdict, 'accepted'>, Problem> = {
   incomplete: { reason: 'save_failed', detail: 'the server lost a chunk' },
 };
 const MAX_UNANSWERED = 50;
+/** The key under which a fault of Chrome's list of sites is reported. */
+export const SITE_LIST_KEY = 'site-data';
 
-/** Sends every unit that differs from the ledger's, in one commit. `digest` is the state of the files before it began. */
-export async function save(place: Workplace, digest: string | null): Promise<void> {
+/** Sends every unit that differs from the ledger's, in one commit. False if it has left something unsaved. */
+export async function save(place: Workplace): Promise<boolean> {
   const { ledger } = place;
   const sent: Sent = { sentBytes: 0, sentChunks: 0 };
   // A server that was restored from a backup may lack chunks of the base. The second round builds on none of them.
@@ -30,9 +31,8 @@ export async function save(place: Workplace, digest: string | null): Promise<voi
     const pausedMs = Math.round(place.pause.longestMs * 10) / 10;
     ledger.summary.lastSave = { at: new Date().toISOString(), size: ledger.size, ...sent, pausedMs };
   }
-  const isAllSaved = ![...ledger.entries.values()].some(({ problem }) => problem && isUnsaved(problem));
   ledger.write();
-  if (digest && isAllSaved) noteSavedDigest(place.setup, digest);
+  return !ledger.summary.problems.some(isUnsaved);
 }
 
 async function saveOnce(place: Workplace, sent: Sent) {
@@ -88,7 +88,7 @@ async function changedSites(place: Workplace, sent: Sent): Promise<LocalChange[]
     return await uploadChangedSites(place, summary.engine.chrome, sent);
   } catch (error) {
     if (error instanceof ServerAway) throw error;
-    place.ledger.entry('site-data').problem = { reason: 'save_failed', detail: causeOf(error) };
+    place.ledger.entry(SITE_LIST_KEY).problem = { reason: 'save_failed', detail: causeOf(error) };
     return [];
   }
 }
@@ -103,6 +103,8 @@ function changedSmallUnits(place: Workplace, collection: Collection): LocalChang
     const keys = held ? [...new Set([...held.keys(), ...ledger.keysOf(collection.kind)])] : [];
     const changes = keys.flatMap((key): LocalChange[] => {
       const [entry, content] = [ledger.entries.get(key), held?.get(key) ?? null];
+      // What an exclusion hides is not deleted: the server may not share that exclusion.
+      if (held?.get(key) === null) ledger.entries.delete(key);
       if (isSettled(entry) || !ledger.differs(key, printOfContent(content))) return [];
       return [
         Content.nullable().safeParse(content).success ? { key, content } : { key, content, verdict: 'too_large' },

@@ -1,6 +1,6 @@
 import { existsSync, rmSync } from 'node:fs';
 import { Turns } from '../waiting.ts';
-import { endDoubt, flushRestored, markAtRest } from './doubt.ts';
+import { endDoubt, flushRestored } from './doubt.ts';
 import { folderDigest, forgetSavedDigest, noteSavedDigest, savedDigest } from './folder-digest.ts';
 import {
   describeFailure,
@@ -18,6 +18,7 @@ import { WorkerProcess } from './worker-process.ts';
 
 /** How long a Chrome that has its data waits for a silent server before it starts without news. */
 const BRIEF_SILENCE_MS = 3000;
+const CHROME_START_MS = 2000;
 
 export interface SaveSurroundings extends Overseer {
   /** Asked for at the start of each run, since the thread's settings change. */
@@ -57,32 +58,33 @@ export class Saves {
       const summary = readSummary(setup.stateFolder);
       await (summary ? this.restoreAgain(setup, summary, signal) : this.restoreFirst(setup, signal));
       endDoubt(setup);
-      flushRestored(setup).catch(() => {});
+      setTimeout(() => void this.flush(), CHROME_START_MS).unref();
     });
   }
 
   /**
    * Returns when the server has everything that it will take; the summary names the rest. Chrome may be running. False
-   * if no file had been touched.
+   * if no file had been touched. Chrome does not start again after the last save.
    */
-  async save(): Promise<boolean> {
+  async save({ isLast = false } = {}): Promise<boolean> {
     // L5: a folder that was never restored has nothing to say, so nobody waits for its first restore.
     if (!readSummary(this.around.setup().stateFolder)) return false;
     return this.inTurn(async (setup, signal) => {
-      if (setup.readOnly || !readSummary(setup.stateFolder)) return false;
+      const summary = readSummary(setup.stateFolder);
+      if (setup.readOnly || !summary) return false;
       const digest = await folderDigest(setup);
-      if (digest === savedDigest(setup)) return false;
-      await this.run(setup, { type: 'save', chromePid: this.around.chromePid(), digest }, signal);
+      // The digest leaves out Chrome's list of buckets, which every visit touches, and the last save vouches for that too.
+      if (digest === savedDigest(setup) && !(isLast && summary.engine)) return false;
+      await this.run(setup, { type: 'save', chromePid: this.around.chromePid(), digest, isLast }, signal);
       return true;
     });
   }
 
-  /** Call after the last save, when Chrome has ended for good. */
-  close(): Promise<void> {
-    return this.inTurn(async (setup) => {
-      const hasData = !!readSummary(setup.stateFolder)?.engine;
-      if (hasData && !this.around.chromePid() && savedDigest(setup) === (await folderDigest(setup))) markAtRest(setup);
-    });
+  /** Brings restored files to the disk. What fails keeps its mark, for the next call. */
+  async flush(): Promise<void> {
+    try {
+      await flushRestored(this.around.setup());
+    } catch {}
   }
 
   /** Gives back the worker's memory, once it has nothing to do. */

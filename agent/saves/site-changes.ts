@@ -95,6 +95,7 @@ export async function uploadChangedSites(place: Workplace, chrome: number, sent:
   const keys = new Set([...[...sites.keys()].map(dataKey), ...ledger.keysOf('data')]);
   const touched = [...keys].flatMap((key) => {
     const site = describeKey(key).site ?? '';
+    if (place.neverSync.excludesHost(site)) ledger.entries.delete(key);
     const [entry, locals] = [ledger.entries.get(key), sites.get(site) ?? []];
     if (isSettled(entry)) return [];
     const listing = listBuckets(locals);

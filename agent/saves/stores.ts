@@ -15,6 +15,7 @@ import { hashBlocks } from './blocks.ts';
 const QUICKLY_CHECKED_BYTES = 2 * 2 ** 20;
 
 export class TornStore extends Error {}
+export const TORN = 'one of its stores is damaged';
 
 /** Whether a failure to read a copy lies with its contents, and not with this machine. */
 export function isDamage(error: unknown): boolean {
@@ -74,7 +75,7 @@ export class StoreReader {
       else if (format === 'leveldb') found = { print: withPlainFiles(printOfLevelDb(`${root}.leveldb`, rules), files) };
       else found = this.printOfDatabase(name, files, base, rules);
     } catch (cause) {
-      throw isDamage(cause) ? new TornStore('one of its stores is damaged', { cause }) : cause;
+      throw isDamage(cause) ? new TornStore(TORN, { cause }) : cause;
     }
     if (found.print === '') return undefined;
     return found.print === base?.print ? base : { name, format, files, ...found };

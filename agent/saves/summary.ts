@@ -33,8 +33,6 @@ export interface Summary extends Omit<SaveStatus, 'failed'> {
   savedFiles?: Record<string, string | undefined>;
   /** The Chrome that the folder's site data is fit for. Null while it has none. */
   engine: Engine | null;
-  /** Whether loopback hosts were excluded (X3). */
-  loopback?: boolean;
 }
 
 export const EMPTY_SUMMARY: Summary = { engine: null, lastSave: null, problems: [] };
@@ -67,7 +65,9 @@ export function explain(key: string, { reason, detail }: Problem): SaveProblem {
   const what = site ? `the ${kind} of ${site}` : kind === 'bookmark' ? 'a bookmark' : `Chrome's ${kind}`;
   const message = {
     lost: `The profile got another change to ${what} first, so this orb's is not saved; restart its Chrome to get the profile's.`,
-    replaced: `The profile got another change to ${what} first, and it has replaced this orb's; make yours again if you need it.`,
+    replaced: detail
+      ? `The profile has replaced ${what} in this orb, where it was damaged; make any later change again if you need it.`
+      : `The profile got another change to ${what} first, and it has replaced this orb's; make yours again if you need it.`,
     held_back: `This Chrome would destroy ${what}, which ${detail} wrote, so it is neither restored nor saved here; use such a Chrome.`,
     evicted: `Chrome may have dropped ${what} because the disk is nearly full, so the profile keeps it; free some space and restart the agent.`,
     too_large: `Could not save ${what}, as it is past a limit on saves; clear it in Chrome, or make room with "amp-profile forget".`,

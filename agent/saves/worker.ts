@@ -1,6 +1,9 @@
 import { setFlagsFromString } from 'node:v8';
-import { isInDoubt } from './doubt.ts';
+import { ServiceError } from '../../shared/protocol/errors.ts';
+import { doubtedKeys, markAtRest } from './doubt.ts';
+import { noteSavedDigest } from './folder-digest.ts';
 import { describeFailure, type Job, type Order, type Report, type Task } from './job.ts';
+import { isSettled } from './ledger.ts';
 import { distrustDamagedSites, prepareFolder } from './prepare-folder.ts';
 import { restore } from './restore.ts';
 import { save } from './save.ts';
@@ -20,13 +23,34 @@ const report = (message: Report) => void process.send?.(message);
 const questions: ((liveStorageKeys: string[]) => void)[] = [];
 let place: Workplace | undefined;
 
-async function run(place: Workplace, task: Task): Promise<void> {
-  if (task.type === 'save') {
-    if (!task.chromePid && isInDoubt(place.setup)) await distrustDamagedSites(place);
-    return save(place, task.digest);
-  }
-  await prepareFolder(place, task.engine);
-  if (!task.isServerAway) await restore(place, await place.api.units(), task.engine, compareSite);
+async function runSave(
+  place: Workplace,
+  { chromePid, digest, isLast }: Extract<Task, { type: 'save' }>,
+): Promise<void> {
+  const { setup, ledger } = place;
+  if (!chromePid && doubtedKeys(setup).size > 0) await distrustDamagedSites(place);
+  if (!(await save(place))) return;
+  noteSavedDigest(setup, digest);
+  if (isLast && !chromePid)
+    markAtRest(
+      setup,
+      ledger.keysOf('data').filter((key) => !isSettled(ledger.entry(key))),
+    );
+}
+
+async function runRestore(
+  place: Workplace,
+  { engine, isServerAway }: Extract<Task, { type: 'restore' }>,
+): Promise<void> {
+  await prepareFolder(place, engine);
+  if (isServerAway) return;
+  // A Chrome that has run before starts without a failing server, as without one that is away (D2).
+  const unlessFailing = (error: unknown) =>
+    error instanceof ServiceError && error.code === 'internal' && !place.ledger.isNew
+      ? undefined
+      : Promise.reject(error);
+  const saved = await place.api.units().catch(unlessFailing);
+  if (saved) await restore(place, saved, engine, compareSite);
 }
 
 async function take({ setup, task }: Job): Promise<void> {
@@ -37,7 +61,7 @@ async function take({ setup, task }: Job): Promise<void> {
       onProgress: (progress) => report({ type: 'progress', progress }),
       liveStorageKeys: (site) => new Promise((answer) => questions.push(answer) && report({ type: 'live-keys', site })),
     });
-    await run(place, task);
+    await (task.type === 'save' ? runSave(place, task) : runRestore(place, task));
     const isTooLarge = process.memoryUsage.rss() > MAX_RESTING_BYTES;
     // Tidying can wait for the answer only if the agent is not about to end this process.
     if (isTooLarge || !place.pause.chromePid) place.close();

@@ -1,8 +1,7 @@
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { describeKey } from '../../shared/merge/units.ts';
 import { groupBy } from '../../shared/model/group.ts';
-import { isLoopback, NeverSync } from '../../shared/model/never-sync.ts';
+import { NeverSync } from '../../shared/model/never-sync.ts';
 import { siteOfStorageKey } from '../../shared/model/storage-key.ts';
 import { type LocalBucket, readBuckets } from '../disk/buckets.ts';
 import { entriesOf } from '../disk/files.ts';
@@ -42,7 +41,6 @@ export class Workplace {
     this.ledger = new Ledger(setup.stateFolder, supervisor.isInCharge);
     this.api = new SaveApi(setup, supervisor.signal);
     this.neverSync = new NeverSync(setup.neverSync.hosts, setup.neverSync);
-    this.followLoopback(setup.neverSync.loopback);
     this.pause = new Pause(supervisor.chromePid);
     const scratches = join(setup.stateFolder, 'scratch');
     for (const { name } of entriesOf(scratches)) this.remove(join(scratches, name));
@@ -82,17 +80,5 @@ export class Workplace {
     const siteOf = ({ bucket: { storageKey } }: LocalBucket) =>
       this.neverSync.excludesStorageKey(storageKey) ? undefined : siteOfStorageKey(storageKey);
     return buckets && groupBy(buckets, siteOf);
-  }
-
-  /** This exclusion is the orb's alone, so what it hides or shows is no change. A bookmark's key names no host. */
-  private followLoopback(isExcluded: boolean): void {
-    const { entries, summary } = this.ledger;
-    if (summary.loopback === !isExcluded) {
-      for (const key of entries.keys()) {
-        const { site } = describeKey(key);
-        if (!site || isLoopback(site)) entries.delete(key);
-      }
-    }
-    summary.loopback = isExcluded;
   }
 }

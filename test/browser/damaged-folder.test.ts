@@ -5,7 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { endChrome } from '../../agent/chrome/process.ts';
 import { readText } from '../../agent/disk/files.ts';
 import { until, workerOf } from '../support/orb.ts';
-import { problemsOf, unitsOf, useSavingFleet } from '../support/saving-fleet.ts';
+import { problemsOf, restart, unitsOf, useSavingFleet } from '../support/saving-fleet.ts';
 import { put, records, richData } from '../support/site-data.ts';
 
 const newWorld = useSavingFleet();
@@ -17,8 +17,8 @@ const filesIn = (orb, folder) =>
     .filter((path) => statSync(path).isFile());
 const emptyFiles = (orb, folder) => filesIn(orb, folder).map((path) => writeFileSync(path, ''));
 const remove = (...paths) => paths.map((path) => rmSync(path, { recursive: true }));
-const addBookmark = (orb, title) =>
-  orb.visit('chrome://bookmarks', (title) => chrome.bookmarks.create({ title, url: 'https://a.test/' }), title);
+const addBookmark = (orb, title, url = 'https://a.test/') =>
+  orb.visit('chrome://bookmarks', (bookmark) => chrome.bookmarks.create(bookmark), { title, url });
 
 async function killAll(orb) {
   const [chrome, worker] = [orb.chromePid, workerOf(orb.agent.pid)];
@@ -30,7 +30,7 @@ async function killAll(orb) {
 /** As the orb would find it after the machine has started again. */
 function dateFromEarlierBoot(orb) {
   const mark = join(orb.home.saves, 'unflushed.json');
-  if (existsSync(mark)) writeFileSync(mark, '["an earlier boot"]');
+  if (existsSync(mark)) writeFileSync(mark, JSON.stringify({ ...JSON.parse(readText(mark)), bootId: 'earlier' }));
 }
 
 test("L5 what a stopped Chrome's folder loses comes back, and is never saved as a deletion", async () => {
@@ -55,7 +55,7 @@ test("L5 what a stopped Chrome's folder loses comes back, and is never saved as 
     expect(await a.cli('use', 'Mistyped')).toMatchObject({ status: 1, stderr: expect.stringContaining('Mistyped') });
     await a.until({ ready: true });
     expect(await a.visit(world.url('a.test'), richData)).toEqual({ ...written, caches: expect.any(Array) });
-    expect((await a.run('stop')).saves.problems).toEqual([]);
+    for (const { message } of (await a.run('stop')).saves.problems) expect(message).toMatch(/replaced.*damaged/);
     expect(await units.all()).toEqual(saved);
   }
 
@@ -66,23 +66,29 @@ test("L5 what a stopped Chrome's folder loses comes back, and is never saved as 
   expect((await units.all()).flatMap(({ content }) => content?.title ?? []).sort()).toEqual(['new', 'old']);
 });
 
-test('L5 D2 a crash keeps an unsaved change, but files that a restore had not brought to the disk are restored again', async () => {
+test('L5 D2 after a power cut, files that were restored just before come again, and no other change is given up', async () => {
   const { startOrb, url } = await newWorld();
   const a = await startOrb();
-  await a.visit(url('a.test'), put, ['n', 1]);
+  await a.visit(url('restored.test'), put, ['n', 1]);
+  await a.visit(url('changed.test'), put, ['n', 1]);
+  await a.run('save');
+  await a.visit(url('changed.test'), () => navigator.storageBuckets.open('empty').then(() => {}));
+  await restart(a);
+  expect(await a.visit(url('changed.test'), () => navigator.storageBuckets.keys())).toEqual(['empty']);
+  await a.visit(url('changed.test'), put, ['n', 2]);
+  a.line.cut();
   await a.run('stop');
-  const b = await startOrb();
-  await killAll(b);
-  writeFileSync(join(b.home.saves, 'unflushed.json'), '["an earlier boot"]');
-  emptyFiles(b, 'IndexedDB');
-  await b.start();
-  expect(await b.visit(url('a.test'), records)).toEqual({ n: 1 });
-  await until(() => !existsSync(join(b.home.saves, 'unflushed.json')));
+  a.line.mend();
 
+  const mark = join(a.home.saves, 'unflushed.json');
+  writeFileSync(mark, JSON.stringify({ bootId: 'earlier', at: 0, keys: ['data restored.test'] }));
+  for (const path of filesIn(a, 'IndexedDB')) if (path.includes('restored.test')) writeFileSync(path, '');
   await a.start();
-  await a.visit(url('a.test'), put, ['n', 2]);
-  await a.restartChrome();
-  expect(await a.visit(url('a.test'), records)).toEqual({ n: 2 });
+  expect(await problemsOf(a)).toEqual(['replaced restored.test']);
+  expect(await a.visit(url('restored.test'), records)).toEqual({ n: 1 });
+  expect(await a.visit(url('changed.test'), records)).toEqual({ n: 2 });
+  await a.run('stop');
+  expect(existsSync(mark)).toBe(false);
 });
 
 test('D1 a store that is torn after a save whose answer never came is restored', async () => {
@@ -109,11 +115,14 @@ test("X3 a home that starts again inside an orb leaves the profile's loopback da
   const world = await newWorld();
   const a = await world.startOrb();
   await a.visit(world.site.url('localhost'), put, ['n', 1]);
+  await addBookmark(a, 'local', 'http://localhost/');
   await a.run('stop');
   const saved = await unitsOf(world, a).all();
-  expect(saved).toMatchObject([{ key: 'data localhost' }]);
+  expect(saved.map(({ content }) => content.kind).sort()).toEqual(['bookmark', 'data']);
   a.env.AMP_ORB = '1';
-  await a.start();
+  // This saves before any restore.
+  expect((await a.cli('use', 'Mistyped')).status).toBe(1);
+  await a.until({ ready: true });
   await a.run('stop');
   expect(await unitsOf(world, a).all()).toEqual(saved);
 });
@@ -154,7 +163,6 @@ test.runIf(process.env.POWER_CUTS).each(['save', 'restore'])(
     await cutPower();
     await a.start();
     expect(await a.visit(world.url('a.test'), richData)).toEqual({ ...written, caches: expect.any(Array) });
-    expect(await problemsOf(a)).toEqual([]);
     await a.run('stop');
     expect(await unitsOf(world, a).all()).toEqual(saved);
   },
