@@ -11,6 +11,9 @@ import type { Workplace } from './workplace.ts';
 
 const UNFINISHED: Problem = { reason: 'restore_failed', detail: 'the restore was interrupted' };
 
+const replacedAfter = (earlier: Problem | undefined): Problem =>
+  earlier?.detail === DAMAGED.detail ? { reason: 'replaced', detail: 'damaged' } : { reason: 'replaced' };
+
 /** How a site in a stopped Chrome's folder stands to the ledger. A site that cannot be looked at gives the reason. */
 export type CompareSite = (place: Workplace, key: string, locals: LocalBucket[]) => Promise<'same' | 'changed' | Error>;
 
@@ -40,31 +43,17 @@ export async function restoreSites(
 
   const arrivals: Arrival[] = [];
   for (const { key, version, data, assembly } of await fetchSites(place, due, engine, localsOf)) {
-    const { problem } = ledger.entry(key);
-    const mayBeChanged = !!sites && problem?.reason !== 'evicted';
+    const earlier = ledger.entries.get(key)?.problem;
+    const mayBeChanged = !!sites && earlier?.reason !== 'evicted';
     const wasChangedHere = mayBeChanged && (await compareSite(place, key, localsOf(key))) === 'changed';
-    const replaced: Problem = {
-      reason: 'replaced',
-      detail: problem?.detail === DAMAGED.detail ? 'damaged' : undefined,
-    };
-    arrivals.push({
-      key,
-      version,
-      data,
-      paths: assembly?.paths,
-      locals: localsOf(key),
-      problem: wasChangedHere ? replaced : undefined,
-    });
+    const problem = wasChangedHere ? replacedAfter(earlier) : undefined;
+    arrivals.push({ key, version, data, paths: assembly?.paths, locals: localsOf(key), problem });
   }
   if (arrivals.length === 0) return;
 
   // If we die from here on, these sites are restored again and meanwhile not saved.
   for (const { key } of arrivals) ledger.entries.set(key, { version: '', print: '', problem: UNFINISHED });
   ledger.write();
-  markUnflushed(
-    place.setup,
-    arrivals.map(({ key }) => key),
-  );
   removeBuckets(
     profile,
     arrivals.flatMap(({ locals }) => locals),
@@ -77,6 +66,10 @@ export async function restoreSites(
     }));
   const registered = await registerBuckets(profile, wanted);
   for (const arrival of arrivals) install(place, arrival, registered.splice(0, arrival.data?.buckets.length ?? 0));
+  markUnflushed(
+    place.setup,
+    arrivals.map(({ key }) => key),
+  );
 }
 
 function install({ ledger }: Workplace, { key, version, data, paths, problem }: Arrival, locals: LocalBucket[]): void {
