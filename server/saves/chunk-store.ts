@@ -1,6 +1,6 @@
-import { mkdir, open, readdir, rm } from 'node:fs/promises';
+import { mkdir, open, readdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { syncFolder } from '../durable.ts';
+import { syncFile, syncFolder } from '../durable.ts';
 import { codeOf } from '../failures.ts';
 
 /** Where sealed chunks lie. Each name is written once, so a store needs no locks and no atomic replace. */
@@ -26,13 +26,8 @@ export class FolderChunkStore implements ChunkStore {
     const folder = join(this.root, profileId);
     if (await mkdir(folder, { recursive: true, mode: 0o700 })) await syncFolder(this.root);
     try {
-      const file = await open(join(folder, name), 'w', 0o600);
-      try {
-        await file.writeFile(bytes);
-        await Promise.all([file.sync(), syncFolder(folder)]);
-      } finally {
-        await file.close();
-      }
+      await writeFile(join(folder, name), bytes, { mode: 0o600 });
+      await Promise.all([syncFile(join(folder, name)), syncFolder(folder)]);
     } catch (error) {
       await this.delete(profileId, name);
       throw error;
