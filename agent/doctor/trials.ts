@@ -72,7 +72,15 @@ class Hub {
     const send = (message: OrbMessage) => queueMicrotask(() => this.answer(holding, message));
     const holding: Holding = new Holding(PROFILE, [], { insideOrb: false, send, onProgress: () => {} });
     const items = [...this.state.items.values()];
-    holding.follow({ threadId: 'doctor', generation: 1, profile: PROFILE, readOnly: false, neverSync: [], handIn: [] });
+    holding.follow({
+      threadId: 'doctor',
+      generation: 1,
+      profile: PROFILE,
+      readOnly: false,
+      renew: false,
+      neverSync: [],
+      handIn: [],
+    });
     holding.receive({
       type: 'sites',
       profileId: PROFILE.id,

@@ -16,6 +16,7 @@ export interface HeldProfile {
   id: string;
   name: string;
   readOnly: boolean;
+  renew?: boolean;
 }
 
 /** Chrome nearly always holds what the server does, which is then stored once. */

@@ -84,13 +84,13 @@ export class Holding {
   }
 
   /** Call with each assignment that the server sends. */
-  follow({ profile, readOnly, neverSync, generation, handIn }: Assignment): void {
+  follow({ profile, readOnly, renew, neverSync, generation, handIn }: Assignment): void {
     if (profile?.id === this.profile.id) {
       const was = this.profile;
-      this.profile = { ...profile, readOnly };
+      this.profile = { ...profile, readOnly, renew };
       Object.assign(this.around, { readOnly, neverSync: this.exclusions(neverSync) });
       if (was.readOnly && !readOnly) this.replica.releaseKept();
-      if (this.store && (was.readOnly !== readOnly || was.name !== profile.name)) this.store.profile = this.profile;
+      if (this.store && JSON.stringify(was) !== JSON.stringify(this.profile)) this.store.profile = this.profile;
       if (this.subscribedIn !== generation) this.replica.server.subscribe();
       this.subscribedIn = generation;
     } else {

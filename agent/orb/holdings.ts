@@ -36,9 +36,10 @@ export class Holdings {
   /** Call whenever the assignment or the current profile has changed. */
   follow(): void {
     const { assignment, state } = this.uplink;
-    const { profile, readOnly, neverSync } = assignment;
+    const { profile, readOnly, renew, neverSync } = assignment;
     if (this.incoming?.profile.id !== profile?.id) this.incoming = undefined;
-    if (profile && !this.holdsWanted) this.incoming ??= new Holding({ ...profile, readOnly }, neverSync, this.context);
+    if (profile && !this.holdsWanted)
+      this.incoming ??= new Holding({ ...profile, readOnly, renew }, neverSync, this.context);
     if (state.is === 'up') for (const holding of this.both) holding.follow(assignment);
   }
 

@@ -124,6 +124,7 @@ export class Orbs {
       generation: thread.generation,
       profile: profile ? { id: profile.id, name: profile.name } : null,
       readOnly: guard.isReadOnly(thread),
+      renew: false,
       neverSync: this.store.neverSyncOf(profile),
       handIn: handIn.map(({ profileId }) => profileId),
     };

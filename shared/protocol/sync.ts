@@ -5,7 +5,7 @@ import { MAX_SITES } from '../model/limits.ts';
 import { ErrorCode } from './errors.ts';
 
 /** Raised with every change to a message below. */
-export const PROTOCOL_VERSION = 1;
+export const PROTOCOL_VERSION = 2;
 
 const Id = z.string().min(1).max(64);
 const Site = z.string().min(1).max(255);
@@ -19,6 +19,8 @@ export const Assignment = z.object({
   generation: z.int(),
   profile: z.object({ id: Id, name: z.string() }).nullable(),
   readOnly: z.boolean(),
+  /** The thread is read-only, but hands back the tokens that it renews (P8). An orb's file of format 1 lacks this. */
+  renew: z.boolean().default(false),
   /** Hosts that the operator and the owner have added (X3). */
   neverSync: z.array(z.string()),
   /** Earlier profiles to which the orb may still hand in changes (X1). Any other that it holds is wiped at once. */

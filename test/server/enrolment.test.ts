@@ -48,7 +48,9 @@ const idToken = (claims, key = keys.privateKey) =>
 const trade = (token, url = server.url) => new Client({ url }).enrol(token);
 const enrol = async (claims) => server.client((await trade(await idToken(claims))).orbToken);
 
-test('X6: an orb enrols with an ID token and no stored secret, and reaches only what an enrol token does', async () => {
+test('X6: an orb enrols with an ID token and no stored secret, and reaches only what an enrol token does', {
+  tags: 'chrome',
+}, async () => {
   const env = { AMP_PROFILE_ID_TOKEN_COMMAND: 'echo "$ID_TOKEN"', ID_TOKEN: await idToken({ thread_id: 'T-1' }) };
   const orb = new TestOrb(server.url, '', await freePort(), env);
   onTestFinished(() => orb.close());

@@ -35,7 +35,9 @@ const closing = (resource) => {
 };
 const stateOf = (orb) => new Map([...orb.sites].map(([site, { items }]) => [site, new Set(items.keys())]));
 
-test('L1 M2 U4: real Chromes on two nodes sync, settle a conflict, and show a Desktop through the other node', async () => {
+test('L1 M2 U4: real Chromes on two nodes sync, settle a conflict, and show a Desktop through the other node', {
+  tags: 'chrome',
+}, async () => {
   const [site, line] = [closing(await startSite()), closing(await startLine(nodes[1].port))];
   const orbs = await Promise.all([
     startOrb(one, { profile: 'Work' }),
