@@ -8,7 +8,10 @@ import type { StorageArea } from '../capture/storage-area.ts';
 import type { Chrome } from '../chrome/chrome.ts';
 import { expired, lookUpCookies, writeCookies } from '../chrome/cookie-jar.ts';
 import { log } from '../log.ts';
+import type { ChromeWriter } from '../orb/holding.ts';
 import type { Order } from '../replica/orders.ts';
+import type { HoldRule } from '../replica/renewals/hold-rules.ts';
+import type { RequestVerdict } from '../replica/renewals/request.ts';
 import type { Replica } from '../replica/replica.ts';
 
 /** A write ends with its event. After this long without one, Chrome has refused it or held it already. */
@@ -40,7 +43,7 @@ async function writeEntry(
 }
 
 /** Carries the replica's orders out in a running Chrome. */
-export class Applier {
+export class Applier implements ChromeWriter {
   private isStopped = false;
 
   constructor(
@@ -72,6 +75,16 @@ export class Applier {
     for (const [storageKey, records] of byStorageKey<DatabaseRecord>(orders, 'record')) {
       this.guard(site, records, this.writeRecords(site, storageKey, records));
     }
+  }
+
+  setHoldRules(rules: ReadonlyMap<string, HoldRule | undefined>): void {
+    this.capture.holder
+      .setRules(rules)
+      .catch((error) => this.isStopped || log('Could not say which requests to hold.', error));
+  }
+
+  release(verdict: RequestVerdict): void {
+    this.capture.holder.release(verdict).catch((error) => this.isStopped || log('Could not release a request.', error));
   }
 
   stop(): void {

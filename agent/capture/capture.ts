@@ -1,17 +1,25 @@
 import { type Item, isCookieKey, keyOf } from '../../shared/model/item.ts';
+import { siteOfHost } from '../../shared/model/site.ts';
 import type { Chrome } from '../chrome/chrome.ts';
 import { fromExtension, lookUpCookies, readCookies } from '../chrome/cookie-jar.ts';
+import type { HoldReport } from '../chrome/hold-script.ts';
 import { type Page, Pages } from '../chrome/pages.ts';
+import { RequestHolder } from '../chrome/request-holder.ts';
 import { StandIn } from '../chrome/stand-in.ts';
 import { Watcher } from '../chrome/watcher.ts';
-import type { Report } from '../chrome/watcher-script.ts';
+import type { Report, ResponseReport } from '../chrome/watcher-script.ts';
+import type { Exchange } from '../replica/burst.ts';
 import type { Survey } from '../replica/differences.ts';
 import type { Replica } from '../replica/replica.ts';
 import { within } from '../waiting.ts';
+import { Clearings } from './clearings.ts';
 import { Collector } from './collector.ts';
 import { CookieCapture } from './cookies.ts';
 import { LocalStorageCapture } from './local-storage.ts';
+import { LoginTracker } from './login-tracker.ts';
+import { PageLoads } from './page-loads.ts';
 import { RecordCapture } from './records.ts';
+import { Removals } from './removals.ts';
 import type { AreaContext } from './storage-area.ts';
 
 /** A page that is stuck must not hold a sign-out back for longer than this. */
@@ -22,10 +30,13 @@ export class Capture {
   readonly collector: Collector;
   readonly storage: LocalStorageCapture;
   private readonly cookies: CookieCapture;
+  private readonly logins: LoginTracker;
+  private readonly loads = new PageLoads();
+  private readonly clearings: Clearings;
   private readonly pages: Pages;
   private readonly standIn: StandIn;
   private readonly context: AreaContext;
-  private opened?: { watcher: Watcher; records: RecordCapture };
+  private opened?: { watcher: Watcher; holder: RequestHolder; records: RecordCapture };
   private phase: { is: 'surveying'; reports: Report[] } | { is: 'live' } | { is: 'closing' } = {
     is: 'surveying',
     reports: [],
@@ -40,22 +51,41 @@ export class Capture {
     const pages: Pages = new Pages(chrome.cdp, (frameId) => standIn.owns(frameId));
     this.standIn = standIn;
     this.pages = pages;
+    const hasPage = (site: string) => pages.ofSite(site).length > 0;
+    this.clearings = new Clearings(replica, { hasPage, readCookies: () => readCookies(chrome.cdp) });
     this.collector = new Collector(
       replica,
       {
         finishTask: (...task) => this.finishTask(...task),
         lookUp: (cookies) => lookUpCookies(chrome.cdp, this.watcher.session, cookies),
-        hasPage: (site) => pages.ofSite(site).length > 0,
+        hasPage,
       },
+      new Removals(replica, this.loads, (site) => pages.ofSite(site).length),
+      this.clearings,
       onObserved,
     );
-    this.cookies = new CookieCapture(replica, this.collector, onObserved);
+    this.cookies = new CookieCapture(replica, this.collector, onObserved, (...heard) => this.hearExchange(...heard));
+    this.logins = new LoginTracker({
+      onStage: (frame, page) => {
+        replica.setLoginPage(frame, page);
+        onObserved();
+      },
+      onEvidence: async (shows, hosts, since) => {
+        await Promise.all(hosts.map((host) => this.collector.drained(siteOfHost(host))));
+        replica.observePage(shows, hosts, since);
+        onObserved();
+      },
+    });
     this.context = { replica, collector: this.collector, pages, standIn };
     this.storage = new LocalStorageCapture(chrome.userDataDir, this.context);
   }
 
   get watcher(): Watcher {
     return this.whenOpen.watcher;
+  }
+
+  get holder(): RequestHolder {
+    return this.whenOpen.holder;
   }
 
   get records(): RecordCapture {
@@ -71,7 +101,9 @@ export class Capture {
       this.replica.retryRecords(site);
       this.onObserved();
     });
-    this.opened = { watcher, records };
+    const holder = await RequestHolder.open(this.chrome.cdp, watcher.session);
+    this.opened = { watcher, holder, records };
+    await holder.setRules(this.replica.takeHoldRules('all'));
   }
 
   /** The cookie jar, apart from the cookies that have changed since the watcher opened: their events say more. */
@@ -90,7 +122,7 @@ export class Capture {
   async goLive(): Promise<void> {
     const reports = this.phase.is === 'surveying' ? this.phase.reports : [];
     this.phase = { is: 'live' };
-    for (const report of reports) this.cookies.hear(report);
+    for (const report of reports) this.dispatch(report);
     this.storage.goLive();
     this.records.goLive();
     const onMoved = (page: Page) => this.records.follow(page);
@@ -115,6 +147,8 @@ export class Capture {
 
   beginClosing(): void {
     this.phase = { is: 'closing' };
+    this.logins.stop();
+    this.replica.renewals.abandon();
     this.storage.beginClosing();
     this.opened?.records.stop();
     this.standIn.close();
@@ -137,7 +171,41 @@ export class Capture {
     // A page that stores its token and leaves at once is gone before the event, and the folder is a second behind.
     const left = report.type === 'response' && report.isNavigation && this.storage.area(`${report.initiator}/`);
     if (left && this.replica.isAtSignIn(left.site)) left.read();
-    this.cookies.hear(report);
+    this.dispatch(report);
+  }
+
+  private dispatch(report: Report): void {
+    if (report.type === 'page') {
+      this.logins.hearPage(report);
+      this.loads.hearPage(report);
+    } else if (report.type === 'held' || report.type === 'expired' || report.type === 'answered') {
+      this.hearHeld(report);
+    } else {
+      this.cookies.hear(report);
+    }
+  }
+
+  private hearExchange(report: ResponseReport, exchange: Exchange): void {
+    if (exchange.logout) this.clearings.noteLogout();
+    this.logins.hearResponse(report, exchange);
+    this.loads.hearResponse(report, exchange);
+  }
+
+  private hearHeld(report: HoldReport): void {
+    const { renewals } = this.replica;
+    if (report.type === 'held') renewals.hold(report.request);
+    else if (report.type === 'expired') renewals.expired(report.id);
+    else {
+      const site = renewals.answered(report.id, report.answer);
+      // Chrome may have ended, and then there are no more cookies to wait for.
+      const heard = this.watcher.catchUp().catch(() => {});
+      heard.then(async () => {
+        if (site) await this.collector.drained(site);
+        renewals.markCookiesSeen(report.id);
+        this.onObserved();
+      });
+    }
+    this.onObserved();
   }
 
   private async finishTask(site: string, removed: Item[], mayBeRunning: boolean): Promise<void> {

@@ -4,6 +4,8 @@ import { type Cookie, type Item, isCookieKey } from '../../shared/model/item.ts'
 import { log } from '../log.ts';
 import type { Burst, Cause, Write } from '../replica/burst.ts';
 import type { Replica } from '../replica/replica.ts';
+import type { Clearings } from './clearings.ts';
+import type { Removals } from './removals.ts';
 import type { Response } from './responses.ts';
 
 /** A probe that is gone again within this time is never sent. Other orbs' pages would take it for their own. */
@@ -16,6 +18,14 @@ export interface Sighting extends Write {
   /** The response that set this cookie. */
   response?: Response;
   hasDetails?: true;
+  /** When it was heard of. */
+  at: number;
+  /** The cookie was deleted outright, which neither a script nor a Set-Cookie header does. */
+  isExplicit?: boolean;
+  /** This removal is part of a tool's clearing of everything (M16). */
+  isCleared?: true;
+  /** The page has stored this credential again (M15). */
+  isTakenBack?: true;
 }
 
 /** What the collector needs of Chrome. */
@@ -32,6 +42,8 @@ interface SiteEvents {
   drained: Promise<void>;
 }
 
+const CLEAR: Cause = { by: 'clear' };
+
 /** Cuts one site's events into bursts. A response takes the cookies between its first and its last; entries come after. */
 function burstsOf(sightings: Sighting[], otherwise: Cause): Omit<Burst, 'site'>[] {
   const isCookie = ({ key }: Sighting) => isCookieKey(key);
@@ -41,7 +53,11 @@ function burstsOf(sightings: Sighting[], otherwise: Cause): Omit<Burst, 'site'>[
   let spanEnd = -1;
   for (const [at, sighting] of ordered.entries()) {
     const { response } = sighting;
-    const cause: Cause = response ? { by: 'response', exchange: response.exchange } : otherwise;
+    const cause: Cause = response
+      ? { by: 'response', exchange: response.exchange }
+      : sighting.isCleared
+        ? CLEAR
+        : otherwise;
     const current = bursts.at(-1);
     if (current && (at <= spanEnd || current.cause === cause)) {
       current.writes.push(sighting);
@@ -62,10 +78,26 @@ export class Collector {
   constructor(
     private readonly replica: Replica,
     private readonly probes: Probes,
+    private readonly removals: Removals,
+    private readonly clearings: Clearings,
     private readonly onObserved: () => void,
   ) {}
 
-  add(site: string, sighting: Sighting): void {
+  /** How many sites have removals of which it is not yet known whether they are sign-outs. */
+  get undecided(): number {
+    const isRemoval = (site: string, { key, item, lapsed }: Sighting) =>
+      !lapsed && !isCredential(item) && isCredential(this.replica.recorded(site, key));
+    return [...this.sites].filter(([site, { waiting }]) => waiting.some((sighting) => isRemoval(site, sighting)))
+      .length;
+  }
+
+  add(site: string, heard: Omit<Sighting, 'at'>): void {
+    const sighting = { ...heard, at: Date.now() };
+    this.clearings.hear(site, sighting);
+    this.append(site, sighting);
+  }
+
+  private append(site: string, sighting: Sighting): void {
     const known = this.sites.get(site);
     const state: SiteEvents = known ?? { waiting: [], latest: new Map(), drained: Promise.resolve() };
     state.waiting.push(sighting);
@@ -98,19 +130,29 @@ export class Collector {
   private async drain(site: string, waiting: Sighting[]): Promise<void> {
     // Chrome may be gone, and what was seen before that still counts.
     await this.complete(site, waiting).catch(() => {});
-    const open = waiting.findIndex(({ response }) => response && !response.isStored);
-    const sightings = waiting.splice(0, open < 0 ? waiting.length : open);
+    const otherwise: Cause = { by: this.probes.hasPage(site) ? 'page' : 'tool' };
+    const completeCount = () => {
+      const open = waiting.findIndex(({ response }) => response && !response.isStored);
+      return open < 0 ? waiting.length : open;
+    };
+    const [heardAt, taskEnd] = [Date.now(), completeCount()];
+    const hasWaited = await this.removals.await(site, waiting, taskEnd);
+    await this.clearings.mark(site, waiting);
+    // What came during the wait for a removal is another task's.
+    const sightings = waiting
+      .splice(0, hasWaited ? taskEnd : completeCount())
+      .filter(({ isTakenBack }) => !isTakenBack);
     await this.addDetails(site, sightings).catch(() => {});
     try {
-      const otherwise: Cause = { by: this.probes.hasPage(site) ? 'page' : 'tool' };
-      for (const burst of burstsOf(sightings, otherwise)) this.replica.observe({ site, ...burst });
+      const at = hasWaited ? heardAt : undefined;
+      for (const burst of burstsOf(sightings, otherwise)) this.replica.observe({ site, at, ...burst });
       this.onObserved();
     } catch (error) {
       log('Could not record a change.', error);
     }
     this.runs.set(site, { rounds: this.runs.get(site)?.rounds ?? 0, endedAt: performance.now() });
     this.sites.delete(site);
-    for (const sighting of waiting) this.add(site, sighting);
+    for (const sighting of waiting) this.append(site, sighting);
   }
 
   private isFlooded(site: string): boolean {

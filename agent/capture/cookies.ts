@@ -1,7 +1,8 @@
 import { keyOf, siteOf } from '../../shared/model/item.ts';
 import { siteOfUrl } from '../../shared/model/site.ts';
 import { fromExtension } from '../chrome/cookie-jar.ts';
-import type { CookieReport, Report, ResponseReport } from '../chrome/watcher-script.ts';
+import type { CookieReport, ResponseReport, StoredReport } from '../chrome/watcher-script.ts';
+import type { Exchange } from '../replica/burst.ts';
 import type { Replica } from '../replica/replica.ts';
 import type { Collector } from './collector.ts';
 import { Responses } from './responses.ts';
@@ -14,9 +15,10 @@ export class CookieCapture {
     private readonly replica: Replica,
     private readonly collector: Collector,
     private readonly onObserved: () => void,
+    private readonly onExchange: (report: ResponseReport, exchange: Exchange) => void,
   ) {}
 
-  hear(report: Report): void {
+  hear(report: CookieReport | ResponseReport | StoredReport): void {
     if (report.type === 'cookie') this.hearCookie(report);
     else if (report.type === 'response') this.hearResponse(report);
     else this.responses.markStored(report);
@@ -33,7 +35,8 @@ export class CookieCapture {
       return;
     }
     const { response, details } = this.responses.claim(cookie, removed) ?? {};
-    this.collector.add(site, { key, item: removed ? null : { ...cookie, ...details }, response, bySite: !!response });
+    const item = removed ? null : { ...cookie, ...details };
+    this.collector.add(site, { key, item, response, bySite: !!response, isExplicit: removed && cause === 'explicit' });
   }
 
   private hearResponse(report: ResponseReport): void {
@@ -42,11 +45,14 @@ export class CookieCapture {
     // A page's tokens are often presented to an API on another site.
     for (const concerned of new Set([site, siteOfUrl(report.initiator ?? '')]))
       if (concerned) this.replica.note(concerned, exchange);
+    this.onExchange(report, exchange);
+    // A page that hides its token has just been signed out.
+    if (exchange.logout) this.onObserved();
     if (!site || exchange.login !== 'confirmed') return;
     // A login need not change any cookie: some sites promote the session that the visitor already has.
     stored.then(async () => {
       await this.collector.drained(site);
-      this.replica.observe({ site, writes: [], cause: { by: 'response', exchange } });
+      this.replica.observePage('login', exchange.hosts.slice(0, 1), exchange.startedAt);
       this.onObserved();
     });
   }

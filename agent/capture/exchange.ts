@@ -1,12 +1,17 @@
+import { hostOfUrl } from '../../shared/model/site.ts';
 import type { ResponseReport } from '../chrome/watcher-script.ts';
 import { type Exchange, wordsOf } from '../replica/burst.ts';
+import { addressOf } from '../replica/renewals/request.ts';
 
 const LOGOUT = /(?<![a-z])(?:log|sign)[-_ ]?(?:out|off)(?![a-z])|end[-_]?session/i;
 const LOGIN = /(?<![a-z])(?:log|sign)[-_ ]?(?:in|on)(?![a-z])|authenticate|authorize|sessions?\/new/i;
 const LOGIN_STEP = /2fa|mfa|otp|two[-_]?factor|challenge|verify|error/i;
-const PASSWORD_FIELD = /pass(?:word|wd|code)?\]?"\s*:|pass(?:word|wd|code)?(?:%5D)?=|"pwd"|name="password"/i;
+const PASSWORD_FIELD =
+  /pass(?:word|wd|code)?\]?"\s*:|pass(?:word|wd|code)?(?:%5D)?=|"pwd"|name="password"|"authenticatorData"/i;
 /** Parameters that say where to go afterwards, not what is being done. */
 const DESTINATION = /next|redirect|return|continue|callback|goto|from|dest|referr?er|lang|locale|utm_/i;
+/** A path may be the secret of a sign-in link. */
+const SECRET_IN_PATH = /[\w-]{16,}|magic|link|invit|confirm|token/i;
 const REFUSING_STATUS = [400, 401, 403];
 
 /** `userLogout` says it as clearly as `user_logout`. */
@@ -26,14 +31,26 @@ export function headerValues(headers: readonly [string, string][], wanted: strin
   return headers.flatMap(([name, value]) => (name === wanted ? [value] : []));
 }
 
+const isCallback = ({ body }: ResponseReport, url: URL) =>
+  url.searchParams.has('code') || url.searchParams.has('ticket') || body.includes('SAMLResponse');
+
+/** A number in the query only keeps caches out of the way. */
+function presentsOnlyCookies({ method, body, isNavigation, requestHeaders }: ResponseReport, url: URL): boolean {
+  const hasNoBody = method === 'GET' || (!isNavigation && ['', '""', '{}'].includes(body));
+  const hasNoQuery = parametersOf(url).every(([name, value]) => /^[\d.]*$/.test(value || name));
+  const hasNoHeader = requestHeaders.every(([name]) => name === 'cookie' || /csrf|xsrf/.test(name));
+  return hasNoBody && hasNoQuery && hasNoHeader && !SECRET_IN_PATH.test(url.pathname);
+}
+
 function loginOf(report: ResponseReport, url: URL, redirect: URL | undefined, previous?: Exchange): Exchange['login'] {
   const hasPassword = PASSWORD_FIELD.test(report.body);
   const isAtLogin = LOGIN.test(apart(url.pathname));
   const submits = report.method !== 'GET' || parametersOf(url).length > 0;
-  const isCallback =
-    url.searchParams.has('code') || url.searchParams.has('ticket') || report.body.includes('SAMLResponse');
   const isAttempt =
-    hasPassword || isCallback || (isAtLogin && (submits || !!redirect)) || (submits && LOGIN_STEP.test(url.pathname));
+    hasPassword ||
+    isCallback(report, url) ||
+    (isAtLogin && (submits || !!redirect)) ||
+    (submits && LOGIN_STEP.test(url.pathname));
   if (!isAttempt) return previous?.login === 'likely' || previous?.login === 'confirmed' ? 'likely' : 'no';
   const goesOn =
     redirect && (LOGIN.test(apart(redirect.pathname)) || LOGIN_STEP.test(redirect.pathname + redirect.search));
@@ -65,6 +82,7 @@ export function exchangeOf(report: ResponseReport, now: number, previous?: Excha
   const login = afterLogout ? 'no' : loginOf(report, url, redirect, previous);
   const sentToLogin = !!redirect && LOGIN.test(apart(redirect.pathname));
   const refused = !afterLogout && (REFUSING_STATUS.includes(report.status) || sentToLogin || !!previous?.refused);
+  const followsLogin = previous?.login === 'confirmed' || (previous?.login === 'likely' && !previous.awaitsPage);
   const isPoll =
     report.method === 'GET' && !report.isNavigation && !/token|auth|session/i.test(url.pathname) && !LOGIN.test(asked);
 
@@ -73,12 +91,19 @@ export function exchangeOf(report: ResponseReport, now: number, previous?: Excha
   return {
     startedAt: report.startedAt,
     answeredAt: now,
+    address: addressOf(report.method, url, report.body),
+    hosts: [...new Set([url.hostname, hostOfUrl(report.initiator ?? '') ?? url.hostname])],
+    isNavigation: report.isNavigation,
+    succeeded: report.status < 400,
     cookies: new Set(headerValues(report.requestHeaders, 'cookie').flatMap((header) => header.split('; '))),
     words: new Set(wordsOf([...url.searchParams.values(), ...others, ...form].join(' '))),
     logout,
     afterLogout,
     refused,
     login,
+    awaitsPage: report.isNavigation && login === 'likely' && !isCallback(report, url) && !followsLogin,
+    isVisit:
+      presentsOnlyCookies(report, url) && login === 'no' && (!redirect || sentToLogin) && (previous?.isVisit ?? true),
     mayIssueToken: report.status < 400 && !afterLogout && !isPoll,
   };
 }

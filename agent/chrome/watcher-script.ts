@@ -1,3 +1,6 @@
+import type { HoldReport } from './hold-script.ts';
+import type { PageMessage } from './page-script.ts';
+
 export interface CookieReport {
   type: 'cookie';
   change: chrome.cookies.CookieChangeInfo;
@@ -11,6 +14,8 @@ export interface ResponseReport {
   url: string;
   method: string;
   isNavigation: boolean;
+  /** The tab and the frame within it. A tab's top frame has the number 0. */
+  frame: string;
   initiator?: string;
   startedAt: number;
   body: string;
@@ -26,10 +31,19 @@ export interface StoredReport {
   url: string;
 }
 
-export type Report = CookieReport | ResponseReport | StoredReport;
+/** A page's message, or word that it has stopped sending. */
+export interface PageReport {
+  type: 'page';
+  frame: string;
+  document: string;
+  url: string;
+  message: PageMessage | { is: 'gone' };
+}
+
+export type Report = CookieReport | ResponseReport | StoredReport | PageReport | HoldReport;
 
 /** Runs in the extension's hidden page, and reports through the binding `report`. */
-export async function watch(standInPath: string): Promise<void> {
+export async function watch(standInPath: string, pageScript: string): Promise<void> {
   const MAX_BODY = 8192;
   const send = (report: Report) =>
     (globalThis as unknown as { report(json: string): void }).report(JSON.stringify(report));
@@ -39,6 +53,19 @@ export async function watch(standInPath: string): Promise<void> {
       .map(({ name, value = '' }): [string, string] => [name.toLowerCase(), value]);
 
   chrome.cookies.onChanged.addListener((change) => send({ type: 'cookie', change }));
+
+  chrome.runtime.onConnect.addListener((port) => {
+    const { tab, frameId, documentId: document = '', url = '' } = port.sender ?? {};
+    const pass = (message: PageReport['message']) => {
+      void chrome.runtime.lastError;
+      if (tab) send({ type: 'page', frame: `${tab.id}:${frameId}`, document, url, message });
+    };
+    port.onMessage.addListener(pass);
+    port.onDisconnect.addListener(() => pass({ is: 'gone' }));
+  });
+  // Pages that were open before this agent started have no script that can reach it.
+  for (const { id: tabId = 0 } of await chrome.tabs.query({ url: ['http://*/*', 'https://*/*'] }))
+    chrome.scripting.executeScript({ target: { tabId, allFrames: true }, files: [pageScript] }).catch(() => {});
 
   // Listening to images and scripts too would slow every page down.
   const filter: chrome.webRequest.RequestFilter = {
@@ -63,13 +90,13 @@ export async function watch(standInPath: string): Promise<void> {
   chrome.webRequest.onSendHeaders.addListener(
     ({ requestId, requestHeaders }) => {
       const hop = hops.get(requestId);
-      if (hop) hop.headers = pick(requestHeaders, /^cookie$|auth|token|session|key/i);
+      if (hop) hop.headers = pick(requestHeaders, /^cookie$|auth|token|session|key|refresh/i);
     },
     filter,
     ['requestHeaders', 'extraHeaders'],
   );
   chrome.webRequest.onHeadersReceived.addListener(
-    ({ requestId, url, method, type, initiator, statusCode, responseHeaders: all }) => {
+    ({ requestId, url, method, type, tabId, frameId, initiator, statusCode, responseHeaders: all }) => {
       const hop = hops.get(requestId);
       if (!hop) return undefined;
       const responseHeaders = pick(all, /^(?:set-cookie|location|clear-site-data)$/i);
@@ -82,6 +109,7 @@ export async function watch(standInPath: string): Promise<void> {
         url,
         method,
         isNavigation,
+        frame: `${tabId}:${frameId}`,
         initiator,
         startedAt,
         body,

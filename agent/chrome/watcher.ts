@@ -4,25 +4,40 @@ import type { CDPSession, Connection } from 'puppeteer-core';
 import { Failure } from '../failure.ts';
 import { within } from '../waiting.ts';
 import { openHidden, run, whenDisconnected } from './cdp.ts';
+import { watchPage } from './page-script.ts';
 import { STAND_IN_PATH } from './stand-in.ts';
 import { type Report, watch } from './watcher-script.ts';
 
 const LOAD_TIMEOUT_MS = 30_000;
 
+const PAGE_SCRIPT = 'page.js';
+const WEB_PAGES = ['http://*/*', 'https://*/*'];
+
 const MANIFEST = {
   manifest_version: 3,
   name: 'amp-profile',
   version: '1',
-  permissions: ['cookies', 'webRequest'],
-  host_permissions: ['http://*/*', 'https://*/*'],
+  permissions: ['cookies', 'webRequest', 'scripting'],
+  host_permissions: WEB_PAGES,
+  content_scripts: [
+    {
+      matches: WEB_PAGES,
+      exclude_globs: [`*${STAND_IN_PATH}*`],
+      js: [PAGE_SCRIPT],
+      run_at: 'document_start',
+      all_frames: true,
+    },
+  ],
   incognito: 'not_allowed',
 };
 
-/** CDP has no cookie event, so an extension with one empty page lends us Chrome's own. Returns its ID. */
+/** CDP has no cookie event, so an extension with one empty page lends us Chrome's own. It also puts a
+ * script into pages, which reports their login forms. Returns its ID. */
 export async function loadExtension(cdp: Connection, folder: string): Promise<string> {
   await mkdir(folder, { recursive: true });
   await writeFile(join(folder, 'manifest.json'), JSON.stringify(MANIFEST));
   await writeFile(join(folder, 'watcher.html'), '<!doctype html>');
+  await writeFile(join(folder, PAGE_SCRIPT), `(${watchPage})()`);
   try {
     const { id } = await cdp.send('Extensions.loadUnpacked', { path: folder });
     // With extensions switched off, Chrome gives an ID and loads nothing. Not every Chrome can list them.
@@ -65,7 +80,7 @@ export class Watcher {
         'Chrome did not load the extension through which cookies are watched; remove any flag or policy that forbids extensions.',
       );
     }
-    await run(session, watch, STAND_IN_PATH);
+    await run(session, watch, STAND_IN_PATH, PAGE_SCRIPT);
     return watcher;
   }
 

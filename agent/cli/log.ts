@@ -8,6 +8,7 @@ const DEEDS: Record<ActivityKind, string> = {
   'signed-in': 'signed in to',
   'signed-out': 'signed out of',
   'lost-conflict': 'lost a conflict on',
+  'uncoordinated-renewal': 'renewed a token without coordination on',
   forgot: 'forgot',
   imported: 'imported',
 };

@@ -11,6 +11,8 @@ const TICK_MS = 1000;
 const PAUSE_MS = 3000;
 const PING_MS = 5000;
 const SILENCE_MS = 15_000;
+/** A page waits for the answer to a request for a lease, so a dead line has to be noticed sooner. */
+const LEASE_SILENCE_MS = 2000;
 
 export interface LinkListener {
   onMessage(message: Exclude<ServerMessage, { type: 'error' }>): void;
@@ -24,6 +26,7 @@ export class Link {
   private retry?: NodeJS.Timeout;
   private ticker?: NodeJS.Timeout;
   private retryMs = FIRST_RETRY_MS;
+  private leaseAskedAt?: number;
   private traffic = { bytes: () => 0, last: 0, at: 0 };
 
   constructor(
@@ -44,7 +47,9 @@ export class Link {
 
   /** What cannot be sent is dropped: the replica sends it again on the next connection. */
   send(message: OrbMessage): void {
-    if (this.socket?.readyState === WebSocket.OPEN) this.socket.send(JSON.stringify(message));
+    if (this.socket?.readyState !== WebSocket.OPEN) return;
+    this.socket.send(JSON.stringify(message));
+    if (message.type === 'lease' && !message.lease.outcome) this.leaseAskedAt ??= Date.now();
   }
 
   readonly reconnect = (): void => {
@@ -71,6 +76,7 @@ export class Link {
       perMessageDeflate: false,
     });
     this.socket = socket;
+    this.leaseAskedAt = undefined;
     this.traffic = { bytes: () => 0, last: 0, at: Date.now() };
     let wasAnswered = false;
     const end = (reason: ServiceError) => {
@@ -94,6 +100,7 @@ export class Link {
       if (socket !== this.socket) return;
       try {
         const message = ServerMessage.parse(JSON.parse(String(data)));
+        this.leaseAskedAt = undefined;
         wasAnswered ||= message.type !== 'error';
         message.type === 'error'
           ? end(new ServiceError(message.code, message.message))
@@ -123,7 +130,8 @@ export class Link {
     const bytes = this.traffic.bytes();
     if (bytes !== this.traffic.last) Object.assign(this.traffic, { last: bytes, at: Date.now() });
     const silence = Date.now() - this.traffic.at;
-    if (silence > SILENCE_MS) this.reconnect();
+    const isOverdue = Math.min(silence, Date.now() - (this.leaseAskedAt ?? Date.now())) > LEASE_SILENCE_MS;
+    if (silence > SILENCE_MS || isOverdue) this.reconnect();
     else if (silence > PING_MS) this.socket.ping();
   }
 

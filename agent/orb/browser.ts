@@ -55,6 +55,11 @@ export class Browser {
     );
   }
 
+  /** Removals that are not in the queue yet, since they may turn out to be no sign-out. */
+  get undecided(): number {
+    return this.sync?.capture.collector.undecided ?? 0;
+  }
+
   /** Returns once the replica has everything that Chrome has done so far. */
   async settle(): Promise<void> {
     await this.sync?.capture.settle().catch(() => {});

@@ -59,7 +59,15 @@ async function serve(awaitsCommand: boolean): Promise<void> {
     // So that `pending` counts a write that was made a moment ago.
     if (request.command === 'status' && orb.browser) await within(SETTLE_MS, orb.browser.settle());
     if (request.command === 'ready') await orb.converge();
-    if (request.command === 'choose') await choices.take(() => adopted.then(() => choose(orb, request)));
+    if (request.command === 'choose') {
+      await choices.take(async () => {
+        await adopted;
+        const { browser } = orb;
+        await choose(orb, request);
+        // A Chrome that has just been started with another profile has nothing to bring back.
+        if ((browser && browser === orb.browser) || orb.holding?.replica.clearedSites.length) await orb.rejoin();
+      });
+    }
     if (orb.isStopping && (request.command === 'ready' || request.command === 'choose'))
       throw new Failure('The agent was stopped before Chrome was ready; run the command again.');
     if (request.command === 'save') await flushAndSave(orb);

@@ -7,6 +7,8 @@ import { type HeldProfile, ReplicaStore } from '../link/replica-store.ts';
 import { log } from '../log.ts';
 import type { ProfileMessage } from '../replica/conversation.ts';
 import type { Order } from '../replica/orders.ts';
+import type { HoldRule } from '../replica/renewals/hold-rules.ts';
+import type { RequestVerdict } from '../replica/renewals/request.ts';
 import { Replica } from '../replica/replica.ts';
 import type { Surroundings } from '../replica/site-replica.ts';
 import type { StoredSite } from '../replica/sites.ts';
@@ -15,8 +17,20 @@ export interface HoldingContext {
   /** Loopback hosts are this orb's own (X3). */
   insideOrb: boolean;
   send(message: OrbMessage): void;
+  /** Tries at once to reach a server that is away. */
+  reconnect?(): void;
   onProgress(): void;
 }
+
+/** Carries the replica's decisions out in a running Chrome. */
+export interface ChromeWriter {
+  write(site: string, orders: Order[]): void;
+  setHoldRules(rules: ReadonlyMap<string, HoldRule | undefined>): void;
+  release(verdict: RequestVerdict): void;
+}
+
+const RECONNECT_MS = 250;
+const MAX_NAMED_SITES = 10;
 
 /** Clones of a paused machine draw the same random numbers, but not at the same nanosecond. */
 const newId = () => randomBytes(9).toString('base64url') + process.hrtime.bigint().toString(36);
@@ -25,12 +39,13 @@ const newId = () => randomBytes(9).toString('base64url') + process.hrtime.bigint
 export class Holding {
   readonly replica: Replica;
   /** Set while a Chrome takes orders. */
-  writer?: (site: string, orders: Order[]) => void;
+  writer?: ChromeWriter;
   private readonly around: Surroundings;
   private store?: ReplicaStore;
   /** What a full disk has kept from being stored. */
   private readonly unstored = new Map<string, StoredSite>();
   private subscribedIn?: number;
+  private reconnectedAt = 0;
   private paced?: NodeJS.Timeout;
 
   constructor(
@@ -39,7 +54,13 @@ export class Holding {
     private readonly context: HoldingContext,
     store?: ReplicaStore,
   ) {
-    this.around = { readOnly: profile.readOnly, neverSync: this.exclusions(neverSync), now: Date.now, newId };
+    this.around = {
+      readOnly: profile.readOnly,
+      renew: !!profile.renew,
+      neverSync: this.exclusions(neverSync),
+      now: Date.now,
+      newId,
+    };
     this.replica = new Replica(profile.id, this.around, store?.load());
     this.store = store;
   }
@@ -59,8 +80,16 @@ export class Holding {
   }
 
   get problems(): string[] {
-    const { oversizedSites } = this.replica;
+    const { oversizedSites, clearedSites, notices } = this.replica;
+    const cleared =
+      clearedSites.slice(0, MAX_NAMED_SITES).join(', ') + (clearedSites.length > MAX_NAMED_SITES ? ' and more' : '');
     return [
+      ...notices,
+      ...(cleared
+        ? [
+            `Chrome's cookies were cleared, so this orb alone is signed out of ${cleared}; run "amp-profile use ${this.profile.name}" to bring the profile back.`,
+          ]
+        : []),
       ...(this.unstored.size > 0
         ? ['The queue cannot be stored, so a restart would lose it; free some disk space.']
         : []),
@@ -88,7 +117,7 @@ export class Holding {
     if (profile?.id === this.profile.id) {
       const was = this.profile;
       this.profile = { ...profile, readOnly, renew };
-      Object.assign(this.around, { readOnly, neverSync: this.exclusions(neverSync) });
+      Object.assign(this.around, { readOnly, renew, neverSync: this.exclusions(neverSync) });
       if (was.readOnly && !readOnly) this.replica.releaseKept();
       if (this.store && JSON.stringify(was) !== JSON.stringify(this.profile)) this.store.profile = this.profile;
       if (this.subscribedIn !== generation) this.replica.server.subscribe();
@@ -106,17 +135,22 @@ export class Holding {
   }
 
   receive(message: ProfileMessage): void {
-    this.replica.server.receive(message);
+    this.replica.receive(message);
     this.step();
   }
 
   /** Call after anything has reached the replica. */
   readonly step = (): void => {
-    const orders = this.writer ? this.replica.takeOrders() : [];
-    const { messages, retryIn } = this.replica.server.takeMessages();
+    const { replica, writer } = this;
+    const verdicts = replica.renewals.advance();
+    const orders = writer ? replica.takeOrders() : [];
+    const { messages, retryIn } = replica.takeMessages();
     this.persist();
     for (const message of messages) this.context.send(message);
-    for (const [site, due] of orders) this.writer?.(site, due);
+    writer?.setHoldRules(replica.takeHoldRules('changed'));
+    for (const [site, due] of orders) writer?.write(site, due);
+    for (const verdict of verdicts) writer?.release(verdict);
+    if (replica.renewals.needsServer && replica.server.isDown) this.reconnect();
     clearTimeout(this.paced);
     if (retryIn !== undefined) this.paced = setTimeout(this.step, retryIn).unref();
     this.context.onProgress();
@@ -127,6 +161,13 @@ export class Holding {
     clearTimeout(this.paced);
     this.store?.close();
     this.store = undefined;
+  }
+
+  /** A page is waiting, so the usual pauses between attempts are too long. */
+  private reconnect(): void {
+    if (Math.abs(Date.now() - this.reconnectedAt) < RECONNECT_MS) return;
+    this.reconnectedAt = Date.now();
+    this.context.reconnect?.();
   }
 
   private exclusions(hosts: readonly string[]): NeverSync {

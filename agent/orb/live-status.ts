@@ -12,7 +12,7 @@ export function liveStatus(orb: Orb): Status {
     profile: holding?.profile.name ?? null,
     readOnly: holding?.profile.readOnly ?? false,
     cdpUrl: cdpUrlOf(orb.settings.chrome.cdpPort),
-    pending: holding?.replica.server.pending ?? 0,
+    pending: (holding?.replica.server.pending ?? 0) + (browser?.undecided ?? 0),
     saves,
     threadId: uplink.assignment.threadId,
     pid: process.pid,

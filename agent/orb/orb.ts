@@ -16,6 +16,7 @@ import { Uplink } from './uplink.ts';
 
 /** How long a Chrome's start waits for news from the server, when the orb has an earlier copy to start from. */
 const CATCH_UP_MS = 3000;
+const REJOIN_MS = 30_000;
 const FETCH_MS = 120_000;
 const HAND_IN_MS = 10 * 60_000;
 const SAVE_RETRY_MS = 2000;
@@ -59,6 +60,7 @@ export class Orb {
     this.holdings = new Holdings(settings.home, this.uplink, {
       insideOrb: settings.insideOrb,
       send: (message) => this.uplink.send(message),
+      reconnect: () => this.uplink.retry(),
       onProgress: () => this.conditions.changed(),
     });
     this.saving = new Saving(settings, this);
@@ -99,6 +101,16 @@ export class Orb {
         throw error;
       }
     });
+  }
+
+  /** Brings back what a tool has cleared out of Chrome (M16). */
+  async rejoin(): Promise<void> {
+    const { holding } = this;
+    await this.browser?.settle();
+    if (!holding || holding.replica.clearedSites.length === 0) return;
+    holding.replica.rejoin();
+    holding.step();
+    await this.conditions.until(() => !holding.replica.isWriting, REJOIN_MS);
   }
 
   /** Takes over a Chrome that an earlier agent left, so that its last changes count whatever comes next. */

@@ -1,16 +1,26 @@
-import { type Change, type Operation, seen } from '../../shared/merge/change.ts';
+import { type Change, type Operation, type Provenance, seen } from '../../shared/merge/change.ts';
 import type { Held } from '../../shared/merge/site-state.ts';
 import { isCredential } from '../../shared/model/credential.ts';
 import { type Item, keyOf } from '../../shared/model/item.ts';
-import type { Edit, Reading } from './interpret.ts';
+import { WHOLE_SITE } from '../../shared/model/scope.ts';
+import type { Edit } from './burst.ts';
+import type { Reading } from './interpret.ts';
 
 /** A change that has no ID or site yet. */
 export type Draft = Omit<Change, 'id' | 'site'>;
 
+/** What Chrome held just before a burst. */
+export interface Base {
+  /** Every credential. */
+  held: Map<string, Item>;
+  provenance: ReadonlyMap<string, Provenance>;
+  epoch: number;
+}
+
 const operationOf = ({ key, old, item }: Edit): Operation => ({ key, old: old && seen(old), item });
 
-function beforeOf(held: Iterable<[string, Item]>): Change['before'] {
-  return [...held].map(([key, item]) => [key, seen(item)]);
+function beforeOf(held: Iterable<[string, Item]>, provenance?: Base['provenance']): Change['before'] {
+  return [...held].map(([key, item]) => [key, seen(item, provenance?.get(key))]);
 }
 
 /**
@@ -19,12 +29,22 @@ function beforeOf(held: Iterable<[string, Item]>): Change['before'] {
  */
 export function draftChanges(
   edits: Edit[],
-  { ending, undone, action }: Reading,
-  held: ReadonlyMap<string, Item>,
+  reading: Reading,
+  { held, provenance }: Base,
   disowns: (key: string) => boolean,
 ): Omit<Draft, 'epoch'>[] {
+  const { ending, undone, visitors = [] } = reading;
   const sent = edits.filter((edit) => !undone.includes(edit));
-  if (!ending) return [{ kind: 'write', action, before: beforeOf(held), operations: sent.map(operationOf) }];
+  const write = (edits: Edit[], known: Iterable<[string, Item]>) => ({
+    kind: 'write' as const,
+    ...purposeOf(reading),
+    before: beforeOf(known, provenance),
+    operations: edits.map((edit): Operation => {
+      const role = edit.isCarried ? 'carried' : visitors.some(({ key }) => key === edit.key) ? 'visitor' : undefined;
+      return { ...operationOf(edit), role };
+    }),
+  });
+  if (!ending) return [write(sent, held)];
 
   const ended = new Set(ending.edits.map(({ key }) => key));
   const known = [...held].filter(([key]) => ended.has(key) || !disowns(key));
@@ -36,17 +56,24 @@ export function draftChanges(
   return [
     {
       kind: ending.kind,
-      action: action === 'logout' ? action : undefined,
-      before: beforeOf(known),
+      action: ending.isLogout && 'logout',
+      before: beforeOf(known, provenance),
       operations: removals.map(operationOf),
     },
-    {
-      kind: 'write',
-      action: action === 'login' ? action : undefined,
-      before: beforeOf(known.filter(([key]) => !ended.has(key))),
-      operations: writes.map(operationOf),
-    },
+    write(
+      writes,
+      known.filter(([key]) => !ended.has(key)),
+    ),
   ];
+}
+
+function purposeOf({ login, renewal, isLearnedRenewal, learned = [] }: Reading): Partial<Draft> {
+  if (login) return { action: 'login', scope: login };
+  return {
+    ...((renewal || isLearnedRenewal) && { action: 'renewal' }),
+    ...(renewal && (renewal.leaseId ? { leaseId: renewal.leaseId } : { uncoordinated: true })),
+    ...(learned.length > 0 && { learned }),
+  };
 }
 
 interface SignIn {
@@ -66,6 +93,7 @@ export function draftReplay(known: SignIn, restored: SignIn): Draft[] {
     {
       kind: 'sign-out',
       epoch: known.epoch - 1,
+      scope: [WHOLE_SITE],
       before: beforeOf(held),
       operations: held.flatMap(([key, old]) => (survivors.has(key) ? [] : [operationOf({ key, old, item: null })])),
     },

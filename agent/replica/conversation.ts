@@ -1,5 +1,7 @@
 import { profileDigest } from '../../shared/model/fingerprint.ts';
 import type { OrbMessage, ServerMessage, Snapshot } from '../../shared/protocol/sync.ts';
+import { shiftChange } from './clock.ts';
+import type { Queued } from './queue.ts';
 import type { SiteReplica, Surroundings } from './site-replica.ts';
 import type { Sites } from './sites.ts';
 
@@ -11,12 +13,20 @@ export class Conversation {
   private readonly inFlight = new Set<SiteReplica>();
   private requests: OrbMessage[] = [];
   private unfinished?: Snapshot;
+  /** When the server was last there, and how many connections and attempts have failed so far. */
+  readonly outage: { since: number; failures: number };
 
   constructor(
     private readonly profileId: string,
     private readonly sites: Sites,
     private readonly around: Surroundings,
-  ) {}
+  ) {
+    this.outage = { since: around.now(), failures: 0 };
+  }
+
+  get isDown(): boolean {
+    return this.link === 'down';
+  }
 
   get isHandingIn(): boolean {
     return this.link === 'handing-in';
@@ -48,14 +58,19 @@ export class Conversation {
   }
 
   disconnect(): void {
+    if (this.link !== 'down') this.outage.since = this.around.now();
+    this.outage.failures++;
     this.link = 'down';
     this.inFlight.clear();
     this.requests = [];
     this.unfinished = undefined;
   }
 
-  receive(message: ProfileMessage): void {
+  receive(message: Exclude<ProfileMessage, { type: 'leased' }>): void {
     switch (message.type) {
+      case 'clock':
+        this.sites.setClock(message.now);
+        break;
       case 'outdated':
         this.request(this.versions());
         break;
@@ -96,7 +111,7 @@ export class Conversation {
         site.pacer.spend();
         this.inFlight.add(site);
         this.sites.altered.add(site);
-        messages.push({ type: 'change', profileId: this.profileId, change });
+        messages.push({ type: 'change', profileId: this.profileId, change: shiftChange(change, -site.clockOffset) });
       } else {
         retryIn = Math.min(retryIn ?? delay, delay);
       }
@@ -106,7 +121,11 @@ export class Conversation {
 
   /** A thread that was made read-only keeps its unsent writes as its own. */
   private dropQueue(site: SiteReplica): void {
-    for (const { change } of site.queue.entries.splice(0)) {
+    const isHandedBack = ({ change }: Queued) => this.around.renew && change.action === 'renewal';
+    const dropped = site.queue.entries.filter((entry) => !isHandedBack(entry));
+    if (dropped.some(({ sent }) => sent)) this.inFlight.delete(site);
+    site.queue.entries = site.queue.entries.filter(isHandedBack);
+    for (const { change } of dropped) {
       for (const { key } of change.operations) site.slots.update(key, { kept: true });
       this.sites.altered.add(site);
     }

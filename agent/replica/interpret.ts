@@ -1,34 +1,43 @@
-import type { Change } from '../../shared/merge/change.ts';
-import { isCredential, isNamedLikeSignIn } from '../../shared/model/credential.ts';
-import { expiryOf, type Item, isExpired, keyOf } from '../../shared/model/item.ts';
-import type { Cause, Exchange } from './burst.ts';
+import type { RenewalRoute } from '../../shared/merge/renewal-routes.ts';
+import { isCredential, isIncidental, isNamedLikeSignIn } from '../../shared/model/credential.ts';
+import { expiryOf, type Item, isCookieKey, isExpired, keyOf } from '../../shared/model/item.ts';
+import { hostOfKey, isInScope, overlaps, scopeOf, toScope } from '../../shared/model/scope.ts';
+import type { Cause, Edit, Exchange } from './burst.ts';
+import type { Base } from './changes.ts';
 import { isSignedOut, LOGOUT_MS, REACTION_MS, type Recollection, shows } from './recollection.ts';
+import type { TokenHistory } from './renewals/history.ts';
+import { routesBehind } from './renewals/learn.ts';
+import type { SentRenewal } from './renewals/sent-renewal.ts';
 
-/** The net effect of a burst on one key. */
-export interface Edit {
-  key: string;
-  old: Item | null;
-  item: Item | null;
-}
-
-export interface Evidence {
+export interface Evidence extends Base {
   cause: Cause;
-  /** Every credential that Chrome held just before. */
-  held: ReadonlyMap<string, Item>;
   past: Recollection;
   now: number;
+  routes: readonly RenewalRoute[];
+  tokenHistory: TokenHistory;
+  /** A request that the agent held, and whose result this burst stores. */
+  renewal?: SentRenewal;
 }
 
 /** What a burst means. Edits that it does not name are ordinary writes. */
 export interface Reading {
   /** Credentials that the burst ends, and how. One that it also replaces is written again afterwards. */
-  ending?: { kind: 'sign-out' | 'refusal'; edits: Edit[] };
+  ending?: { kind: 'sign-out' | 'refusal'; edits: Edit[]; isLogout?: true };
   /** Edits that are never sent; Chrome gets the profile's values back. */
   undone: Edit[];
-  action?: Change['action'];
+  /** The hosts that it logs in to. */
+  login?: string[];
+  /** It would have been a login, but was undone. */
+  isLoginLost?: boolean;
+  /** Cookies that the site gave to a visitor. */
+  visitors?: Edit[];
+  renewal?: SentRenewal;
+  /** It stores a token from a renewal that nobody knew for one. */
+  isLearnedRenewal?: true;
+  learned?: RenewalRoute[];
 }
 
-/** Decides M5, M7 and M10 from the evidence alone. */
+/** Decides M5, M7, M10 and M14 from the evidence alone. */
 export function interpret(edits: Edit[], evidence: Evidence): Reading {
   const changed = edits.filter(({ old, item }) => old?.value !== item?.value);
   const wasLive = ({ old }: Edit) => !!old && isCredential(old) && !isExpired(expiryOf(old), evidence.now);
@@ -38,43 +47,81 @@ export function interpret(edits: Edit[], evidence: Evidence): Reading {
   if (evidence.cause.by === 'response' && evidence.cause.exchange.logout) {
     const ended = changed.filter(wasLive);
     return ended.length > 0
-      ? { ending: { kind: 'sign-out', edits: ended }, undone: [], action: 'logout' }
+      ? { ending: { kind: 'sign-out', edits: ended, isLogout: true }, undone: [] }
       : { undone: [] };
   }
 
-  const isLate = set.length > 0 && comesFromThePast(set, evidence);
-  const undone = isLate ? set : [];
-  const successors = set.flatMap(({ item }) => item ?? []);
-  const endsOne = removed.some(({ old }) => !successors.some((next) => old && succeeds(next, old)));
-  if (!endsOne) return isLate ? { undone: [...set, ...removed] } : { undone, action: loginIn(set, evidence) };
+  const login = loginIn(set, evidence);
+  const isLate = set.length > 0 && comesFromThePast(set, evidence, !!login);
+  const written = isLate ? { undone: set, isLoginLost: !!login } : { undone: [], ...meaningOf(set, login, evidence) };
+  const endsOne = removed.some((edit) => !set.some((next) => succeeds(next, edit)));
+  if (!endsOne) return isLate ? { ...written, undone: [...set, ...removed] } : written;
 
-  if (followsLogout(evidence)) return { ending: { kind: 'sign-out', edits: removed }, undone, action: 'logout' };
+  if (followsLogout(removed, evidence))
+    return { ending: { kind: 'sign-out', edits: removed, isLogout: true }, undone: written.undone };
   const kind = clearingOf(removed, evidence);
-  if (kind === 'outdated') return { undone: [...set, ...removed] };
-  return { ending: { kind, edits: removed }, undone, action: isLate ? undefined : loginIn(set, evidence) };
+  return kind === 'outdated' ? { undone: [...set, ...removed] } : { ...written, ending: { kind, edits: removed } };
 }
 
 /** In doubt, sign out: a cookie that is merely HttpOnly does not continue one that is named like a sign-in. */
-function succeeds(next: Item, old: Item): boolean {
-  return isNamedLikeSignIn(next) || !isNamedLikeSignIn(old);
+export function succeeds(next: Omit<Edit, 'old'>, { key, old }: Omit<Edit, 'item'>): boolean {
+  if (!next.item || !old || !isInScope([hostOfKey(key)], next.key)) return false;
+  return isNamedLikeSignIn(next.item) || !isNamedLikeSignIn(old);
 }
 
-function followsLogout({ past, now }: Evidence): boolean {
-  const last = past.recent(now, LOGOUT_MS).findLast((exchange) => exchange.logout || exchange.login !== 'no');
-  return !!last?.logout;
+/** The latest requests to the hosts of these edits, or from their pages (M13). */
+function recentFor(edits: Edit[], { past, now }: Evidence, span: number): Exchange[] {
+  const scope = scopeOf(edits);
+  return past.recent(now, span).filter(({ hosts }) => overlaps(scope, hosts));
+}
+
+function followsLogout(removed: Edit[], evidence: Evidence): boolean {
+  const recent = recentFor(removed, evidence, LOGOUT_MS);
+  return !!recent.findLast((exchange) => exchange.afterLogout || exchange.login !== 'no')?.afterLogout;
+}
+
+function meaningOf(set: Edit[], login: string[] | undefined, evidence: Evidence): Omit<Reading, 'undone'> {
+  const { cause, renewal, routes, provenance } = evidence;
+  if (login) return { login };
+  if (set.length === 0) return {};
+  const visitors = visitorsIn(set, evidence);
+  const sessions = set.filter(({ key }) => !provenance.get(key)?.visitor);
+  // Chrome reports a rewritten request with the token that the page gave it, so only its cookies can tell anything.
+  const recent = renewal ? [] : recentFor(set, evidence, REACTION_MS);
+  const learned = routesBehind(sessions, cause, recent, routes);
+  if (renewal) return { renewal, learned };
+  return { visitors, learned, ...(cause.by === 'page' && learned.length > 0 && { isLearnedRenewal: true }) };
+}
+
+/** M14: a request that cannot have been a login gives a visitor's cookie, unless it came with what may be a session. */
+function visitorsIn(set: Edit[], { cause, held, provenance }: Evidence): Edit[] {
+  if (cause.by !== 'response' || !cause.exchange.isVisit) return [];
+  const hasSession = (edit: Edit) =>
+    [...held.keys()].some(
+      (key) => isInScope([hostOfKey(edit.key)], key) && !isIncidental(key, provenance.get(key) ?? {}),
+    );
+  return set.filter(
+    (edit) => isCookieKey(edit.key) && (edit.old ? provenance.get(edit.key)?.visitor : !hasSession(edit)),
+  );
 }
 
 /** M7: credentials that stem from before a sign-out, or from a sign-in that has been replaced. */
-function comesFromThePast(set: Edit[], evidence: Evidence): boolean {
-  const { cause, past, held, now } = evidence;
+function comesFromThePast(set: Edit[], evidence: Evidence, isLogin: boolean): boolean {
+  const { cause, past, held, now, renewal, tokenHistory } = evidence;
   const usesSignedOutToken = (exchange: Exchange) =>
-    exchange.login === 'no' && past.outdatedIn(exchange, held).some(isSignedOut);
+    exchange.login === 'no' &&
+    // A page may take an answer, clear its old tokens, and only then store the new ones.
+    past
+      .outdatedIn(exchange, held)
+      .some(
+        (old) =>
+          isSignedOut(old) &&
+          !(old.why === 'signed-out-here' && exchange.answeredAt < old.at && !past.hadLogoutSince(exchange.startedAt)),
+      );
 
-  if (cause.by === 'unknown' || cause.by === 'tool') return false;
-  if (cause.by === 'response') {
-    const carriedOldCookie = past.outdatedIn(cause.exchange, held).some(({ item }) => item.kind === 'cookie');
-    return carriedOldCookie || usesSignedOutToken(cause.exchange);
-  }
+  if (cause.by === 'unknown' || cause.by === 'tool' || cause.by === 'clear') return false;
+  if (renewal && past.wasSignedOutElsewhere(renewal.plan.key, renewal.sentAt)) return true;
+  if (cause.by === 'response') return isLateResponse(set, cause.exchange, evidence, isLogin || !!renewal?.leaseId);
 
   const writesBack = past.retired.some(
     (old) =>
@@ -82,9 +129,30 @@ function comesFromThePast(set: Edit[], evidence: Evidence): boolean {
       !old.mayReturn &&
       set.some(({ key, item }) => item?.value === old.item.value && key === keyOf(old.item)),
   );
-  const source = past.recent(now, REACTION_MS).findLast((exchange) => exchange.mayIssueToken);
-  const finishesLostLogin = now - past.lostAt <= REACTION_MS && !!source && source.startedAt <= past.lostAt;
-  return writesBack || finishesLostLogin || (!!source && usesSignedOutToken(source));
+  if (writesBack || (!isLogin && set.some(({ key, old, item }) => tokenHistory.isSetBack(key, old, item)))) return true;
+  const source = recentFor(set, evidence, REACTION_MS).findLast((exchange) => exchange.mayIssueToken);
+  if (!source) return false;
+  const finishesLostLogin = past.hasLoginSince('lost', source.hosts, Math.max(source.startedAt, now - REACTION_MS));
+  return finishesLostLogin || usesSignedOutToken(source);
+}
+
+/** `outranksRewrites`: a login or a renewal stands even if the site has meanwhile written the old cookie anew in another orb. */
+function isLateResponse(
+  set: Edit[],
+  exchange: Exchange,
+  { past, held, provenance }: Evidence,
+  outranksRewrites: boolean,
+): boolean {
+  const overwrites = (item: Item) => set.some(({ key }) => key === keyOf(item));
+  const carriedOldOne = past.outdatedIn(exchange, held).some((old) => {
+    if (old.item.kind !== 'cookie') return exchange.login === 'no' && isSignedOut(old);
+    if (!old.wasMinor) return true;
+    return !outranksRewrites && (old.wasMinor === 'rewritten' || overwrites(old.item));
+  });
+  // The request left before the session reached Chrome, so the site took it for a visitor's.
+  const missedSession = ({ key, old }: Edit) =>
+    !!old && !provenance.get(key)?.visitor && past.wasReceivedSince(key, exchange.startedAt) && !shows(exchange, old);
+  return carriedOldOne || (!outranksRewrites && set.some(missedSession));
 }
 
 /** M10. `outdated` is a clearing aimed at a credential that Chrome no longer held, which hit its successor. */
@@ -95,7 +163,7 @@ function clearingOf(removed: Edit[], { cause, past, held, now }: Evidence): 'sig
   const presents = (exchange: Exchange) =>
     outdatedIn(exchange).length > 0 || removed.some(({ old }) => old && shows(exchange, old));
 
-  if (cause.by === 'unknown' || cause.by === 'tool') return 'sign-out';
+  if (cause.by !== 'response' && cause.by !== 'page') return 'sign-out';
   const exchange = cause.by === 'response' ? cause.exchange : past.recent(now, REACTION_MS).findLast(presents);
   if (!exchange) return 'sign-out';
   const outdated = outdatedIn(exchange);
@@ -104,11 +172,21 @@ function clearingOf(removed: Edit[], { cause, past, held, now }: Evidence): 'sig
   return cause.by === 'response' && outdated.some(isSignedOut) ? 'outdated' : 'sign-out';
 }
 
-function loginIn(set: Edit[], { cause, past, now }: Evidence): 'login' | undefined {
-  if (cause.by === 'response' && cause.exchange.login === 'confirmed') return 'login';
+/** The hosts that a burst logs in to: those of its credentials, and the one that took the password. */
+function loginIn(set: Edit[], evidence: Evidence): string[] | undefined {
+  const { cause, renewal } = evidence;
+  const hostsWith = (exchange?: Exchange) => toScope([...scopeOf(set), ...(exchange?.hosts.slice(0, 1) ?? [])]);
+  if (cause.by === 'response' && cause.exchange.login === 'confirmed') return hostsWith(cause.exchange);
   if (set.length === 0 || cause.by === 'unknown') return undefined;
   // A tool that puts a session cookie in does what an import does.
-  if (cause.by === 'tool' && set.some(({ item }) => item?.kind === 'cookie' && isNamedLikeSignIn(item))) return 'login';
-  const exchanges = cause.by === 'response' ? [cause.exchange] : past.recent(now, REACTION_MS);
-  return exchanges.some(({ login }) => login === 'likely' || login === 'confirmed') ? 'login' : undefined;
+  if (cause.by === 'tool' && set.some(({ item }) => item?.kind === 'cookie' && isNamedLikeSignIn(item)))
+    return hostsWith();
+  const exchanges = cause.by === 'response' ? [cause.exchange] : recentFor(set, evidence, REACTION_MS);
+  const login = exchanges.findLast(
+    ({ login, awaitsPage, address, startedAt }) =>
+      (login === 'likely' || login === 'confirmed') &&
+      !awaitsPage &&
+      (!renewal || (address !== renewal.plan.address && startedAt > renewal.sentAt)),
+  );
+  return login && hostsWith(login);
 }

@@ -1,62 +1,147 @@
+import { provenanceAfter, provenanceAfterLogin } from '../../shared/merge/provenance.ts';
+import { withRoutes } from '../../shared/merge/renewal-routes.ts';
 import { isCredential } from '../../shared/model/credential.ts';
-import { type Item, isIdentical, sizeOf } from '../../shared/model/item.ts';
+import { expiryOf, type Item, isExpired, isIdentical, sizeOf } from '../../shared/model/item.ts';
 import { MAX_ITEM_SIZE } from '../../shared/model/limits.ts';
-import type { Burst, Write } from './burst.ts';
-import { draftChanges } from './changes.ts';
-import { type Edit, interpret, type Reading } from './interpret.ts';
+import { isInScope, scopeOf } from '../../shared/model/scope.ts';
+import type { Burst, Edit, Write } from './burst.ts';
+import { type Base, type Draft, draftChanges } from './changes.ts';
+import { interpret, type Reading } from './interpret.ts';
+import { editsOfLogin, visitorsCookies } from './logins.ts';
 import { absorb } from './orders.ts';
 import { LOGOUT_MS } from './recollection.ts';
+import type { SentRenewal } from './renewals/sent-renewal.ts';
 import type { SiteReplica } from './site-replica.ts';
-import { baseOf } from './slots.ts';
+import { baseOf, baseProvenanceOf } from './slots.ts';
 
 /** A write this soon after one that the agent made is taken for an answer to it. */
 const ANSWER_MS = 25;
+
+export function baseNow(site: SiteReplica): Base {
+  const held = site.slots.heldCredentials();
+  const provenance = new Map([...held.keys()].map((key) => [key, baseProvenanceOf(site.slots.get(key))]));
+  return { held, provenance, epoch: site.chromeEpoch };
+}
 
 /**
  * Records what Chrome did, and queues the part of it that was not the agent's own doing. `interrupted` are
  * credentials that an earlier agent was writing when it died.
  */
-export function observe(site: SiteReplica, { writes, cause }: Burst, interrupted: readonly string[] = []): void {
+export function observe(site: SiteReplica, burst: Burst, interrupted: readonly string[] = []): void {
+  const { cause, at: now = site.around.now() } = burst;
+  const { edits, base } = record(site, burst, now);
+  if (cause.by === 'clear') return;
+  const isLocal = ({ key, old, item }: Edit) => site.keepsToItself(key, item ?? old);
+
+  const reading = interpret(edits, {
+    ...base,
+    cause,
+    now,
+    past: site.past,
+    routes: site.routes,
+    tokenHistory: site.tokenHistory,
+    renewal: [...site.renewals].findLast((renewal) => renewal.explains(edits, cause, now)),
+  });
+  // Half of the agent's sign-in and half of the site's cannot be told apart, so only a sign-out is sent.
+  if (interrupted.length > 0)
+    reading.undone = edits.filter(({ old, item }) => isCredential(item) || (isCredential(old) && !reading.ending));
+  if (edits.length > 0 && (site.queue.entries.length > 0 || now - site.echoedAt < ANSWER_MS)) site.pacer.markRestless();
+  for (const key of interrupted) if (!edits.some((edit) => edit.key === key)) base.held.delete(key);
+
+  if (reading.login && !site.around.readOnly) {
+    enqueue(site, editsOfLogin(site, edits, reading.login), reading, base, now);
+  } else if (!site.around.readOnly && !edits.some(isLocal)) {
+    enqueue(site, edits, reading, base, now);
+  } else {
+    // The profile's token is used up, so its successor goes back even from an orb that keeps the rest to itself.
+    const handsBack = !!reading.renewal && (!site.around.readOnly || site.around.renew);
+    const isSent = (edit: Edit) => !isLocal(edit) || (handsBack && isCredential(edit.item ?? edit.old));
+    enqueue(site, edits.filter(isSent), handsBack ? reading : { undone: [] }, base, now);
+  }
+}
+
+/**
+ * What a page shows of the requests that led to it (M14): that they only fetched a login `form`, or that they were a
+ * `login`. With no secret typed they are a `likely-login`, which counts only if it set a credential.
+ */
+export type PageEvidence = 'form' | 'login' | 'likely-login';
+
+export function observePage(site: SiteReplica, shows: PageEvidence, hosts: string[], since: number): void {
+  if (site.around.readOnly) return;
+  const now = site.around.now();
+  if (shows === 'form') {
+    const edits = visitorsCookies(site, hosts, since);
+    enqueue(site, edits, { undone: [], visitors: edits }, baseNow(site), now);
+    return;
+  }
+  const written = [...site.slots.credentials].filter(
+    (key) => isInScope(hosts, key) && site.past.wasWrittenSince(key, since),
+  );
+  if (shows === 'likely-login' && written.length === 0) return;
+  const isUnmarked = (key: string) => !site.slots.get(key).provenance?.login;
+  if (site.past.hasLoginSince('elsewhere', hosts, since)) {
+    if (shows === 'login' && !site.past.hasLoginSince('here', hosts, since)) site.notify('lost-login');
+    return;
+  }
+  if (site.past.hasLoginSince('here', hosts, since) && !written.some(isUnmarked)) return;
+  const edits = written.flatMap((key): Edit[] => {
+    const slot = site.slots.get(key);
+    return isCredential(slot.chrome) && !site.past.wasUndone(key)
+      ? [{ key, old: baseOf(slot), item: slot.chrome }]
+      : [];
+  });
+  const login = [...new Set([...hosts, ...scopeOf(edits)])];
+  const base = baseNow(site);
+  if (base.held.size > 0 || edits.length > 0)
+    enqueue(site, editsOfLogin(site, edits, login), { undone: [], login }, base, now);
+}
+
+/** Sends a token that its page has not stored. Chrome gets it back from the server like any other. */
+export function storeRenewal(site: SiteReplica, renewal: SentRenewal, key: string, item: Item): void {
+  const edits = [{ key, old: baseOf(site.slots.get(key)), item }];
+  for (const draft of draftChanges(edits, { undone: [], renewal }, baseNow(site), () => false))
+    site.queue.add(site.identify({ ...draft, epoch: site.chromeEpoch }));
+}
+
+/** Takes the writes into the record of Chrome. Returns the net edits that the site made, and what they began from. */
+function record(site: SiteReplica, { writes, cause }: Burst, now: number): { edits: Edit[]; base: Base } {
   const edits = new Map<string, Edit>();
-  let start: { held: Map<string, Item>; epoch: number } | undefined;
-  const begin = () => ({ held: site.slots.heldCredentials(), epoch: site.chromeEpoch });
+  let base: Base | undefined;
   for (const write of writes) {
     if (!isSitesOwn(site, write)) continue;
     const { key, item } = write;
-    start ??= begin();
-    const staysHere = site.around.readOnly || sizeOf(item) > MAX_ITEM_SIZE;
-    const old = edits.has(key) ? (edits.get(key)?.old ?? null) : baseOf(site.slots.get(key));
-    if (!staysHere) edits.set(key, { key, old, item });
-    const { intent } = site.slots.get(key);
+    base ??= baseNow(site);
+    const slot = site.slots.get(key);
+    if (cause.by === 'clear' && isCredential(slot.chrome) && !slot.provenance?.visitor) site.isCleared = true;
+    const isTooLarge = sizeOf(item) > MAX_ITEM_SIZE;
+    if (!isTooLarge) edits.set(key, { key, old: edits.has(key) ? (edits.get(key)?.old ?? null) : baseOf(slot), item });
+    if (isCredential(item) || cause.by === 'response') site.past.noteWritten(key, now);
     site.slots.update(key, {
       chrome: item,
+      provenance: item ? slot.provenance : undefined,
       missing: undefined,
-      kept: staysHere || undefined,
-      intent: intent && { ...intent, overtaken: true },
+      kept: cause.by === 'clear' ? 'cleared' : isTooLarge || site.keepsToItself(key, item ?? slot.chrome) || undefined,
+      intent: slot.intent && { ...slot.intent, overtaken: true },
     });
   }
-  if (site.around.readOnly) return;
-
-  const now = site.around.now();
-  const { held, epoch } = start ?? begin();
-  const net = [...edits.values()].filter(({ old, item }) => !isIdentical(old, item));
-  const reading = interpret(net, { cause, held, past: site.past, now });
-  // Half of the agent's sign-in and half of the site's cannot be told apart, so only a sign-out is sent.
-  if (interrupted.length > 0)
-    reading.undone = net.filter(({ old, item }) => isCredential(item) || (isCredential(old) && !reading.ending));
-  if (net.length > 0 && (site.queue.entries.length > 0 || now - site.echoedAt < ANSWER_MS)) site.pacer.markRestless();
-  for (const key of interrupted) if (!edits.has(key)) held.delete(key);
-  enqueue(site, net, reading, held, epoch);
+  if (cause.by === 'clear') site.keepSignedOut();
+  return { edits: [...edits.values()].filter(({ old, item }) => !isIdentical(old, item)), base: base ?? baseNow(site) };
 }
 
 /** Takes care of echoes, lapses and repeats, and says whether the write is none of these. */
 function isSitesOwn(site: SiteReplica, write: Write): boolean {
-  const { key, item, lapsed } = write;
+  const { key, item, lapsed, hidden } = write;
   const { chrome, intent, missing } = site.slots.get(key);
-  if (lapsed) {
-    if (chrome) site.slots.update(key, { missing: true });
+  if (hidden) {
+    if (chrome) site.slots.update(key, { missing: 'hidden' });
+  } else if (lapsed) {
+    const wasEvicted = !!chrome && !isExpired(expiryOf(chrome), site.around.now());
+    // Once the record says that Chrome lacks it, it is written like any other news from the server.
+    if (wasEvicted && site.evictions.deservesPuttingBack(site, key))
+      site.slots.update(key, { chrome: null, missing: undefined });
+    else if (chrome) site.slots.update(key, { missing: true });
   } else if (intent && site.slots.isEcho(write)) {
-    absorb(site, key, intent.item, intent.epoch);
+    absorb(site, key, intent);
     site.echoedAt = site.around.now();
   } else if (!isIdentical(chrome, item)) {
     const subject = item ?? chrome;
@@ -67,15 +152,8 @@ function isSitesOwn(site: SiteReplica, write: Write): boolean {
   return false;
 }
 
-function enqueue(
-  site: SiteReplica,
-  edits: Edit[],
-  reading: Reading,
-  held: Map<string, Item>,
-  startEpoch: number,
-): void {
-  const now = site.around.now();
-  const isLogout = reading.action === 'logout';
+function enqueue(site: SiteReplica, edits: Edit[], reading: Reading, base: Base, now: number): void {
+  const isLogout = !!reading.ending?.isLogout;
   if (!site.logout || now - site.logout.at > LOGOUT_MS)
     site.logout = isLogout ? { at: now, received: new Set() } : undefined;
   // A logout also ends what Chrome had dropped unnoticed, and what its last credentials earned in another orb.
@@ -83,18 +161,50 @@ function enqueue(
     // The site's removal passes for an echo when the agent was about to remove the same.
     !baseOf(site.slots.get(key)) || (isLogout && (!!site.slots.get(key).missing || !!site.logout?.received.has(key)));
 
-  for (const edit of edits.filter((edit) => !reading.undone.includes(edit))) {
-    const { old, item } = edit;
-    if (old && isCredential(old))
-      site.past.retire(old, reading.ending?.edits.includes(edit) ? 'signed-out-here' : 'rotated', now);
+  const sent = edits.filter((edit) => !reading.undone.includes(edit));
+  for (const edit of sent) {
+    const { key, old, item } = edit;
+    site.release(key);
+    if (old && isCredential(old)) {
+      const why = reading.ending?.edits.includes(edit) ? 'signed-out-here' : 'rotated';
+      site.past.retire({ item: old, why, at: now });
+      site.tokenHistory.record(key, old, item, !!(reading.renewal ?? reading.isLearnedRenewal));
+    }
     if (item && isCredential(item)) site.past.reinstate(item);
   }
+  for (const { key } of reading.undone) site.past.noteUndone(key);
+  if (reading.isLoginLost) site.notify('lost-login');
 
-  let epoch = startEpoch;
-  for (const draft of draftChanges(edits, reading, held, disowns)) {
-    const counts = site.queue.add(site.identify({ ...draft, epoch }));
-    if (counts && draft.kind !== 'write') epoch += 1;
+  const routes = withRoutes(site.routes, [...(reading.renewal?.markStored(sent) ?? []), ...(reading.learned ?? [])]);
+  const learned = routes.filter((route) => !site.routes.includes(route));
+  site.routes = routes;
+
+  let { epoch } = base;
+  for (const draft of draftChanges(edits, { ...reading, learned }, base, disowns)) {
+    const change = site.identify({
+      ...draft,
+      epoch,
+      loginId: draft.action === 'login' ? site.around.newId() : undefined,
+    });
+    markProvenance(site, change, base, now);
+    if (site.queue.add(change) && draft.kind !== 'write') epoch += 1;
   }
   site.queue.lose(reading.undone);
   site.chromeEpoch = Math.max(site.chromeEpoch, epoch);
+}
+
+/** Gives Chrome's values the marks that the server will give them, since the next change may be made before it answers. */
+function markProvenance(site: SiteReplica, change: Draft, base: Base, now: number): void {
+  const { operations, loginId, scope = [] } = change;
+  for (const operation of operations) {
+    const { key, old, item } = operation;
+    if (isCredential(item) || site.slots.get(key).provenance)
+      site.slots.update(key, { provenance: provenanceAfter(change, operation, old ? base.provenance.get(key) : {}) });
+  }
+  if (!loginId) return;
+  site.past.noteLogin('here', scope, now);
+  const credentials = [...site.slots.heldCredentials().keys()].filter((key) => isInScope(scope, key));
+  const current = (key: string) => site.slots.get(key).provenance ?? {};
+  for (const [key, provenance] of provenanceAfterLogin(loginId, operations, credentials, current))
+    site.slots.update(key, { provenance });
 }

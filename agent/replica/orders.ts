@@ -1,7 +1,11 @@
-import { isCredential } from '../../shared/model/credential.ts';
+import { provenanceOf } from '../../shared/merge/change.ts';
+import { missedSignOut, signedOutSince } from '../../shared/merge/sign-outs.ts';
+import { isCredential, isIncidental } from '../../shared/model/credential.ts';
 import { expiryOf, type Item, isExpired } from '../../shared/model/item.ts';
+import { hostOfKey, isInScope } from '../../shared/model/scope.ts';
+import { isKeptForLogin } from './login-pages.ts';
 import type { SiteReplica } from './site-replica.ts';
-import { holdsCredential } from './slots.ts';
+import { holdsCredential, type Intent } from './slots.ts';
 
 /** Something for the agent to write into Chrome. With `remove`, `item` only says where. */
 export interface Order {
@@ -23,10 +27,10 @@ export function takeOrders(site: SiteReplica): Order[] {
     const present = chrome && !isExpired(expiryOf(chrome), site.around.now()) ? chrome : null;
     const item = wanted ?? present;
     if (item) {
-      site.slots.update(key, { intent: { item: wanted, epoch: site.serverEpoch } });
+      site.slots.update(key, { intent: { ...newsOf(site, key), item: wanted } });
       orders.push({ key, item, remove: !wanted });
     } else {
-      absorb(site, key, server?.item ?? null, site.serverEpoch, true);
+      absorb(site, key, newsOf(site, key), true);
     }
   }
   catchUp(site);
@@ -39,7 +43,7 @@ export function settle(site: SiteReplica, orders: readonly Order[], outcome: 'he
     const { intent } = site.slots.get(order.key);
     if (!intent || !awaits(site, order)) continue;
     if (outcome === 'failed' || intent.overtaken) site.slots.update(order.key, { intent: undefined });
-    else absorb(site, order.key, intent.item, intent.epoch, outcome === 'refused');
+    else absorb(site, order.key, intent, outcome === 'refused');
   }
 }
 
@@ -49,29 +53,49 @@ export function awaits(site: SiteReplica, { key, item, remove }: Order): boolean
 
 /** For a new Chrome process: takes it as written, and returns everything that it must be given. */
 export function restart(site: SiteReplica): Item[] {
+  site.loginPages.clear();
   for (const [key, { intent, missing }] of [...site.slots.all]) {
     if (intent || missing) site.slots.update(key, { intent: undefined, missing: undefined });
   }
-  for (const key of due(site)) absorb(site, key, site.slots.get(key).server?.item ?? null, site.serverEpoch);
+  for (const key of due(site)) absorb(site, key, newsOf(site, key));
   catchUp(site);
   const items = [...site.slots.all.values()].flatMap(({ chrome }) => chrome ?? []);
   return items.filter((item) => !hasLapsed(site, item) && !site.around.neverSync.excludes(item));
 }
 
+function newsOf(site: SiteReplica, key: string): Intent {
+  const { server } = site.slots.get(key);
+  return { item: server?.item ?? null, provenance: provenanceOf(server ?? {}), epoch: site.serverEpoch };
+}
+
 /** Chrome has taken a value from the server. */
-export function absorb(site: SiteReplica, key: string, item: Item | null, epoch: number, missing = false): void {
-  const { chrome, server } = site.slots.get(key);
+export function absorb(
+  site: SiteReplica,
+  key: string,
+  { item, provenance = {}, epoch }: Intent,
+  missing = false,
+): void {
+  const { chrome, server, provenance: was = {} } = site.slots.get(key);
+  const { past } = site;
+  const at = site.around.now();
+  const scope = [hostOfKey(key)];
   if (chrome && isCredential(chrome) && chrome.value !== item?.value) {
-    const continues = isCredential(item) && (server?.born ?? 0) <= site.chromeEpoch;
-    site.past.retire(chrome, continues ? 'replaced' : 'signed-out-elsewhere', site.around.now());
+    const wasSignedOut = missedSignOut(site.signOuts, site.chromeEpoch, scope);
+    const continues = isCredential(item) && (!wasSignedOut || (server?.born ?? 0) <= site.chromeEpoch);
+    const isSameLogin = provenance.login === was.login && provenance.loginId === was.loginId;
+    const isMinor = isSameLogin && !past.wasUndone(key) && (continues || (!wasSignedOut && isIncidental(key, was)));
+    const wasMinor = isMinor ? (isIncidental(key, was) ? 'incidental' : 'rewritten') : undefined;
+    past.retire({ item: chrome, why: continues ? 'replaced' : 'signed-out-elsewhere', at, wasMinor });
   }
   if (item && isCredential(item) && chrome?.value !== item.value) {
-    site.past.reinstate(item);
-    if (site.queue.logsInWith(key)) site.past.lostAt = site.around.now();
+    past.reinstate(item);
+    if (site.queue.logsInWith(key)) past.noteLogin('lost', scope, at);
     if (!isCredential(chrome)) site.logout?.received.add(key);
-    site.chromeEpoch = Math.max(site.chromeEpoch, epoch);
+    // Other hosts' sign-outs may not have reached Chrome yet.
+    if (missedSignOut(site.signOuts, site.chromeEpoch, scope)) site.chromeEpoch = Math.max(site.chromeEpoch, epoch);
   }
-  site.slots.update(key, { chrome: item, intent: undefined, missing: (missing && !!item) || undefined });
+  if (chrome?.value !== item?.value) past.noteWritten(key, at, 'agent');
+  site.slots.update(key, { chrome: item, provenance, intent: undefined, missing: (missing && !!item) || undefined });
 }
 
 function due(site: SiteReplica): string[] {
@@ -80,7 +104,8 @@ function due(site: SiteReplica): string[] {
   return [...site.slots.differing].filter((key) => {
     const slot = site.slots.get(key);
     const item = slot.server?.item ?? slot.chrome;
-    if (!item || !site.around.neverSync.excludes(item)) return !isAwaited(key, holdsCredential(slot));
+    if (!item || !site.around.neverSync.excludes(item))
+      return !isAwaited(key, holdsCredential(slot)) && !isKeptForLogin(site, key);
     // Chrome keeps whatever it has of an excluded host.
     site.slots.update(key, { chrome: slot.server?.item ?? null, missing: true });
     return false;
@@ -91,11 +116,16 @@ function hasLapsed(site: SiteReplica, item: Item): boolean {
   return isExpired(expiryOf(item), site.around.now() + EXPIRY_MARGIN_MS);
 }
 
-/** Once Chrome has the profile's credentials, every sign-out has reached it. */
+/** Once Chrome has the profile's credentials on the hosts that were signed out, every sign-out has reached it. */
 function catchUp(site: SiteReplica): void {
-  if (site.chromeEpoch === site.serverEpoch && site.queue.lost.length === 0) return;
-  const differs = [...site.slots.differing, ...site.slots.writing].some((key) => holdsCredential(site.slots.get(key)));
-  if (differs || site.queue.touchesCredentials) return;
-  site.chromeEpoch = site.serverEpoch;
-  site.queue.lost = [];
+  const { slots, queue } = site;
+  if (site.chromeEpoch === site.serverEpoch && queue.lost.length === 0) return;
+  const unsettled = [
+    ...[...slots.differing, ...slots.writing].filter((key) => holdsCredential(slots.get(key))),
+    ...queue.credentialKeys,
+  ];
+  if (queue.signsOut) return;
+  if (unsettled.length === 0) queue.lost = [];
+  const signedOut = signedOutSince(site.signOuts, site.chromeEpoch);
+  if (!unsettled.some((key) => isInScope(signedOut, key))) site.chromeEpoch = site.serverEpoch;
 }

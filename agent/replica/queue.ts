@@ -1,8 +1,12 @@
 import type { Change, Operation, Receipt } from '../../shared/merge/change.ts';
-import { isCredential } from '../../shared/model/credential.ts';
+import { MAX_RENEWAL_ROUTES } from '../../shared/merge/renewal-routes.ts';
+import { isCredential, isIncidental } from '../../shared/model/credential.ts';
 import { printOf } from '../../shared/model/fingerprint.ts';
-import { isCookieKey, sizeOf } from '../../shared/model/item.ts';
+import { type Item, isCookieKey, sizeOf } from '../../shared/model/item.ts';
 import { PART_SIZE } from '../../shared/model/limits.ts';
+import { isInScope, overlaps, scopeOf, WHOLE_SITE } from '../../shared/model/scope.ts';
+
+const MAX_LOST = 256;
 
 export interface Queued {
   change: Change;
@@ -13,7 +17,8 @@ export interface Queued {
 function credentialOperations(change: Change): Operation[] {
   const before = new Set(change.before.map(([key]) => key));
   return change.operations.filter(
-    ({ key, old, item }) => (before.has(key) || isCredential(item)) && !(item && old?.print === printOf(item)),
+    ({ key, old, item }) =>
+      (before.has(key) || isCredential(item)) && (change.action === 'login' || !(item && old?.print === printOf(item))),
   );
 }
 
@@ -25,9 +30,20 @@ function printsAfter(change: Change): Map<string, string> {
   return prints;
 }
 
+/** Whether two writes may be judged as one. What follows a login or a renewal on its hosts shares its rank. */
+function haveOneRank(first: Change, second: Change): boolean {
+  const [earlier, later] = [credentialOperations(first), credentialOperations(second)];
+  const hostsOf = (change: Change, operations: Operation[]) => change.scope ?? scopeOf(operations);
+  const isWithin = (operations: Operation[], scope: string[]) => operations.every(({ key }) => isInScope(scope, key));
+  if (!second.action) return !first.action || isWithin(later, hostsOf(first, earlier));
+  if (!first.action)
+    return second.action === 'login' ? isWithin(earlier, hostsOf(second, later)) : earlier.length === 0;
+  return first.action === second.action && String(hostsOf(first, earlier)) === String(hostsOf(second, later));
+}
+
 /** One write with the effect of two, if the second began where the first ended. */
 function coalesce(first: Change, second: Change): Change | undefined {
-  if (first.kind !== 'write' || second.kind !== 'write') return undefined;
+  if (first.kind !== 'write' || second.kind !== 'write' || !haveOneRank(first, second)) return undefined;
   const isSignIn = (change: Change) => !!change.action || credentialOperations(change).length > 0;
   if (isSignIn(first) && isSignIn(second)) {
     const between = printsAfter(first);
@@ -36,6 +52,12 @@ function coalesce(first: Change, second: Change): Change | undefined {
     if (!continues || first.epoch !== second.epoch) return undefined;
   }
 
+  const logins = [first, second].filter(({ action }) => action === 'login');
+  const setByLogin = new Set(
+    logins.flatMap(({ operations }) => operations.flatMap(({ key, role }) => (role ? [] : key))),
+  );
+  const withRole = (operation: Operation): Operation =>
+    logins.length > 0 ? { ...operation, role: setByLogin.has(operation.key) ? undefined : 'carried' } : operation;
   const operations = new Map(first.operations.map((operation) => [operation.key, operation]));
   for (const next of second.operations) {
     const earlier = operations.get(next.key);
@@ -44,7 +66,17 @@ function coalesce(first: Change, second: Change): Change | undefined {
     old || next.item ? operations.set(next.key, { ...next, old }) : operations.delete(next.key);
   }
   const base = isSignIn(first) ? first : second;
-  return { ...base, id: second.id, action: first.action ?? second.action, operations: [...operations.values()] };
+  const learned = [...(first.learned ?? []), ...(second.learned ?? [])].slice(-MAX_RENEWAL_ROUTES);
+  return {
+    ...base,
+    id: second.id,
+    action: first.action ?? second.action,
+    scope: first.scope ?? second.scope,
+    loginId: second.loginId ?? first.loginId,
+    uncoordinated: first.uncoordinated ?? second.uncoordinated,
+    learned: learned.length > 0 ? learned : undefined,
+    operations: [...operations.values()].map(withRole),
+  };
 }
 
 /** One site's unacknowledged changes, oldest first. */
@@ -58,7 +90,7 @@ export class Queue {
   /** False if the change was folded away and will never count at the server. */
   add(change: Change): boolean {
     this.dropBuiltOnLost(change);
-    if (change.kind === 'write' && change.operations.length === 0 && !change.action) return false;
+    if (change.kind === 'write' && change.operations.length === 0 && change.action !== 'login') return false;
     if (this.cancelsLastSignIn(change)) return false;
     const last = this.entries.at(-1);
     const both = last && !last.sent && coalesce(last.change, change);
@@ -84,7 +116,8 @@ export class Queue {
       return head.change;
     }
     const change = { ...head.change, operations: [...part] };
-    head.change = { ...head.change, id: newId(), kind: 'write', action: undefined, operations: rest };
+    const { site, epoch, before } = change;
+    head.change = { id: newId(), site, kind: 'write', epoch, before, operations: rest };
     this.entries.unshift({ change, sent: true });
     return change;
   }
@@ -108,13 +141,17 @@ export class Queue {
     if (this.entries.length === 0) return () => false;
     const changes = this.entries.map(({ change }) => change);
     const keys = new Set(changes.flatMap(({ operations }) => operations.map(({ key }) => key)));
-    const signsOut = changes.some(({ kind }) => kind !== 'write');
-    const signsIn = changes.some((change) => credentialOperations(change).some(({ key }) => isCookieKey(key)));
-    return (key, credential) => keys.has(key) || (credential && (signsOut || (signsIn && isCookieKey(key))));
+    const signedOut = changes.flatMap(({ kind, scope, operations }) =>
+      kind === 'write' ? [] : (scope ?? (operations.length > 0 ? scopeOf(operations) : WHOLE_SITE)),
+    );
+    const cookiesSet = scopeOf(changes.flatMap(credentialOperations).filter(({ key }) => isCookieKey(key)));
+    return (key, credential) =>
+      keys.has(key) || (credential && (isInScope(signedOut, key) || (isCookieKey(key) && isInScope(cookiesSet, key))));
   }
 
   lose(operations: readonly Pick<Operation, 'key' | 'item'>[]): void {
     for (const { key, item } of operations) if (item) this.lost.push([key, printOf(item)]);
+    this.lost = this.lost.slice(-MAX_LOST);
   }
 
   logsInWith(key: string): boolean {
@@ -123,15 +160,43 @@ export class Queue {
     );
   }
 
-  get touchesCredentials(): boolean {
-    return this.entries.some(({ change }) => change.kind !== 'write' || credentialOperations(change).length > 0);
+  hasWritten({ value }: Item): boolean {
+    return this.entries.some(({ change }) => change.operations.some(({ item }) => item?.value === value));
+  }
+
+  get loginIds(): (string | undefined)[] {
+    return this.entries.flatMap(({ change }) => change.loginId ?? []);
+  }
+
+  get credentialKeys(): string[] {
+    return this.entries.flatMap(({ change }) => credentialOperations(change).map(({ key }) => key));
+  }
+
+  get signsOut(): boolean {
+    return this.entries.some(({ change }) => change.kind !== 'write');
+  }
+
+  get hasUnsentRenewal(): boolean {
+    return this.entries.some(({ change, sent }) => change.action === 'renewal' && !sent);
   }
 
   private dropBuiltOnLost(change: Change): void {
-    const isLost = ([key, seen]: Change['before'][number]) =>
-      this.lost.some(([lost, print]) => lost === key && print === seen.print);
-    if (change.kind !== 'write' || !change.before.some(isLost)) return;
-    const dropped = credentialOperations(change);
+    if (change.kind !== 'write' || this.lost.length === 0) return;
+    const lost = change.before.filter(([key, { print }]) =>
+      this.lost.some((each) => each[0] === key && each[1] === print),
+    );
+    const isTouched = (key: string) => change.operations.some((operation) => operation.key === key);
+    const isLogin = change.action === 'login';
+    // A login outranks whatever a visitor's cookie lost to, and a leased renewal any mere rewrite. The server can tell.
+    const matters = ([key, seen]: Change['before'][number]) =>
+      isLogin ? !!seen.login && !isTouched(key) : !change.leaseId && (isTouched(key) || !isIncidental(key, seen));
+    const lostHosts = scopeOf(lost.filter(matters).map(([key]) => ({ key })));
+    const isWhole = isLogin && overlaps(lostHosts, change.scope ?? [WHOLE_SITE]);
+    const dropped = credentialOperations(change).filter(({ key }) => isWhole || isInScope(lostHosts, key));
+    if (dropped.length === 0 && !isWhole) {
+      if (isLogin) this.lost = this.lost.filter(([key]) => !isTouched(key));
+      return;
+    }
     this.lose(dropped);
     change.operations = change.operations.filter((operation) => !dropped.includes(operation));
     change.action = undefined;

@@ -1,4 +1,5 @@
 import { type Item, keyOf } from '../../shared/model/item.ts';
+import { overlaps, type Scope } from '../../shared/model/scope.ts';
 import { type Exchange, wordsOf } from './burst.ts';
 
 /** How long after a response a page's script is taken to be acting on it. */
@@ -9,6 +10,8 @@ export const LOGOUT_MS = 5000;
 const REQUEST_MS = 10 * 60_000;
 const MAX_RETIRED = 32;
 const MAX_EXCHANGES = 32;
+const MAX_KEYS = 256;
+const MAX_LOGINS = 16;
 
 /** A credential that Chrome held and no longer does, though a page or a request in flight still may. */
 export interface Retired {
@@ -18,7 +21,12 @@ export interface Retired {
   at: number;
   /** A request since then could have handed out the same value again (M8). */
   mayReturn?: true;
+  /** Its going changed nothing about who is signed in: it was `rewritten` under the same login, or was `incidental`. */
+  wasMinor?: 'rewritten' | 'incidental';
 }
+
+/** A login made in this orb, one that came from another, or the moment at which this orb's lost to another's. */
+type LoginEvent = 'here' | 'elsewhere' | 'lost';
 
 export const isSignedOut = ({ why }: Retired) => why.startsWith('signed-out');
 
@@ -38,11 +46,16 @@ export function shows(exchange: Exchange, item: Item, successor?: Item): boolean
   return tokensIn(item).some((token) => exchange.words.has(token) && !kept.includes(token));
 }
 
+function couldHaveReturned(exchange: Exchange, { item, at }: Retired): boolean {
+  return exchange.mayIssueToken && exchange.startedAt >= at && (exchange.login !== 'no' || !shows(exchange, item));
+}
+
 /** One site's recent past in this orb, against which a write is judged late, refused or written back. */
 export class Recollection {
   exchanges: Exchange[] = [];
-  /** When this orb last lost a race to sign in. Its page may not know yet. */
-  lostAt = Number.NEGATIVE_INFINITY;
+  private logins: { event: LoginEvent; scope: Scope; at: number }[] = [];
+  /** Who last wrote each credential or response's cookie, and when. `undone` is the site, too late. */
+  private readonly writes = new Map<string, { by: 'site' | 'undone' | 'agent'; at: number }>();
 
   constructor(public retired: Retired[] = []) {}
 
@@ -51,13 +64,17 @@ export class Recollection {
     return this.retired.filter(isSignedOut);
   }
 
-  retire(item: Item, why: Retired['why'], at: number): void {
+  retire(retired: Retired): void {
+    const { item, why, at, wasMinor } = retired;
     this.reinstate(item);
     // Earlier values of the same credential share its fate.
     for (const old of this.retired) {
-      if (why !== 'rotated' && !isSignedOut(old) && keyOf(old.item) === keyOf(item)) Object.assign(old, { why, at });
+      if (why === 'rotated' || isSignedOut(old) || keyOf(old.item) !== keyOf(item)) continue;
+      Object.assign(old, { why, at, wasMinor: old.why === 'rotated' || old.wasMinor ? wasMinor : undefined });
     }
-    this.retired = [...this.retired.slice(1 - MAX_RETIRED), { item, why, at }];
+    this.retired = [...this.retired.slice(1 - MAX_RETIRED), retired];
+    // A removal is judged some time after it was made.
+    if (this.exchanges.some((exchange) => couldHaveReturned(exchange, retired))) retired.mayReturn = true;
   }
 
   reinstate(item: Item): void {
@@ -69,11 +86,53 @@ export class Recollection {
     this.retired = this.retired.filter(
       (old) => exchange.answeredAt - old.at < REQUEST_MS || (isSignedOut(old) && !old.mayReturn),
     );
-    if (!exchange.mayIssueToken) return;
-    const isAttempt = exchange.login !== 'no';
-    for (const old of this.retired) {
-      if (exchange.startedAt >= old.at && (isAttempt || !shows(exchange, old.item))) old.mayReturn = true;
-    }
+    for (const old of this.retired) if (couldHaveReturned(exchange, old)) old.mayReturn = true;
+  }
+
+  noteLogin(event: LoginEvent, scope: Scope, at: number): void {
+    this.logins = [...this.logins.slice(1 - MAX_LOGINS), { event, scope, at }];
+  }
+
+  hasLoginSince(event: LoginEvent, scope: Scope, since: number): boolean {
+    return this.logins.some((login) => login.event === event && login.at >= since && overlaps(login.scope, scope));
+  }
+
+  noteWritten(key: string, at: number, by: 'site' | 'agent' = 'site'): void {
+    this.writes.delete(key);
+    this.writes.set(key, { by, at });
+    for (const oldest of this.writes.keys())
+      if (this.writes.size > MAX_KEYS) this.writes.delete(oldest);
+      else break;
+  }
+
+  noteUndone(key: string): void {
+    const write = this.writes.get(key);
+    if (write) write.by = 'undone';
+  }
+
+  wasUndone(key: string): boolean {
+    return this.writes.get(key)?.by === 'undone';
+  }
+
+  /** By the site in this orb. */
+  wasWrittenSince(key: string, since: number): boolean {
+    const write = this.writes.get(key);
+    return !!write && write.by !== 'agent' && write.at >= since;
+  }
+
+  wasReceivedSince(key: string, since: number): boolean {
+    const write = this.writes.get(key);
+    return write?.by === 'agent' && write.at > since;
+  }
+
+  wasSignedOutElsewhere(key: string, since: number): boolean {
+    return this.retired.some(
+      ({ item, why, at }) => why === 'signed-out-elsewhere' && at >= since && keyOf(item) === key,
+    );
+  }
+
+  hadLogoutSince(since: number): boolean {
+    return this.exchanges.some(({ logout, answeredAt }) => logout && answeredAt >= since);
   }
 
   recent(now: number, span: number): Exchange[] {

@@ -1,13 +1,19 @@
 import { groupBy } from '../../shared/model/group.ts';
-import { type Item, siteOf, storageKeyIn } from '../../shared/model/item.ts';
+import { type Item, isCookieKey, siteOf, storageKeyIn } from '../../shared/model/item.ts';
 import type { NeverSync } from '../../shared/model/never-sync.ts';
 import type { DatabaseRecord } from '../../shared/model/record.ts';
+import { isInScope } from '../../shared/model/scope.ts';
+import { siteOfHost } from '../../shared/model/site.ts';
+import type { OrbMessage } from '../../shared/protocol/sync.ts';
 import type { Burst, Exchange, Write } from './burst.ts';
-import { Conversation } from './conversation.ts';
+import { Conversation, type ProfileMessage } from './conversation.ts';
 import { differences, type Survey } from './differences.ts';
-import { observe } from './observe.ts';
+import type { LoginPage } from './login-pages.ts';
+import { observe, observePage, type PageEvidence } from './observe.ts';
 import { awaits, type Order, restart, settle, takeOrders } from './orders.ts';
 import { LOGOUT_MS, REACTION_MS } from './recollection.ts';
+import { type HoldRule, holdRuleOf } from './renewals/hold-rules.ts';
+import { Renewals } from './renewals/renewals.ts';
 import type { SiteReplica, Surroundings } from './site-replica.ts';
 import { Sites, type StoredSite } from './sites.ts';
 import { mayWriteCredential } from './slots.ts';
@@ -18,16 +24,20 @@ import { mayWriteCredential } from './slots.ts';
  */
 export class Replica {
   readonly server: Conversation;
+  readonly renewals: Renewals;
   private readonly sites: Sites;
+  /** The sites of each frame in which a login may be under way. */
+  private readonly loginFrames = new Map<string, string[]>();
   private visited: SiteReplica[] = [];
 
   constructor(
-    profileId: string,
+    private readonly profileId: string,
     private readonly around: Surroundings,
     stored: readonly StoredSite[] = [],
   ) {
     this.sites = new Sites(around, stored);
     this.server = new Conversation(profileId, this.sites, around);
+    this.renewals = new Renewals(this.sites, this.server, around);
   }
 
   get neverSync(): NeverSync {
@@ -38,8 +48,58 @@ export class Replica {
   get oversizedSites(): string[] {
     if (this.around.readOnly) return [];
     return [...this.sites.all.values()]
-      .filter(({ slots }) => [...slots.all.values()].some(({ kept }) => kept))
+      .filter(({ slots, isCleared }) => !isCleared && [...slots.all.values()].some(({ kept }) => kept === true))
       .map(({ site }) => site);
+  }
+
+  /** Sites that a tool has signed this orb out of (M16). */
+  get clearedSites(): string[] {
+    return [...this.sites.all.values()].flatMap(({ site, slots, isCleared }) =>
+      isCleared || [...slots.all.values()].some(({ kept }) => kept === 'cleared') ? site : [],
+    );
+  }
+
+  /** What has happened to sign-ins here that the user should know of, each in one sentence. */
+  get notices(): string[] {
+    return this.sites.notices.sentences(this.around.now());
+  }
+
+  receive(message: ProfileMessage): void {
+    if (message.type === 'leased') this.renewals.receive(message.id, message.answer);
+    else this.server.receive(message);
+  }
+
+  /** What to send now, and how many milliseconds until there may be more without any input. */
+  takeMessages(): { messages: OrbMessage[]; retryIn?: number } {
+    const { messages, retryIn } = this.server.takeMessages();
+    for (const lease of this.renewals.takeMessages())
+      messages.push({ type: 'lease', profileId: this.profileId, ...lease });
+    const waits = [retryIn, this.renewals.retryIn].filter((ms) => ms !== undefined);
+    return { messages, retryIn: waits.length > 0 ? Math.min(...waits) : undefined };
+  }
+
+  /** For each site, or each that has changed since the last call, which of its pages' requests Chrome must hold. */
+  takeHoldRules(which: 'all' | 'changed'): Map<string, HoldRule | undefined> {
+    const sites = which === 'all' ? [...this.sites.all.values()] : [...this.sites.toReview];
+    this.sites.toReview.clear();
+    return new Map(sites.map((site) => [site.site, holdRuleOf(site)]));
+  }
+
+  /** Says how far a login in a frame has come, or with no page that none is under way there. */
+  setLoginPage(frame: string, page: LoginPage | undefined): void {
+    const sites = [...new Set(page?.hosts.map(siteOfHost))];
+    for (const name of new Set([...(this.loginFrames.get(frame) ?? []), ...sites])) {
+      const site = this.sites.get(name);
+      page && sites.includes(name) ? site.loginPages.set(frame, page) : site.loginPages.delete(frame);
+      if (site.slots.differing.size > 0) this.sites.toWrite.add(site);
+    }
+    page ? this.loginFrames.set(frame, sites) : this.loginFrames.delete(frame);
+  }
+
+  /** A page has shown that the requests to these hosts since then were a login, or only fetched its form. */
+  observePage(shows: PageEvidence, hosts: string[], since: number): void {
+    for (const [site, own] of groupBy(hosts, siteOfHost))
+      if (this.sites.all.get(site)?.slots.credentials.size) observePage(this.sites.touch(site), shows, own, since);
   }
 
   observe(burst: Burst): void {
@@ -52,7 +112,25 @@ export class Replica {
     this.visited = [
       ...new Set([...this.visited.filter(({ past }) => past.exchanges.length > 0), this.sites.get(site)]),
     ];
-    this.sites.get(site).past.note(exchange);
+    const { past, slots } = this.sites.get(site);
+    past.note(exchange);
+    if (!exchange.logout) return;
+    // A page that has taken its token out of storage has nothing left to remove when it logs out.
+    const hidden = [...slots.credentials].filter(
+      (key) => slots.get(key).missing === 'hidden' && isInScope(exchange.hosts, key),
+    );
+    if (hidden.length > 0)
+      this.observe({ site, writes: hidden.map((key) => ({ key, item: null })), cause: { by: 'response', exchange } });
+  }
+
+  /** Whether a page or response in this orb has written under this key since then. */
+  wasWrittenSince(site: string, key: string, since: number): boolean {
+    return !!this.sites.all.get(site)?.past.wasWrittenSince(key, since);
+  }
+
+  /** The site's requests that were answered since then. */
+  exchangesSince(site: string, since: number): Exchange[] {
+    return this.sites.all.get(site)?.past.exchanges.filter(({ answeredAt }) => answeredAt >= since) ?? [];
   }
 
   /** Whether the site has just answered a request after which a page would store or remove a token. */
@@ -112,16 +190,18 @@ export class Replica {
 
   /** Takes in what the same Chrome process did while nobody watched it. */
   adopt(writes: ReadonlyMap<string, Write[]>): void {
+    const isCleared = this.wasJarEmptied(writes);
     for (const name of new Set([...writes.keys(), ...this.sites.all.keys()])) {
       const { slots } = this.sites.get(name);
       const interrupted = [...slots.writing];
       if (interrupted.length === 0 && !writes.has(name)) continue;
       const credentials = interrupted.filter((key) => mayWriteCredential(slots.get(key)));
-      observe(
-        this.sites.touch(name),
-        { site: name, writes: writes.get(name) ?? [], cause: { by: 'unknown' } },
-        credentials,
-      );
+      const site = this.sites.touch(name);
+      const found = writes.get(name) ?? [];
+      const cleared = found.filter(({ key, item }) => isCleared && (!item || isCookieKey(key)));
+      if (cleared.length > 0) observe(site, { site: name, writes: cleared, cause: { by: 'clear' } });
+      const rest = found.filter((write) => !cleared.includes(write));
+      observe(site, { site: name, writes: rest, cause: { by: 'unknown' } }, credentials);
       for (const key of interrupted) slots.update(key, { intent: undefined });
     }
   }
@@ -133,8 +213,20 @@ export class Replica {
 
   /** The orb may write again, so what it kept to itself gives way to the profile. */
   releaseKept(): void {
+    this.rejoin();
+    this.sites.notices.remove('read-only');
     for (const [name, { slots }] of this.sites.all)
       for (const key of [...slots.all.keys()]) this.sites.touch(name).release(key);
+  }
+
+  /** Brings back what a tool has cleared (M16). */
+  rejoin(): void {
+    for (const site of this.clearedSites) this.sites.touch(site).rejoin();
+  }
+
+  /** Whether Chrome has still to be given some of the profile. */
+  get isWriting(): boolean {
+    return [...this.sites.all.values()].some(({ slots }) => slots.writing.size > 0);
   }
 
   settle(site: string, orders: readonly Order[], outcome: 'held' | 'refused' | 'failed'): void {
@@ -160,5 +252,17 @@ export class Replica {
 
   takeAlterations(): StoredSite[] {
     return this.sites.takeAlterations();
+  }
+
+  /** M16: whether not one cookie is as it was, on several sites. On one site alone that may have been a logout. */
+  private wasJarEmptied(writes: ReadonlyMap<string, Write[]>): boolean {
+    const all = [...writes.values()].flat();
+    const changed = new Set(all.map(({ key }) => key));
+    const losing = [...writes.values()].filter((own) =>
+      own.some(({ key, item, lapsed }) => isCookieKey(key) && !item && !lapsed),
+    );
+    const hasSurvivor = ({ slots }: SiteReplica) =>
+      [...slots.all].some(([key, { chrome, missing }]) => isCookieKey(key) && chrome && !missing && !changed.has(key));
+    return losing.length > 1 && ![...this.sites.all.values()].some(hasSurvivor);
   }
 }

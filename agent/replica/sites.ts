@@ -1,4 +1,6 @@
-import { type SiteHeader, SiteReplica, type Surroundings } from './site-replica.ts';
+import { Evictions } from './eviction.ts';
+import { Notices } from './notices.ts';
+import { type ProfileContext, type SiteHeader, SiteReplica, type Surroundings } from './site-replica.ts';
 import type { Slot } from './slots.ts';
 
 /** A site as it is stored. When it is an alteration, a null slot is one to delete. */
@@ -14,13 +16,17 @@ export class Sites {
   readonly altered = new Set<SiteReplica>();
   readonly toWrite = new Set<SiteReplica>();
   readonly toSend = new Set<SiteReplica>();
+  /** Sites whose requests may have to be held differently now. */
+  readonly toReview = new Set<SiteReplica>();
+  readonly notices = new Notices();
+  private readonly context: ProfileContext;
+  /** How far the server's clock was ahead when it last said. */
+  private serverAheadMs = 0;
 
-  constructor(
-    private readonly around: Surroundings,
-    stored: readonly StoredSite[],
-  ) {
+  constructor(around: Surroundings, stored: readonly StoredSite[]) {
+    this.context = { around, notices: this.notices, evictions: new Evictions(this.all) };
     for (const { site, header, slots } of stored) {
-      const replica = new SiteReplica(site, around, header);
+      const replica = new SiteReplica(site, this.context, header);
       for (const [key, slot] of slots) if (slot) replica.slots.update(key, slot);
       replica.slots.dirty.clear();
       this.all.set(site, replica);
@@ -30,7 +36,10 @@ export class Sites {
   }
 
   get(name: string): SiteReplica {
-    const site = this.all.get(name) ?? new SiteReplica(name, this.around);
+    const known = this.all.get(name);
+    if (known) return known;
+    const site = new SiteReplica(name, this.context);
+    site.setClock(this.context.around.now() + this.serverAheadMs);
     this.all.set(name, site);
     return site;
   }
@@ -41,7 +50,13 @@ export class Sites {
     this.altered.add(site);
     this.toWrite.add(site);
     this.toSend.add(site);
+    this.toReview.add(site);
     return site;
+  }
+
+  setClock(serverNow: number): void {
+    this.serverAheadMs = serverNow - this.context.around.now();
+    for (const site of this.all.values()) if (site.setClock(serverNow)) this.touch(site.site);
   }
 
   takeAlterations(): StoredSite[] {

@@ -1,7 +1,16 @@
+import { type Provenance, provenanceOf } from '../../shared/merge/change.ts';
 import type { Held } from '../../shared/merge/site-state.ts';
 import { isCredential } from '../../shared/model/credential.ts';
 import { type Item, isIdentical } from '../../shared/model/item.ts';
 import type { Write } from './burst.ts';
+
+/** A value from the server, on its way into Chrome. */
+export interface Intent {
+  item: Item | null;
+  provenance?: Provenance;
+  epoch: number;
+  overtaken?: true;
+}
 
 /** Everything known about one key. */
 export interface Slot {
@@ -9,17 +18,23 @@ export interface Slot {
   server: Held | null;
   /** The record of Chrome. It keeps what Chrome evicted, refused or shortened, so that nothing is written in a loop. */
   chrome: Item | null;
+  /** How the credential in `chrome` came about. */
+  provenance?: Provenance;
   /** A write by the agent whose event has not come yet. It is overtaken once the site has written there too. */
-  intent?: { item: Item | null; epoch: number; overtaken?: true };
-  /** Chrome does not really hold `chrome`. */
-  missing?: true;
-  /** `chrome` stays in this orb until the server's value changes: the orb is read-only, or the item too large. */
-  kept?: true;
+  intent?: Intent;
+  /** Chrome does not really hold `chrome`. If it is `hidden`, a page has it in memory. */
+  missing?: true | 'hidden';
+  /** `chrome` stays in this orb until the server's value changes: the orb is read-only or was cleared, or the item is too large. */
+  kept?: true | 'cleared';
 }
 
 /** What a change to this key is based on. */
 export function baseOf(slot: Slot): Item | null {
   return slot.kept ? (slot.server?.item ?? null) : slot.chrome;
+}
+
+export function baseProvenanceOf(slot: Slot): Provenance {
+  return provenanceOf((slot.kept ? slot.server : slot.provenance) ?? {});
 }
 
 export function holdsCredential(slot: Slot): boolean {
@@ -52,6 +67,8 @@ export class Slots {
     const slot = { ...this.get(key), ...fields };
     const agrees = isIdentical(slot.chrome, slot.server?.item);
     if (agrees) Object.assign(slot, { chrome: slot.server?.item ?? null, kept: undefined });
+    if (agrees && fields.server !== undefined && !fields.provenance) slot.provenance = provenanceOf(slot.server ?? {});
+    if (!slot.chrome || Object.keys(slot.provenance ?? {}).length === 0) slot.provenance = undefined;
     slot.server || slot.chrome || slot.intent ? this.all.set(key, slot) : this.all.delete(key);
     slot.intent || agrees || slot.kept ? this.differing.delete(key) : this.differing.add(key);
     slot.intent ? this.writing.add(key) : this.writing.delete(key);

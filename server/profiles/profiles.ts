@@ -76,7 +76,7 @@ export class Profiles {
       const copy = { ...blank, neverSync: source.neverSync };
       await this.store.records.profiles.insert(copy, this.sites.purgeMark);
       for await (const part of this.sites.readAll(source.id)) {
-        const sites = part.map(({ head, items }) => ({ head, put: items, remove: [] }));
+        const sites = part.map(({ head, items }) => ({ head: { ...head, leases: undefined }, put: items, remove: [] }));
         await this.store.sites.commit({
           profileId: copy.id,
           seq: copy.seq++,

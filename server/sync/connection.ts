@@ -1,4 +1,6 @@
 import type { Change, Receipt } from '../../shared/merge/change.ts';
+import type { LeaseAnswer, LeaseRequest } from '../../shared/merge/leases.ts';
+import { refusalOf } from '../../shared/merge/merge.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { type OrbMessage, PROTOCOL_VERSION, type ServerMessage } from '../../shared/protocol/sync.ts';
 import { badMessage, encode, parseOrbMessage } from './messages.ts';
@@ -84,14 +86,15 @@ export class OrbConnection {
     if (this.ended) return finished();
     const message = parseOrbMessage(text);
     if (this.greeted === (message.type === 'hello')) throw badMessage('a message out of turn');
-    if (message.type !== 'change') return this.handle(message).then(finished);
-    const { profileId, change } = message;
+    if (message.type !== 'change' && message.type !== 'lease') return this.handle(message).then(finished);
+    const { profileId } = message;
     if (this.isHandInOver) await this.refresh();
     if (this.mustHold(profileId)) this.adopt(await this.thread.hold(profileId));
-    this.change(profileId, change, finished, failed);
+    if (message.type === 'change') this.change(profileId, message.change, finished, failed);
+    else this.lease(profileId, message.site, message.lease, finished, failed);
   }
 
-  private async handle(message: Exclude<OrbMessage, { type: 'change' }>): Promise<void> {
+  private async handle(message: Exclude<OrbMessage, { type: 'change' | 'lease' }>): Promise<void> {
     if (message.type === 'hello') {
       if (message.protocol !== PROTOCOL_VERSION) {
         const versions = `The orb speaks protocol ${message.protocol} and the server ${PROTOCOL_VERSION}`;
@@ -105,6 +108,7 @@ export class OrbConnection {
       if (this.mustHold(message.profileId)) this.adopt(await this.thread.hold(message.profileId));
       if (this.ended || !this.isAssigned(message.profileId)) return;
       this.subscription?.end();
+      this.send({ type: 'clock', profileId: message.profileId, now: this.rooms.around.now() });
       this.subscription = new Subscription(message.profileId, this.transport, (error) => this.fail(error));
       await this.rooms.of(message.profileId).subscribe(this.subscription, message.have);
     }
@@ -138,24 +142,48 @@ export class OrbConnection {
     }
   }
 
-  private change(profileId: string, change: Change, finished: () => void, failed: (error: unknown) => void): void {
-    const assignment = this.standing?.assignment;
-    if (!assignment || !this.known.has(profileId)) {
+  /** What the orb may send for a profile now. After a switch that is what it could send before, for a while (X1). */
+  private accessTo(profileId: string): { threadId: string; may: 'write' | 'renew' | 'read' | 'nothing' } {
+    const { standing } = this;
+    if (!standing || !this.known.has(profileId)) {
       throw new ServiceError('forbidden', "That profile is not this thread's; choose it for the thread first.");
     }
-    const isAssigned = this.isAssigned(profileId);
+    const { threadId, readOnly, renew, handIn } = standing.assignment;
+    if (this.ended) return { threadId, may: 'nothing' };
+    if (this.isAssigned(profileId)) return { threadId, may: renew ? 'renew' : readOnly ? 'read' : 'write' };
+    return { threadId, may: handIn.includes(profileId) ? 'write' : 'nothing' };
+  }
+
+  private change(profileId: string, change: Change, finished: () => void, failed: (error: unknown) => void): void {
+    const { threadId, may } = this.accessTo(profileId);
     const { site, id } = change;
     const done = (receipt: Receipt) => {
       this.send({ type: 'ack', profileId, site, id, receipt });
       finished();
     };
-    if (this.ended || !(isAssigned || assignment.handIn.includes(profileId))) {
+    if (may === 'nothing') {
       finished();
-    } else if (isAssigned && assignment.readOnly) {
-      done({ epoch: change.epoch, refused: change.operations.map(({ key }) => key), tooLarge: [] });
+    } else if (may === 'read') {
+      done(refusalOf(change));
     } else {
-      const proposal = { site, threadId: assignment.threadId, connection: this.id, change };
+      const proposal = { site, threadId, connection: this.id, change, renewalsOnly: may === 'renew' };
       this.rooms.of(profileId).submit({ proposal, done, failed });
     }
+  }
+
+  private lease(
+    profileId: string,
+    site: string,
+    request: LeaseRequest,
+    finished: () => void,
+    failed: (error: unknown) => void,
+  ): void {
+    const { threadId, may } = this.accessTo(profileId);
+    const done = (answer: LeaseAnswer) => {
+      if (!request.outcome) this.send({ type: 'leased', profileId, id: request.id, answer });
+      finished();
+    };
+    if (may === 'nothing' || may === 'read') done({ granted: false });
+    else this.rooms.of(profileId).lease({ proposal: { site, threadId, request }, done, failed });
   }
 }

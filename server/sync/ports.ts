@@ -1,4 +1,7 @@
 import type { Receipt } from '../../shared/merge/change.ts';
+import type { Lease } from '../../shared/merge/leases.ts';
+import type { RenewalRoute } from '../../shared/merge/renewal-routes.ts';
+import type { SignOuts } from '../../shared/merge/sign-outs.ts';
 import type { Held } from '../../shared/merge/site-state.ts';
 import type { ActivityKind } from '../../shared/protocol/profiles.ts';
 import type { Assignment, OrbMessage } from '../../shared/protocol/sync.ts';
@@ -15,6 +18,10 @@ export interface SiteHead {
   /** The site counts as signed in before this time. */
   signedInUntil: number;
   updatedAt: number;
+  /** Each of these is left out while it is empty. */
+  signOuts?: SignOuts;
+  routes?: RenewalRoute[];
+  leases?: Lease[];
 }
 
 export interface ProfileHead {

@@ -8,6 +8,8 @@ export interface OpenSite {
   state: SiteState;
   /** By thread. */
   receipts: Map<string, KeptReceipt[]>;
+  /** When the log last got a conflict here that cost no login. */
+  conflictLoggedAt?: number;
 }
 
 export class ProfileGone extends ServiceError {
@@ -44,7 +46,8 @@ export class ProfileCache {
     const head = await this.store.head(this.profileId, this.seq);
     if (!head) throw new ProfileGone();
     if (head.seq === this.seq) return;
-    await announce(head.sites);
+    // A lease alters a site's head but not its version.
+    await announce(head.sites.filter(({ site, version }) => version !== this.heads.get(site)?.version));
     this.neverSync = new NeverSync(head.neverSync);
     for (const { site } of head.sites) this.open.delete(site);
     for (const { receipts } of this.open.values()) receipts.clear();
@@ -71,7 +74,9 @@ export class ProfileCache {
     let open = this.open.get(site);
     if (!open) {
       const [stored] = this.heads.has(site) ? await this.store.read(this.profileId, [site]) : [];
-      const state = new SiteState().apply({ epoch: stored?.head.epoch ?? 0, put: stored?.items ?? [], remove: [] });
+      const { epoch = 0, signOuts, routes, leases = [] } = stored?.head ?? {};
+      const state = new SiteState().apply({ epoch, signOuts, routes, put: stored?.items ?? [], remove: [] });
+      state.leases = leases;
       open = { state, receipts: new Map() };
       this.open.set(site, open);
     }

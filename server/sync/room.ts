@@ -1,15 +1,23 @@
 import type { Receipt } from '../../shared/merge/change.ts';
-import { Draft, type Outcome, type Proposal } from './draft.ts';
+import type { LeaseAnswer } from '../../shared/merge/leases.ts';
+import { Draft, type LeaseProposal, type Proposal } from './draft.ts';
 import { encode } from './messages.ts';
 import type { SiteHead, StoredSite, Surroundings } from './ports.ts';
-import { ProfileCache, ProfileGone } from './profile-cache.ts';
+import { type OpenSite, ProfileCache, ProfileGone } from './profile-cache.ts';
 import { inParts, sitesMessages } from './snapshots.ts';
 import type { Subscription } from './subscription.ts';
 
-export interface Submission {
-  proposal: Proposal;
+export interface Submission<Asked, Answer> {
+  proposal: Asked;
   /** Called right after its update has gone out, and before the next one. */
-  done(receipt: Receipt): void;
+  done(answer: Answer): void;
+  failed(error: unknown): void;
+}
+
+/** A submission that waits for the next commit. `addTo` returns what to do once that is on disk. */
+interface Waiting {
+  proposal: { site: string; threadId?: string };
+  addTo(draft: Draft, open: OpenSite): () => void;
   failed(error: unknown): void;
 }
 
@@ -19,7 +27,7 @@ const NO_STATE = { version: '', epoch: 0, size: 0, count: 0, signedInUntil: 0, u
 export class Room {
   readonly cache: ProfileCache;
   private readonly subscribers = new Set<Subscription>();
-  private waiting: Submission[] = [];
+  private waiting: Waiting[] = [];
   private lastStep: Promise<unknown> = Promise.resolve();
   private users = 0;
 
@@ -31,9 +39,24 @@ export class Room {
     this.cache = new ProfileCache(profileId, around.store);
   }
 
-  /** Changes that arrive together share a commit, and so do those that arrive while one is under way. */
-  submit(submission: Submission): void {
-    if (this.waiting.push(submission) === 1) void this.step(() => this.commitWaiting());
+  submit({ proposal, done, failed }: Submission<Proposal, Receipt>): void {
+    const addTo = (draft: Draft, open: OpenSite) => {
+      const { update, receipt } = draft.add(proposal, open);
+      return () => {
+        if (update) this.broadcast([encode({ type: 'update', profileId: this.profileId, update })]);
+        done(receipt);
+      };
+    };
+    this.enqueue({ proposal, addTo, failed });
+  }
+
+  /** A lease is committed like a change, so two nodes cannot both grant it. */
+  lease({ proposal, done, failed }: Submission<LeaseProposal, LeaseAnswer>): void {
+    const addTo = (draft: Draft, open: OpenSite) => {
+      const answer = draft.lease(proposal, open);
+      return () => done(answer);
+    };
+    this.enqueue({ proposal, addTo, failed });
   }
 
   /** Resolves once the orb has been told `synced` or `outdated`. */
@@ -70,6 +93,11 @@ export class Room {
 
   dropOpenSites(): Promise<void> {
     return this.step(async () => this.cache.open.clear());
+  }
+
+  /** Submissions that arrive together share a commit, and so do those that arrive while one is under way. */
+  private enqueue(submission: Waiting): void {
+    if (this.waiting.push(submission) === 1) void this.step(() => this.commitWaiting());
   }
 
   private step<T>(work: () => Promise<T>): Promise<T> {
@@ -137,19 +165,19 @@ export class Room {
   }
 
   /** False when another node came first. */
-  private async tryCommit(batch: Submission[]): Promise<boolean> {
+  private async tryCommit(batch: Waiting[]): Promise<boolean> {
     const draft = new Draft(this.cache, this.around);
     const answers: (() => void)[] = [];
     let committed = false;
     try {
-      for (const { proposal, done, failed } of batch) {
+      for (const { proposal, addTo, failed } of batch) {
         const { site, threadId } = proposal;
         // A site that cannot be read fails its own changes only.
         const open =
           this.cache.loaded(site, threadId) ??
           (await this.cache.load(site, threadId).catch((error: unknown) => ({ error })));
         if ('error' in open) answers.push(() => failed(open.error));
-        else answers.push(this.answer(draft.add(proposal, open), done));
+        else answers.push(addTo(draft, open));
       }
       const commit = draft.finish();
       committed = await this.around.store.commit(commit);
@@ -161,12 +189,5 @@ export class Room {
     }
     for (const answer of answers) answer();
     return true;
-  }
-
-  private answer({ update, receipt }: Outcome, done: Submission['done']): () => void {
-    return () => {
-      if (update) this.broadcast([encode({ type: 'update', profileId: this.profileId, update })]);
-      done(receipt);
-    };
   }
 }

@@ -22,7 +22,8 @@ export function* sitesMessages(profileId: string, stored: StoredSite[]): Generat
   let sites: Snapshot[] = [];
   let size = 0;
   for (const { head, items } of stored) {
-    const begin = (): Snapshot => ({ site: head.site, version: head.version, epoch: head.epoch, items: [] });
+    const { site, version, epoch, signOuts, routes } = head;
+    const begin = (): Snapshot => ({ site, version, epoch, signOuts, routes, items: [] });
     let part = begin();
     for (const held of items) {
       const itemSize = sizeOf(held.item);

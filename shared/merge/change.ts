@@ -1,16 +1,48 @@
 import * as z from 'zod';
 import { printOf } from '../model/fingerprint.ts';
 import { expiryOf, Item } from '../model/item.ts';
+import { MAX_SCOPE_HOSTS } from '../model/scope.ts';
+import { MAX_RENEWAL_ROUTES, RenewalRoute } from './renewal-routes.ts';
 
-/** A value that an orb held, by its fingerprint. */
-export const Seen = z.object({ print: z.string().max(64), expires: z.number().optional() });
-export type Seen = z.infer<typeof Seen>;
+const Id = z.string().min(1).max(64);
 
-export function seen(item: Item): Seen {
-  return { print: printOf(item), expires: expiryOf(item) };
+/** How a credential came about, which gives it its rank in a conflict (M14). With no mark, that is not known. */
+export const Provenance = z.object({
+  /** It came from a login, not from a mere visit. */
+  login: z.literal(true).optional(),
+  /** Names that login, if it was seen. Later values of the credential keep it. */
+  loginId: Id.optional(),
+  /** The site gives it to people who have not logged in. */
+  visitor: z.literal(true).optional(),
+  /** How often it has been renewed. A rise tells a token's successor from, say, another account's token (M17). */
+  renewals: z.int().min(1).optional(),
+});
+export type Provenance = z.infer<typeof Provenance>;
+
+export function provenanceOf({ login, loginId, visitor, renewals }: Provenance = {}): Provenance {
+  return {
+    ...(login && { login }),
+    ...(loginId && { loginId }),
+    ...(visitor && { visitor }),
+    ...(renewals && { renewals }),
+  };
 }
 
-export const Operation = z.object({ key: z.string(), old: Seen.nullable(), item: Item.nullable() });
+/** A value that an orb held, by its fingerprint. */
+export const Seen = Provenance.extend({ print: z.string().max(64), expires: z.number().optional() });
+export type Seen = z.infer<typeof Seen>;
+
+export function seen(item: Item, provenance?: Provenance): Seen {
+  return { print: printOf(item), expires: expiryOf(item), ...provenanceOf(provenance) };
+}
+
+export const Operation = z.object({
+  key: z.string(),
+  old: Seen.nullable(),
+  item: Item.nullable(),
+  /** `visitor`: the site gave this cookie to a visitor. `carried`: a login did not set it, but was made with it. */
+  role: z.enum(['visitor', 'carried']).optional(),
+});
 export type Operation = z.infer<typeof Operation>;
 
 /** How many sign-outs a site has had. */
@@ -21,7 +53,7 @@ export const Epoch = z
 
 /** What one orb altered on one site in one burst. */
 export const Change = z.object({
-  id: z.string().min(1).max(64),
+  id: Id,
   site: z.string().min(1).max(255),
   /** A refusal is a clearing by a site that turned the credential down (M10). */
   kind: z.enum(['write', 'sign-out', 'refusal']),
@@ -29,8 +61,17 @@ export const Change = z.object({
   /** Every credential that the orb's Chrome held just before. */
   before: z.array(z.tuple([z.string(), Seen])),
   operations: z.array(Operation),
-  /** What the person was seen to do. It decides what counts as signed in (H1), never a conflict. */
-  action: z.enum(['login', 'logout']).optional(),
+  /** What the person or the page was seen to do. */
+  action: z.enum(['login', 'logout', 'renewal']).optional(),
+  /** The hosts of a login or a sign-out, where they are not just those of its operations. */
+  scope: z.array(z.string().min(1).max(255)).max(MAX_SCOPE_HOSTS).optional(),
+  loginId: Id.optional(),
+  /** The lease under which a renewal went out. */
+  leaseId: Id.optional(),
+  /** A renewal that went out with no lease, since the server or another orb did not answer. */
+  uncoordinated: z.literal(true).optional(),
+  /** Requests that were seen to replace a credential. */
+  learned: z.array(RenewalRoute).max(MAX_RENEWAL_ROUTES).optional(),
 });
 export type Change = z.infer<typeof Change>;
 

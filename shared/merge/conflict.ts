@@ -1,23 +1,50 @@
-import { isCredential } from '../model/credential.ts';
+import { isCredential, isIncidental } from '../model/credential.ts';
 import { printOf } from '../model/fingerprint.ts';
 import { expiryOf, isCookieKey, isExpired } from '../model/item.ts';
+import { groupByHost, isInScope, type Scope, scopeOf, WHOLE_SITE } from '../model/scope.ts';
 import type { Change, Operation, Seen } from './change.ts';
+import { isLatestLease } from './leases.ts';
+import { missedSignOut } from './sign-outs.ts';
 import type { Held, SiteState } from './site-state.ts';
 
-/** Sets a change's base against what the site holds now. Values are compared; an expired item counts as absent. */
+/**
+ * Sets a change's base against what the site holds now, on some of its hosts (M13). Values are compared; an expired
+ * item counts as absent.
+ */
 export class Comparison {
+  /** The credentials that the orb held on these hosts. */
   readonly before: Map<string, Seen>;
 
   constructor(
     readonly state: SiteState,
     readonly change: Change,
     readonly now: number,
+    readonly scope: Scope = [WHOLE_SITE],
   ) {
-    this.before = new Map(change.before);
+    this.before = new Map(change.before.filter(([key]) => isInScope(scope, key)));
+  }
+
+  within(scope: Scope): Comparison {
+    return new Comparison(this.state, this.change, this.now, scope);
+  }
+
+  /** The credentials that the site holds on these hosts, expired ones too. */
+  get credentials(): [string, Held][] {
+    return [...this.state.credentials].filter(([key]) => isInScope(this.scope, key));
   }
 
   get isBehind(): boolean {
-    return this.change.epoch < this.state.epoch;
+    return missedSignOut(this.state.signOuts, this.change.epoch, this.scope);
+  }
+
+  /** Whether someone has logged in on these hosts without the orb's knowing. */
+  get hasConcurrentLogin(): boolean {
+    const known = new Set(this.change.before.map(([, { loginId }]) => loginId));
+    return this.credentials.some(([key, { login, loginId }]) => {
+      const seen = this.before.get(key);
+      if (!login || !this.live(key) || this.holds(key, seen)) return false;
+      return loginId ? !known.has(loginId) : !seen || !!seen.visitor;
+    });
   }
 
   live(key: string): Held | undefined {
@@ -32,57 +59,129 @@ export class Comparison {
     return !this.live(key) && (!seen || isExpired(seen.expires, this.now));
   }
 
-  /** A renewal of the same value is left out: it syncs like any other item and never conflicts. */
+  /** A new expiry for the same value is left out: it syncs like any other item and never conflicts. */
   touchesCredential({ key, old, item }: Operation): boolean {
-    if (item && old && old.print === printOf(item) && this.live(key)) return false;
+    const isSameValue = item && old && old.print === printOf(item) && this.live(key);
+    if (isSameValue && this.change.action !== 'login') return false;
     return this.before.has(key) || isCredential(item) || (this.state.credentials.has(key) && !!this.live(key));
+  }
+
+  /** Whether neither the orb nor the site has more than a visitor's or an incidental cookie under this key. */
+  isNoLogin(key: string): boolean {
+    return [this.before.get(key), this.live(key)].every((provenance) => !provenance || isIncidental(key, provenance));
   }
 }
 
-export type Verdict =
-  | { kind: 'write'; accepted: Operation[] }
-  | { kind: 'sign-out'; accepted: Operation[]; unseen: string[] }
-  | { kind: 'ignored'; accepted: [] };
+export interface Verdict {
+  accepted: Operation[];
+  /** Credentials that go although the change does not name them. */
+  displaced: string[];
+  /** The hosts that the change signs out of, if it does. */
+  signedOut?: Comparison;
+  /** The hosts that it logs in to, if it does. */
+  loggedIn?: Comparison;
+  /** It came as a sign-out, but removed only visitors' cookies. */
+  endsNoLogin?: true;
+}
+
+const IGNORED: Verdict = { accepted: [], displaced: [] };
 
 /** The merge table: which of a change's operations on credentials take effect. */
 export function judge(site: Comparison, operations: Operation[]): Verdict {
-  if (site.change.kind === 'write') return { kind: 'write', accepted: acceptedWrites(site, operations) };
-  if (!isSignOut(site, operations)) return { kind: 'ignored', accepted: [] };
-  const unseen = [...site.state.credentials.keys()].filter((key) => !site.before.has(key));
-  // A sign-out only ever takes credentials away.
-  return { kind: 'sign-out', accepted: operations.filter(({ item }) => !isCredential(item)), unseen };
+  const { kind, action, scope } = site.change;
+  if (kind === 'write' && action !== 'login') {
+    const groups = [...groupByHost(operations)];
+    return { accepted: groups.flatMap(([host, group]) => acceptedWrites(site.within([host]), group)), displaced: [] };
+  }
+  const hosts = site.within(scope ?? (operations.length > 0 ? scopeOf(operations) : [WHOLE_SITE]));
+  return kind === 'write' ? judgeLogin(hosts, operations) : judgeRemoval(hosts, operations);
 }
 
-function isSignOut(site: Comparison, removals: Operation[]): boolean {
+function judgeRemoval(site: Comparison, operations: Operation[]): Verdict {
+  const { change } = site;
   // M10: the site turned down a credential that the profile has since replaced.
-  if (site.change.kind === 'refusal' && !removals.every(({ key, old }) => site.holds(key, old))) return false;
-  if (!site.isBehind) return true;
+  if (change.kind === 'refusal' && !operations.every(({ key, old }) => site.holds(key, old))) return IGNORED;
   // M9: it has already happened unless something that it removes has lived since before it.
-  return removals.some(({ key }) => {
-    const held = site.state.credentials.has(key) && site.live(key);
-    return held && held.born <= site.change.epoch;
-  });
+  const predatesIt = ({ key }: Operation) =>
+    site.state.credentials.has(key) && (site.live(key)?.born ?? Number.POSITIVE_INFINITY) <= change.epoch;
+  if (site.isBehind && !operations.some(predatesIt)) return IGNORED;
+
+  // A sign-out only ever takes credentials away.
+  const accepted = operations.filter(({ item }) => !isCredential(item));
+  const unseen = site.credentials.flatMap(([key]) => (site.before.has(key) ? [] : key));
+  const { hasConcurrentLogin } = site;
+  const wasNoLogin = ({ key }: Operation) =>
+    isIncidental(key, site.before.get(key) ?? {}) && (hasConcurrentLogin || !site.live(key)?.login);
+  if (change.action === 'logout' || change.scope || operations.length === 0 || !operations.every(wasNoLogin)) {
+    return { accepted, displaced: unseen, signedOut: site };
+  }
+  // M14: only visitors' cookies went, which ends no login.
+  return {
+    accepted: hasConcurrentLogin
+      ? accepted.filter(({ key, old }) => site.holds(key, old) && site.isNoLogin(key))
+      : accepted,
+    displaced: site.credentials.some(([, { login }]) => login) ? [] : unseen,
+    endsNoLogin: true,
+  };
+}
+
+/** M14: only a sign-out or an earlier login stands in a login's way. */
+function judgeLogin(site: Comparison, operations: Operation[]): Verdict {
+  if (site.isBehind || site.hasConcurrentLogin) {
+    const accepted = acceptedWrites(site, operations);
+    const isWhole = !site.isBehind && accepted.length === operations.length && accepted.length > 0;
+    return { accepted, displaced: [], loggedIn: isWhole ? site : undefined };
+  }
+  // A session cookie that the orb has not seen may be half of a login that nobody recognised.
+  const isForeign = ([key, held]: [string, Held]) =>
+    isCookieKey(key) && !site.before.has(key) && !isIncidental(key, held);
+  const setsCookies = operations.some(({ key, role }) => isCookieKey(key) && role !== 'carried');
+  const displaced = setsCookies ? site.credentials.filter(isForeign).map(([key]) => key) : [];
+  return { accepted: operations, displaced, loggedIn: site };
 }
 
 function acceptedWrites(site: Comparison, operations: Operation[]): Operation[] {
-  const { state, before } = site;
+  const { state, change, before } = site;
   const isUntouched = ({ key, old }: Operation) => site.holds(key, old);
 
   if (site.isBehind) {
     // It missed a sign-out, so it may carry on with what that left in place, and create nothing.
-    const knowsAll = state.liveCredentials(site.now).every(([key]) => site.holds(key, before.get(key)));
+    const knowsAll = site.credentials.every(([key]) => !site.live(key) || site.holds(key, before.get(key)));
     return knowsAll ? operations.filter(({ key }) => state.credentials.has(key) && site.live(key)) : [];
   }
 
+  // M17: the site has already retired the old token, so nothing that was merely written meanwhile may beat the new one.
+  const isLeased = change.action === 'renewal' && isLatestLease(state.leases, change.leaseId);
+  if (
+    isLeased &&
+    !site.hasConcurrentLogin &&
+    operations.every(({ key, old }) => site.live(key) || site.holds(key, old))
+  )
+    return operations;
+
   if (!operations.some(({ key }) => isCookieKey(key))) {
     // M4. Equal epochs can count different sign-outs, so a new token also needs the sign-in that it grew from.
-    const lostItsSignIn = [...before].some(([key, seen]) => !site.live(key) && !site.holds(key, seen));
+    const lostItsSignIn = [...before].some(
+      ([key, seen]) => !site.live(key) && !site.holds(key, seen) && !isIncidental(key, seen),
+    );
     return operations.filter((operation) => isUntouched(operation) && !(lostItsSignIn && !before.has(operation.key)));
   }
 
-  const cookies = [...state.credentials.keys(), ...before.keys()].filter(isCookieKey);
-  const isFirst =
-    cookies.every((key) => site.holds(key, before.get(key))) &&
-    operations.every((operation) => isCookieKey(operation.key) || isUntouched(operation));
-  return isFirst ? operations : [];
+  return operations.every(isUntouched) && hasSameSignIn(site, operations) ? operations : [];
+}
+
+/** Whether the cookies that a write leaves alone still make up the sign-in on which it was made (M2, M3). */
+function hasSameSignIn(site: Comparison, operations: Operation[]): boolean {
+  const isBesideSignIn =
+    site.change.action !== 'login' &&
+    operations.every(({ key, role }) => site.isNoLogin(key) && isIncidental(key, { visitor: role === 'visitor' }));
+  if (isBesideSignIn) {
+    // A cart or the like fits in beside any sign-in, unless it was got under a login that has since been replaced.
+    return [...site.before].every(([key, { login, loginId }]) => {
+      const held = site.live(key);
+      return !login || site.holds(key, site.before.get(key)) || (!!held?.login && held.loginId === loginId);
+    });
+  }
+  const keys = [...site.credentials.map(([key]) => key), ...site.before.keys()].filter(isCookieKey);
+  return keys.every((key) => site.holds(key, site.before.get(key)) || site.isNoLogin(key));
 }

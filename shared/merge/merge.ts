@@ -1,8 +1,12 @@
-import { isCredential, provesLogin } from '../model/credential.ts';
+import { isCredential } from '../model/credential.ts';
 import { isIdentical, sizeOf } from '../model/item.ts';
 import { MAX_ITEM_SIZE, MAX_SITE_SIZE } from '../model/limits.ts';
+import { isInScope, scopeOf } from '../model/scope.ts';
 import type { Change, Operation, Receipt } from './change.ts';
-import { Comparison, judge } from './conflict.ts';
+import { Comparison, judge, type Verdict } from './conflict.ts';
+import { isSameProvenance, provenanceAfter, provenanceAfterLogin } from './provenance.ts';
+import { withRoutes } from './renewal-routes.ts';
+import { withSignOut } from './sign-outs.ts';
 import type { Delta, Held, SiteState } from './site-state.ts';
 
 export interface Plan {
@@ -26,26 +30,43 @@ export function merge(state: SiteState, change: Change, now: number, space = Num
   }
 
   const verdict = judge(site, credentials);
-  const signedOut = verdict.kind === 'sign-out';
+  const { signedOut, loggedIn } = verdict;
   const epoch = signedOut ? Math.max(state.epoch, change.epoch) + 1 : state.epoch;
   const accepted = new Set<Operation>(verdict.accepted);
   const refused = credentials
     .filter((operation) => !accepted.has(operation) && operation.item?.value !== site.live(operation.key)?.item.value)
     .map(({ key }) => key);
 
-  const next = new Map<string, Held | null>();
-  if (signedOut) for (const key of verdict.unseen) next.set(key, null);
+  const next = new Map<string, Held | null>(verdict.displaced.map((key) => [key, null]));
   const { fitting, tooLarge } = fit(state, verdict.accepted, others, Math.min(space, MAX_SITE_SIZE - state.size));
-  for (const { key, item } of fitting) {
+  for (const operation of fitting) {
+    const { key, item } = operation;
     const replaced = state.credentials.has(key) ? site.live(key) : undefined;
-    const login = item && isCredential(item) && (replaced?.login || provesLogin(item));
-    next.set(key, item && { item, born: replaced?.born ?? epoch, ...(login && { login: true }) });
+    next.set(key, item && { item, born: replaced?.born ?? epoch, ...provenanceAfter(change, operation, replaced) });
   }
-  if (change.action === 'logout' && signedOut) markLogin(state, next, false);
-  if (change.action === 'login' && refused.length === 0 && !site.isBehind) markLogin(state, next, true);
+  if (signedOut && change.action === 'logout') markLogout(signedOut, next);
+  if (loggedIn) markLogin(loggedIn, next);
 
-  const delta = difference(state, next, epoch);
-  return { delta, signedOut, receipt: { epoch: epochOfOrb(site, signedOut, next, epoch), refused, tooLarge } };
+  const signOuts = signedOut && withSignOut(state.signOuts, signedOut.scope, epoch);
+  const routes = withRoutes(state.routes, change.learned);
+  const delta: Delta = { epoch, ...difference(state, next), signOuts, ...(routes !== state.routes && { routes }) };
+  const isChanged = delta.put.length > 0 || delta.remove.length > 0 || signOuts || delta.routes;
+  const receipt = { epoch: epochOfOrb(change, verdict, next, epoch), refused, tooLarge };
+  return { delta: isChanged ? delta : null, signedOut: !!signedOut, receipt };
+}
+
+/** The receipt for a change of which nothing is taken. */
+export function refusalOf(change: Change): Receipt {
+  return { epoch: change.epoch, refused: change.operations.map(({ key }) => key), tooLarge: [] };
+}
+
+/** P8: whether a change does nothing but replace a sign-in that the site has with its next one. */
+export function isOnlyRenewal(state: SiteState, { kind, action, operations }: Change): boolean {
+  const replaced = operations.filter(({ key, item }) => state.credentials.has(key) && isCredential(item));
+  const scope = scopeOf(replaced);
+  const isPartOfIt = ({ key, item }: Operation) =>
+    isInScope(scope, key) && (item ? isCredential(item) : state.credentials.has(key));
+  return kind === 'write' && action === 'renewal' && operations.every(isPartOfIt);
 }
 
 /** Credentials fit together or not at all, so that a limit cannot mix two sign-ins. What shrinks always fits. */
@@ -62,34 +83,46 @@ function fit(state: SiteState, credentials: Operation[], others: Operation[], sp
   return { fitting, tooLarge };
 }
 
-/** A login that sets no credential has promoted the session that the visitor already had. */
-function markLogin(state: SiteState, next: Map<string, Held | null>, login: boolean): void {
-  const written = [...next].filter(([, held]) => isCredential(held?.item));
-  const left = [...state.credentials].filter(([key]) => !next.has(key));
-  for (const [key, held] of login && written.length > 0 ? written : left) {
-    if (held) next.set(key, { item: held.item, born: held.born, ...(login && { login }) });
+/** What a logout leaves in place no longer counts as signed in. */
+function markLogout(site: Comparison, next: Map<string, Held | null>): void {
+  for (const [key, { item, born }] of site.credentials) if (!next.has(key)) next.set(key, { item, born });
+}
+
+function markLogin(site: Comparison, next: Map<string, Held | null>): void {
+  const { loginId = site.change.id, operations } = site.change;
+  const after = new Map<string, Held | null>([...site.credentials, ...next]);
+  const credentials = [...after.keys()].filter((key) => isCredential(after.get(key)?.item));
+  for (const [key, provenance] of provenanceAfterLogin(
+    loginId,
+    operations,
+    credentials,
+    (key) => after.get(key) ?? {},
+  )) {
+    const held = after.get(key);
+    if (held) next.set(key, { item: held.item, born: held.born, ...provenance });
   }
 }
 
-function difference(state: SiteState, next: Map<string, Held | null>, epoch: number): Delta | null {
-  const delta: Delta = { epoch, put: [], remove: [] };
+function difference(state: SiteState, next: Map<string, Held | null>): Pick<Delta, 'put' | 'remove'> {
+  const put: Held[] = [];
+  const remove: string[] = [];
   for (const [key, held] of next) {
     const current = state.items.get(key);
-    if (isIdentical(current?.item, held?.item) && current?.login === held?.login) continue;
-    held ? delta.put.push(held) : delta.remove.push(key);
+    if (isIdentical(current?.item, held?.item) && isSameProvenance(current ?? {}, held ?? {})) continue;
+    held ? put.push(held) : remove.push(key);
   }
-  return delta.put.length > 0 || delta.remove.length > 0 || epoch !== state.epoch ? delta : null;
+  return { put, remove };
 }
 
 /**
- * An orb counts its own sign-out at once. If that leaves it with exactly the profile's credentials, it has caught up
- * with every earlier sign-out too, and the sign-in that follows in its queue is fresh (M8).
+ * An orb counts its own sign-out at once. If that leaves it with exactly the profile's credentials on those hosts, it
+ * has caught up with every earlier sign-out too, and the sign-in that follows in its queue is fresh (M8).
  */
-function epochOfOrb(site: Comparison, signedOut: boolean, next: Map<string, Held | null>, epoch: number): number {
-  const { change } = site;
-  if (!signedOut) return change.kind === 'sign-out' ? change.epoch + 1 : change.epoch;
+function epochOfOrb(change: Change, verdict: Verdict, next: Map<string, Held | null>, epoch: number): number {
+  const site = verdict.signedOut;
+  if (!site) return change.kind === 'sign-out' && !verdict.endsNoLogin ? change.epoch + 1 : change.epoch;
   const removed = new Set(change.operations.map(({ key }) => key));
-  const caughtUp = change.before.every(
+  const caughtUp = [...site.before].every(
     ([key, seen]) => removed.has(key) || (next.get(key) !== null && site.holds(key, seen)),
   );
   return caughtUp ? epoch : change.epoch + 1;

@@ -1,5 +1,6 @@
 import { isCredential } from '../model/credential.ts';
 import { type Item, keyOf } from '../model/item.ts';
+import { WHOLE_SITE } from '../model/scope.ts';
 import { type Change, type Operation, seen } from './change.ts';
 import type { SiteState } from './site-state.ts';
 
@@ -11,8 +12,8 @@ function onCurrentState(state: SiteState, items: Iterable<[string, Item | null]>
     const held = state.items.get(key);
     return { key, old: held ? seen(held.item) : null, item };
   });
-  const before: Change['before'] = [...state.credentials].map(([key, held]) => [key, seen(held.item)]);
-  return { epoch: state.epoch, before, operations };
+  const before: Change['before'] = [...state.credentials].map(([key, held]) => [key, seen(held.item, held)]);
+  return { epoch: state.epoch, before, operations, scope: [WHOLE_SITE] };
 }
 
 const removing = (keys: Iterable<string>) => [...keys].map((key): [string, Item | null] => [key, null]);

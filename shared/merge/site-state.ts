@@ -1,15 +1,16 @@
-import * as z from 'zod';
+import type * as z from 'zod';
 import { isCredential } from '../model/credential.ts';
-import { expiryOf, Item, isExpired, keyOf, sizeOf } from '../model/item.ts';
-import { Epoch } from './change.ts';
+import { expiryOf, Item, keyOf, sizeOf } from '../model/item.ts';
+import { Epoch, Provenance } from './change.ts';
+import type { Lease } from './leases.ts';
+import type { RenewalRoute } from './renewal-routes.ts';
+import { type SignOuts, signOutsOf } from './sign-outs.ts';
 
 /** An item as the profile holds it. */
-export const Held = z.object({
+export const Held = Provenance.extend({
   item: Item,
   /** The epoch in which a credential was created. Replacing it keeps this. */
   born: Epoch,
-  /** The credential came from a login, not from a mere visit. */
-  login: z.literal(true).optional(),
 });
 export type Held = z.infer<typeof Held>;
 
@@ -18,6 +19,9 @@ export interface Delta {
   epoch: number;
   put: Held[];
   remove: string[];
+  /** Each of these is left out where it stays as it is. */
+  signOuts?: SignOuts;
+  routes?: RenewalRoute[];
 }
 
 const FOREVER = Number.MAX_SAFE_INTEGER;
@@ -26,10 +30,15 @@ const FOREVER = Number.MAX_SAFE_INTEGER;
 export class SiteState {
   epoch = 0;
   size = 0;
+  signOuts: SignOuts = [];
+  routes: RenewalRoute[] = [];
+  leases: Lease[] = [];
   readonly items = new Map<string, Held>();
   readonly credentials = new Map<string, Held>();
 
-  apply({ epoch, put, remove }: Delta): this {
+  apply({ epoch, put, remove, signOuts, routes = this.routes }: Delta): this {
+    if (signOuts || epoch !== this.epoch) this.signOuts = signOutsOf({ epoch, signOuts });
+    this.routes = routes;
     this.epoch = epoch;
     for (const key of remove) this.delete(key);
     for (const held of put) {
@@ -40,10 +49,6 @@ export class SiteState {
       if (isCredential(held.item)) this.credentials.set(key, held);
     }
     return this;
-  }
-
-  liveCredentials(now: number): [string, Held][] {
-    return [...this.credentials].filter(([, held]) => !isExpired(expiryOf(held.item), now));
   }
 
   /** The site counts as signed in before this time. Only a credential's expiry ends that without a change. */

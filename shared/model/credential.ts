@@ -1,4 +1,4 @@
-import type { Cookie, Item } from './item.ts';
+import { type Cookie, cookieNameIn, type Item } from './item.ts';
 
 const anyOf = (...patterns: string[]) => new RegExp(patterns.join('|'), 'i');
 
@@ -18,8 +18,11 @@ const LOAD_BALANCER =
   '^(?:awsalb|awselb|gclb|gcilb|arraffinity|applicationgatewayaffinity|bigipserver|serverid$|routeid$|route$|' +
   'ingresscookie|heroku-session-affinity|ts01[0-9a-f]{6})';
 
-/** Deleted as soon as they are shown. As credentials they would end a login that another orb has just made. */
-const ONE_TIME_MESSAGE = '(?:^|[._-])flash$|^messages$';
+/** Flash cookies, which are deleted as soon as they are shown. Django calls its own `messages`. */
+const ONE_TIME_MESSAGE =
+  '(?:^|[._-])flash(?:es|[._-]?(?:message|msg|data|notice|alert|info|success|warning|error)s?)?$|^messages$';
+const FLASH_COOKIE = anyOf(ONE_TIME_MESSAGE);
+const FORM_GUARD = anyOf(CSRF, OAUTH_SCRATCH);
 
 /** Probes of whether storage works, locks between tabs, and messages from one tab to the others. */
 const PASSING = '^__.*test|^lswt-|^__sak$|modernizr|(?:^|[^a-z])(?:lock|mutex|probe|leader)(?:$|[^a-z])|\\.message$';
@@ -107,6 +110,22 @@ export function isPassing(item: Item | null): boolean {
 /** False for a cookie that is a credential only because it is HttpOnly. */
 export function isNamedLikeSignIn(item: Item): boolean {
   return item.kind !== 'cookie' || SIGN_IN_NAME.test(item.name);
+}
+
+/** Whether this is a cookie of which a login is no part: a visitor's, or one that is merely HttpOnly, like a cart. */
+export function isIncidental(key: string, { login, visitor }: { login?: boolean; visitor?: boolean }): boolean {
+  const name = cookieNameIn(key);
+  return name !== undefined && !login && (!!visitor || !SIGN_IN_NAME.test(name));
+}
+
+/** A message for the next page that this Chrome loads, such as "Saved" (L11). */
+export function isOneTimeMessage({ name }: Cookie): boolean {
+  return FLASH_COOKIE.test(name.replace(/^__(?:Host|Secure)-/, ''));
+}
+
+/** A CSRF token or the state of an OAuth flow. A login form fails if it changes before the form is sent. */
+export function isFormGuard(item: Item): boolean {
+  return FORM_GUARD.test(item.name);
 }
 
 const ONLY_AFTER_LOGIN = /(?:access|refresh|id|auth|session)[._-]?token|remember|jwt|(?:^|[._-])auth$|^token$/i;

@@ -47,8 +47,18 @@ export function keyOf(item: Item): string {
   return `c ${JSON.stringify([domain, path, name, ...partition])}`;
 }
 
+/** Chrome's own limits on a cookie's domain, path and name add up to less. */
+const MAX_COOKIE_KEY = 8192;
+
 export function isCookieKey(key: string): boolean {
   return key.startsWith('c');
+}
+
+const NAME_IN_COOKIE_KEY = /^c \[(?:"(?:[^"\\]|\\.)*",){2}"((?:[^"\\]|\\.)*)"/;
+
+/** Undefined for a key that is not a cookie's. */
+export function cookieNameIn(key: string): string | undefined {
+  return NAME_IN_COOKIE_KEY.exec(key.slice(0, MAX_COOKIE_KEY))?.[1];
 }
 
 export function isEntryKey(key: string): boolean {

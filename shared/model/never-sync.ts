@@ -1,3 +1,4 @@
+import { isOneTimeMessage } from './credential.ts';
 import type { Item } from './item.ts';
 import { hostOfUrl } from './site.ts';
 import { parseStorageKey } from './storage-key.ts';
@@ -12,7 +13,7 @@ export function isLoopback(host: string): boolean {
   return LOOPBACK.test(host);
 }
 
-/** The hosts, with their subdomains, of which a profile keeps nothing (X3). */
+/** The hosts, with their subdomains, of which a profile keeps nothing (X3). Nor does it keep flash cookies (L11). */
 export class NeverSync {
   readonly hosts: readonly string[];
   private readonly loopback: boolean;
@@ -42,6 +43,7 @@ export class NeverSync {
   excludes(item: Item): boolean {
     if (item.kind !== 'cookie') return this.excludesStorageKey(item.storageKey);
     if (item.name.replace(/^__Host-/, '') === SESSION_COOKIE || this.excludesHost(item.domain)) return true;
+    if (isOneTimeMessage(item)) return true;
     return !!item.partitionKey && this.excludesUrl(item.partitionKey.topLevelSite);
   }
 }

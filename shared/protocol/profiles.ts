@@ -40,7 +40,15 @@ export const SiteSummary = z.object({
 export type SiteSummary = z.infer<typeof SiteSummary>;
 export const SiteList = z.object({ sites: z.array(SiteSummary) });
 
-export const ActivityKind = z.enum(['used', 'signed-in', 'signed-out', 'lost-conflict', 'forgot', 'imported']);
+export const ActivityKind = z.enum([
+  'used',
+  'signed-in',
+  'signed-out',
+  'lost-conflict',
+  'uncoordinated-renewal',
+  'forgot',
+  'imported',
+]);
 export type ActivityKind = z.infer<typeof ActivityKind>;
 
 export const LogEntry = z.object({

@@ -1,5 +1,8 @@
 import * as z from 'zod';
 import { Change, Epoch, Receipt } from '../merge/change.ts';
+import { LeaseAnswer, LeaseRequest } from '../merge/leases.ts';
+import { RenewalRoute } from '../merge/renewal-routes.ts';
+import { SignOuts } from '../merge/sign-outs.ts';
 import { Held } from '../merge/site-state.ts';
 import { MAX_SITES } from '../model/limits.ts';
 import { ErrorCode } from './errors.ts';
@@ -40,6 +43,8 @@ export const OrbMessage = z.discriminatedUnion('type', [
     have: z.union([z.string().max(64), z.array(z.tuple([Site, Version])).max(MAX_SITES)]),
   }),
   z.object({ type: z.literal('change'), profileId: Id, change: Change }),
+  /** Asks to be the one orb that renews a token, or says how that went (M17). */
+  z.object({ type: z.literal('lease'), profileId: Id, site: Site, lease: LeaseRequest }),
 ]);
 export type OrbMessage = z.infer<typeof OrbMessage>;
 
@@ -49,6 +54,8 @@ export const Snapshot = z.object({
   version: Version,
   epoch: Epoch,
   items: z.array(Held),
+  signOuts: SignOuts.optional(),
+  routes: z.array(RenewalRoute).optional(),
   more: z.literal(true).optional(),
 });
 export type Snapshot = z.infer<typeof Snapshot>;
@@ -59,11 +66,15 @@ export const Update = z.object({
   epoch: Epoch,
   put: z.array(Held),
   remove: z.array(z.string()),
+  signOuts: SignOuts.optional(),
+  routes: z.array(RenewalRoute).optional(),
 });
 export type Update = z.infer<typeof Update>;
 
 export const ServerMessage = z.discriminatedUnion('type', [
   z.object({ type: z.literal('assignment'), assignment: Assignment }),
+  /** The server's time, which is what cookies' expiries are given in (L10). It comes before a subscription's answer. */
+  z.object({ type: z.literal('clock'), profileId: Id, now: z.number() }),
   z.object({ type: z.literal('outdated'), profileId: Id }),
   z.object({ type: z.literal('sites'), profileId: Id, sites: z.array(Snapshot) }),
   /** Every site that differed has been sent. */
@@ -71,6 +82,8 @@ export const ServerMessage = z.discriminatedUnion('type', [
   z.object({ type: z.literal('update'), profileId: Id, update: Update }),
   /** The change is on disk. A subscriber has had its update by now. */
   z.object({ type: z.literal('ack'), profileId: Id, site: Site, id: Id, receipt: Receipt }),
+  /** The answer to a request for a lease. A subscriber has had every earlier update by now. */
+  z.object({ type: z.literal('leased'), profileId: Id, id: Id, answer: LeaseAnswer }),
   /** Someone wants the Desktop of this generation. The orb answers by opening `/v1/orb/desktop/<session>`. */
   z.object({ type: z.literal('watch'), session: Id, generation: z.int() }),
   /** Why the server is about to close this socket. */

@@ -49,6 +49,9 @@ export class FakeChrome {
     return {
       startedAt: now,
       answeredAt: now,
+      address: 'POST app.test/page',
+      hosts: [SITE],
+      succeeded: !base.refused,
       cookies,
       words: new Set(),
       afterLogout: base.logout,

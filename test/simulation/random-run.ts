@@ -86,8 +86,8 @@ function faults(world, orb, ledger) {
 function watchServer(world, ledger) {
   world.onMessage = (orb, { change }) => {
     assert(!change || !orb.readOnly, 'a read-only orb sent a change');
-    for (const { item } of change?.operations ?? []) {
-      if (item)
+    for (const { item, role } of change?.operations ?? []) {
+      if (item && role !== 'carried')
         assert.equal(
           ledger.madeBy.get(item.value),
           orb.thread,

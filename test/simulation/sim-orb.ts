@@ -104,7 +104,7 @@ export class SimOrb {
   deliverDown() {
     const message = this.line.down.shift();
     if (message.type === 'error') throw new Error(`The server closed ${this.name}'s socket: ${message.message}`);
-    message.type === 'assignment' ? this.replica.server.subscribe() : this.replica.server.receive(message);
+    message.type === 'assignment' ? this.replica.server.subscribe() : this.replica.receive(message);
     this.step();
   }
 

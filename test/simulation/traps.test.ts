@@ -167,7 +167,7 @@ describe('crashes, clones and backups', () => {
   });
 
   test.each(['expires', 'is evicted'])(
-    'L5 M8: a login works after the credential %s, and nothing is written in a loop',
+    'L5 L9 M8: a login works after the credential %s, and nothing is written in a loop',
     async (how) => {
       const { world, a, b, allHold } = await twoOrbs({});
       a.chrome.act([session('sid', '1', { expires: world.now / 1000 + 60 })], { by: 'page' });
@@ -175,7 +175,7 @@ describe('crashes, clones and backups', () => {
       if (how === 'expires') world.pass(61_000);
       a.chrome.lapse('sid');
       await world.settle();
-      expect([a.chrome.values, b.chrome.values]).toEqual([{}, { sid: '1' }]);
+      expect([a.chrome.values, b.chrome.values]).toEqual([how === 'expires' ? {} : { sid: '1' }, { sid: '1' }]);
       await a.respond({ sid: '2' }, { path: '/login' });
       await allHold({ sid: '2' });
     },

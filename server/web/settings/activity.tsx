@@ -8,6 +8,7 @@ const DEEDS: Record<LogEntry['kind'], string> = {
   'signed-in': 'signed in to',
   'signed-out': 'signed out of',
   'lost-conflict': "took another orb's sign-in in place of its own on",
+  'uncoordinated-renewal': 'renewed a token without coordination on',
   forgot: 'forgot',
   imported: 'imported',
 };

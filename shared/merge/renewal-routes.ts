@@ -1,0 +1,27 @@
+import * as z from 'zod';
+
+export const MAX_RENEWAL_ROUTES = 32;
+export const MAX_ROUTE_TEXT = 2048;
+
+/** Stands for all addresses of a site that writes a cookie anew in any response, as Rails does. That is no renewal. */
+export const ANY_ADDRESS = '*';
+
+/** A request that an orb has seen replace a credential. Every orb of the profile coordinates it from then on (M17). */
+export const RenewalRoute = z.object({
+  /** The method, host and path, such as `POST id.example.com/oauth/token`. */
+  address: z.string().max(MAX_ROUTE_TEXT),
+  /** The credential's key. Empty if the token was not found in storage. */
+  key: z.string().max(MAX_ROUTE_TEXT),
+  /** The request uses the token up. Otherwise the site may only be extending a session. */
+  singleUse: z.boolean(),
+});
+export type RenewalRoute = z.infer<typeof RenewalRoute>;
+
+const isSameRoute = (a: RenewalRoute, b: RenewalRoute) => a.address === b.address && a.key === b.key;
+
+/** Returns `known` itself if there is nothing new. The oldest routes make room. */
+export function withRoutes(known: RenewalRoute[], learned: readonly RenewalRoute[] = []): RenewalRoute[] {
+  const all = [...known, ...learned];
+  const distinct = all.filter((route, at) => all.findIndex((other) => isSameRoute(other, route)) === at);
+  return distinct.length === known.length ? known : distinct.slice(-MAX_RENEWAL_ROUTES);
+}

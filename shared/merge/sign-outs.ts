@@ -1,0 +1,32 @@
+import * as z from 'zod';
+import { overlaps, type Scope, WHOLE_SITE } from '../model/scope.ts';
+import { Epoch } from './change.ts';
+
+const MAX_HOSTS = 64;
+
+/** For each host that a sign-out has reached, the epoch that the last one began. Oldest first. */
+export const SignOuts = z.array(z.tuple([z.string(), Epoch]));
+export type SignOuts = z.infer<typeof SignOuts>;
+
+/** A site stored in format 1 has only its epoch, so all of its sign-outs count as the whole site's. */
+export function signOutsOf({ epoch, signOuts }: { epoch: number; signOuts?: SignOuts }): SignOuts {
+  return signOuts ?? (epoch > 0 ? [[WHOLE_SITE, epoch]] : []);
+}
+
+/** Past the limit, the oldest sign-outs count as the whole site's. */
+export function withSignOut(signOuts: SignOuts, scope: Scope, epoch: number): SignOuts {
+  const added = scope.map((host): SignOuts[number] => [host, epoch]);
+  if (scope.includes(WHOLE_SITE)) return added;
+  const all = [...signOuts.filter(([host]) => !scope.includes(host)), ...added];
+  const newestDropped = all.at(-MAX_HOSTS);
+  return newestDropped ? [[WHOLE_SITE, newestDropped[1]], ...all.slice(1 - MAX_HOSTS)] : all;
+}
+
+/** The hosts that have been signed out since this epoch. */
+export function signedOutSince(signOuts: SignOuts, epoch: number): Scope {
+  return signOuts.flatMap(([host, at]) => (at > epoch ? host : []));
+}
+
+export function missedSignOut(signOuts: SignOuts, epoch: number, scope: Scope): boolean {
+  return overlaps(signedOutSince(signOuts, epoch), scope);
+}
