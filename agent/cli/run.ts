@@ -7,10 +7,12 @@ import { toolVariables } from './env.ts';
 import { sitesOption } from './import.ts';
 import { plain } from './output.ts';
 import { owner } from './owner.ts';
+import { READ_ONLY_HELP, RENEW_HELP } from './read-only.ts';
 
 interface Options {
   profile: string;
   readOnly?: boolean;
+  renew?: boolean;
   requireSite?: string[];
 }
 
@@ -31,11 +33,11 @@ async function assertSignedIn(client: Client, wanted: string, sites: string[]): 
 
 async function runWithOrb(
   [program = '', ...args]: string[],
-  { profile, readOnly, requireSite }: Options,
+  { profile, readOnly, renew, requireSite }: Options,
 ): Promise<number> {
   const [client, { statusOfSignal, tell, withOrb }] = await Promise.all([owner(), import('./with-orb.ts')]);
   if (requireSite) await assertSignedIn(client, profile, requireSite);
-  return withOrb(client, { profile, readOnly, title: 'amp-profile run' }, ({ orb, status, onSignal }) => {
+  return withOrb(client, { profile, readOnly, renew, title: 'amp-profile run' }, ({ orb, status, onSignal }) => {
     const env = {
       ...orb.env,
       ...toolVariables(status.cdpUrl),
@@ -63,7 +65,8 @@ export function run(program: Command): void {
     .usage('--profile <name> [options] -- <command...>')
     .argument('<command...>')
     .requiredOption('--profile <name>', "a profile's name or ID")
-    .option('--read-only', 'receive everything and send nothing')
+    .option('--read-only', READ_ONLY_HELP)
+    .option('--renew', RENEW_HELP)
     .option('--require-site <site>', 'fail at once unless it is signed in there; repeat it for more', sitesOption)
     .action(async (words: string[], options: Options) => {
       // Standard output is the command's, even under --json.

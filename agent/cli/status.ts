@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { describeTerms } from '../../shared/model/read-only.ts';
 import { askAgent } from '../control/client.ts';
 import { homeFrom } from '../orb/home.ts';
 import type { Status } from '../orb/status.ts';
@@ -6,8 +7,9 @@ import { count, print, table } from './output.ts';
 
 export function describeStatus(status: Status): string {
   const { lastSave } = status.saves;
+  const terms = describeTerms(status);
   const rows = [
-    ['Profile', `${status.profile ?? 'none'}${status.readOnly ? ' (read-only)' : ''}`],
+    ['Profile', `${status.profile ?? 'none'}${terms ? ` (${terms})` : ''}`],
     ['Chrome', status.ready ? `ready at ${status.cdpUrl}` : 'not ready'],
     ['Server', status.connected ? 'connected' : 'not connected'],
     ['Pending', count(status.pending, 'change')],

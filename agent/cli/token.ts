@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
+import { describeTerms } from '../../shared/model/read-only.ts';
 import { confirmed, print, table } from './output.ts';
 import { owner } from './owner.ts';
 
@@ -15,6 +16,7 @@ function secondsOf(text: string): number {
 interface CreateOptions {
   profile?: string;
   readOnly?: boolean;
+  renew?: boolean;
   expires?: number;
   label?: string;
 }
@@ -27,6 +29,7 @@ export function token(program: Command): void {
     .description('make an enrol token, which can only make threads on profiles with Allow Agent to Select')
     .option('--profile <name>', 'limit it to one profile')
     .option('--read-only', 'make all of its threads read-only')
+    .option('--renew', 'make them read-only, but let them hand back the tokens that sites renew')
     .option('--expires <when>', 'such as 12h, 30d or 2030-01-31', secondsOf)
     .option('--label <text>', 'what it is for')
     .action(async ({ expires, ...terms }: CreateOptions, command: Command) => {
@@ -40,9 +43,9 @@ export function token(program: Command): void {
     .action(async (_options: unknown, command: Command) => {
       const client = await owner();
       const [all, profiles] = await Promise.all([client.listTokens(), client.listProfiles()]);
-      const rows = all.map(({ id, kind, label, profileId, readOnly, expiresAt }) => {
+      const rows = all.map(({ id, kind, label, profileId, readOnly, renew, expiresAt }) => {
         const only = profileId && `only ${profiles.find((profile) => profile.id === profileId)?.name ?? profileId}`;
-        const terms = [only, readOnly && 'read-only', expiresAt && `until ${expiresAt}`];
+        const terms = [only, describeTerms({ readOnly, renew }), expiresAt && `until ${expiresAt}`];
         return [id, kind, label ?? '', terms.filter(Boolean).join(', ')];
       });
       print(command, { tokens: all }, table(rows));

@@ -1,20 +1,22 @@
 import type { Command } from 'commander';
+import { describeTerms } from '../../shared/model/read-only.ts';
 import { askOrStartAgent } from '../control/detach.ts';
 import { homeFrom } from '../orb/home.ts';
 import { print } from './output.ts';
 import { withProgress } from './progress.ts';
+import { READ_ONLY_HELP, RENEW_HELP } from './read-only.ts';
 
 export const DISCARD_HELP = 'give up what the profile in use has not saved';
 
 export async function switchTo(
   profile: string | null,
-  options: { readOnly?: boolean; discard?: boolean },
+  options: { readOnly?: boolean; renew?: boolean; discard?: boolean },
   command: Command,
 ): Promise<void> {
   const status = await withProgress((show) =>
     askOrStartAgent(homeFrom(process.env), { command: 'choose', profile, ...options }, show),
   );
-  const using = status.profile ? `${status.profile}${status.readOnly ? ', read-only' : ''}` : 'no profile';
+  const using = status.profile ? [status.profile, describeTerms(status)].filter(Boolean).join(', ') : 'no profile';
   print(command, status, [`Using ${using}. Chrome is at ${status.cdpUrl}`, ...status.problems].join('\n'));
 }
 
@@ -23,7 +25,8 @@ export function use(program: Command): void {
     .command('use')
     .description("start this orb's Chrome with a profile")
     .argument('<name>', "a profile's name or ID")
-    .option('--read-only', 'receive everything and send nothing')
+    .option('--read-only', READ_ONLY_HELP)
+    .option('--renew', RENEW_HELP)
     .option('--discard', DISCARD_HELP)
     .action(switchTo);
 }

@@ -10,6 +10,7 @@ export const Request = z.discriminatedUnion('command', [
     command: z.literal('choose'),
     profile: z.string().nullable(),
     readOnly: z.boolean().optional(),
+    renew: z.boolean().optional(),
     discard: z.boolean().optional(),
   }),
   z.object({ command: z.literal('save') }),

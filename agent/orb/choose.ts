@@ -1,3 +1,4 @@
+import { changeTerms, isSameTerms, type ReadOnlyTerms } from '../../shared/model/read-only.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { Failure } from '../failure.ts';
 import { flushAndSave } from './flush.ts';
@@ -5,29 +6,28 @@ import type { Orb } from './orb.ts';
 
 const ASSIGNMENT_MS = 15_000;
 
-export interface Choice {
+export interface Choice extends Partial<ReadOnlyTerms> {
   /** A name or an ID, or null for no profile. */
   profile: string | null;
-  readOnly?: boolean;
   discard?: boolean;
 }
 
-function isInUse({ uplink: { assignment } }: Orb, { profile, readOnly }: Choice): boolean {
+function isInUse({ uplink: { assignment } }: Orb, { profile, ...wanted }: Choice): boolean {
   if (!assignment.profile || profile === null) return !assignment.profile && profile === null;
   const { id, name } = assignment.profile;
   return (
     (profile === id || profile.toLowerCase() === name.toLowerCase()) &&
-    (readOnly ?? assignment.readOnly) === assignment.readOnly
+    isSameTerms(changeTerms(assignment, wanted), assignment)
   );
 }
 
-async function tellServer(orb: Orb, { profile, readOnly }: Choice): Promise<void> {
+async function tellServer(orb: Orb, { profile, readOnly, renew }: Choice): Promise<void> {
   const { uplink } = orb;
-  const chosen = await uplink.client.chooseProfile({ profile, readOnly });
+  const chosen = await uplink.client.chooseProfile({ profile, readOnly, renew });
   uplink.retry();
   const isKnown = () =>
     uplink.assignment.generation > chosen.generation ||
-    (uplink.assignment.generation === chosen.generation && uplink.assignment.readOnly === chosen.readOnly);
+    (uplink.assignment.generation === chosen.generation && isSameTerms(uplink.assignment, chosen));
   if (await orb.conditions.until(isKnown, ASSIGNMENT_MS)) return;
   throw new Failure(
     'The server took the choice, but its WebSocket is out of reach; check that /v1/sync gets through any proxy.',

@@ -16,6 +16,7 @@ export function storedStatus(home: Home): Status {
     connected: false,
     profile: profile?.name ?? null,
     readOnly: profile?.readOnly ?? false,
+    renew: profile?.renew ?? false,
     cdpUrl: cdpUrlOf(chromeSettingsFrom(process.env).cdpPort),
     pending,
     saves: saveStatus(home.saves).saves,

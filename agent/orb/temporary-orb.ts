@@ -13,7 +13,7 @@ import { ReplicaStore } from '../link/replica-store.ts';
 import { assertLinux, type Home, homeAt } from './home.ts';
 import { clientOf } from './identity.ts';
 import { stopOrphan } from './orphan.ts';
-import type { Status } from './status.ts';
+import { finalReport, type Status } from './status.ts';
 
 /** Its input ends with our process, however that dies. The pause lets an agent that was just starting come up. */
 const CLEAN_UP = 'read _ && exit; sleep 2; "$0" "$1" stop; rm -rf "$AMP_PROFILE_HOME"';
@@ -21,6 +21,7 @@ const CLEAN_UP = 'read _ && exit; sleep 2; "$0" "$1" stop; rm -rf "$AMP_PROFILE_
 export interface Wish {
   profile: string;
   readOnly?: boolean;
+  renew?: boolean;
   title: string;
 }
 
@@ -68,20 +69,14 @@ export class TemporaryOrb {
     return path;
   }
 
-  /** Saves, then wipes whatever came of that. Returns what the user should know of the save. */
+  /** Saves, then wipes whatever came of that. Returns what the user should know. */
   async end(onProgress: (text: string) => void): Promise<string[]> {
     const status = (await askAgent(this.home, { command: 'stop' }, onProgress)) ?? (await stopOrphan(this.home));
     rmSync(this.home.root, { recursive: true, force: true });
     // With the server away, the thread expires by itself.
     await this.thread?.leave().catch(() => {});
     this.janitor.stdin.end('done\n');
-    const isLost = status.pending > 0 || status.saves.failed;
-    if (isLost)
-      return [
-        ...status.problems,
-        'Some changes could not be saved and are lost; check the sign-ins that they touched.',
-      ];
-    return status.saves.problems.map(({ message }) => message);
+    return finalReport(status);
   }
 
   /** After a failure of `end`, the janitor takes over. */

@@ -1,3 +1,4 @@
+import { changeTerms, WRITABLE } from '../../shared/model/read-only.ts';
 import { type CreatedToken, type NewToken, Token } from '../../shared/protocol/accounts.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { findProfile } from '../profiles/reach.ts';
@@ -15,19 +16,20 @@ interface Pass {
   expiresAt: number;
 }
 
-function view({ id, kind, label, profileId, readOnly, createdAt, expiresAt }: TokenRow): Token {
+function view({ id, kind, label, profileId, readOnly, renew, createdAt, expiresAt }: TokenRow): Token {
   const times = {
     createdAt: new Date(createdAt).toISOString(),
     expiresAt: expiresAt === null ? null : new Date(expiresAt).toISOString(),
   };
-  return { id, kind: Token.shape.kind.parse(kind), label, profileId, readOnly, ...times };
+  return { id, kind: Token.shape.kind.parse(kind), label, profileId, readOnly, renew, ...times };
 }
 
 export class Tokens {
   constructor(private readonly store: Store) {}
 
-  create(userId: string, { kind = 'enrol', label, readOnly, ...wanted }: NewToken): Promise<CreatedToken> {
-    if (kind === 'user' && (wanted.profile || readOnly)) {
+  create(userId: string, { kind = 'enrol', label, ...wanted }: NewToken): Promise<CreatedToken> {
+    const terms = changeTerms(WRITABLE, wanted);
+    if (kind === 'user' && (wanted.profile || terms.readOnly)) {
       throw new ServiceError(
         'bad_request',
         'A user token cannot be limited to a profile or to reading; make an enrol token.',
@@ -39,7 +41,7 @@ export class Tokens {
       const { token, secret } = await records.tokens.issue(kind, {
         userId,
         label,
-        readOnly,
+        ...terms,
         profileId: profile?.id,
         expiresAt,
       });

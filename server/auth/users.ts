@@ -49,8 +49,8 @@ export class Users {
     if (caller.kind === 'user') return { kind: 'user', user, settings: { profilesEnabled, lastProfileId } };
     if (caller.kind === 'orb')
       return { kind: 'orb', user, threadId: (await activeThreadOf(this.store.records, caller)).id };
-    const { profileId, readOnly } = valid(await this.store.records.tokens.byId(caller.tokenId));
-    return { kind: 'enrol', user, profileId, readOnly };
+    const { profileId, readOnly, renew } = valid(await this.store.records.tokens.byId(caller.tokenId));
+    return { kind: 'enrol', user, profileId, readOnly, renew };
   }
 
   /** Switching Profiles off clears the user's orbs, but every thread keeps its choice (U2). */

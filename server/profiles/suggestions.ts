@@ -82,7 +82,9 @@ export class Suggestions {
       await this.profiles.create(ownerId, { name, allowAgent: true }, async (records, profile) => {
         await close(records);
         const thread = await findThread(records, ownerId, asked.threadId);
-        await records.threads.save(await granted(records, thread, { profileId: profile.id, orbReadOnly: false }));
+        await records.threads.save(
+          await granted(records, thread, { profileId: profile.id, orbReadOnly: false, orbRenew: false }),
+        );
       });
     }
     return answered;

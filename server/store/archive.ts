@@ -2,7 +2,7 @@ import Database from 'better-sqlite3';
 import { Kysely, sql } from 'kysely';
 import type { Engine } from './engine.ts';
 import { createKeyTable, formatVersion, runMigrations } from './migrate.ts';
-import { MIGRATIONS } from './migrations.ts';
+import { MIGRATIONS, type SchemaEditor } from './migrations.ts';
 import type { KeyTables, Queries, Tables } from './schema.ts';
 import { sqliteDialect } from './sqlite-dialect.ts';
 
@@ -22,7 +22,11 @@ type Row = Record<string, unknown>;
 /** Each table of a format with its primary key, those that others refer to first. */
 async function tablesOf(version: number): Promise<Map<string, string[]>> {
   const tables = new Map<string, string[]>();
-  const recorder = { table: async (name: string, key: string[]) => void tables.set(name, key), index: async () => {} };
+  const recorder: SchemaEditor = {
+    table: async (name: string, key: string[]) => void tables.set(name, key),
+    index: async () => {},
+    addFlag: async () => {},
+  };
   for (const migration of MIGRATIONS.slice(0, version)) await migration(recorder);
   return tables;
 }

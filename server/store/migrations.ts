@@ -9,6 +9,8 @@ type Column = `${Type | 'profiles' | 'users' | 'threads'}${'' | '?'}`;
 export interface SchemaEditor {
   table(name: string, primaryKey: string[], columns: Record<string, Column>): Promise<void>;
   index(table: string, columns: string[], options?: { unique: true }): Promise<void>;
+  /** Adds a boolean column, which is false in the rows that exist. */
+  addFlag(table: string, column: string): Promise<void>;
 }
 
 /** The stored format's version is how many of these have run. Add one for each change; never edit a released one. */
@@ -107,6 +109,11 @@ export const MIGRATIONS: ((schema: SchemaEditor) => Promise<void>)[] = [
     });
     await table('chunkUses', ['profileId', 'keyHash', 'chunkHash'], { ...chunk, keyHash: 'text' });
   },
+  async ({ addFlag }) => {
+    await addFlag('tokens', 'renew');
+    await addFlag('threads', 'renew');
+    await addFlag('threads', 'orbRenew');
+  },
 ];
 
 export function schemaEditor(db: Queries, kind: Engine['kind']): SchemaEditor {
@@ -132,6 +139,12 @@ export function schemaEditor(db: Queries, kind: Engine['kind']): SchemaEditor {
         .on(table)
         .columns(columns);
       await (options?.unique ? index.unique() : index).execute();
+    },
+    async addFlag(table, column) {
+      await db.schema
+        .alterTable(table)
+        .addColumn(column, types.boolean, (definition) => definition.notNull().defaultTo(sql`false`))
+        .execute();
     },
   };
 }

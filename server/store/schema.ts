@@ -25,6 +25,7 @@ export interface TokenRow {
   /** The one profile that an enrol token reaches. */
   profileId: string | null;
   readOnly: boolean;
+  renew: boolean;
   /** A thread that this enrol token made was shared and then deleted, so it can never be reset (G5). */
   exposed: boolean;
   label: string | null;

@@ -3,7 +3,7 @@ import { hashSecret, newId, newSecret } from '../crypto/ids.ts';
 import type { Queries, TokenRow } from './schema.ts';
 
 type Terms = Partial<
-  Pick<TokenRow, 'userId' | 'threadId' | 'generation' | 'profileId' | 'readOnly' | 'label' | 'expiresAt'>
+  Pick<TokenRow, 'userId' | 'threadId' | 'generation' | 'profileId' | 'readOnly' | 'renew' | 'label' | 'expiresAt'>
 >;
 
 export class TokenTable {
@@ -21,6 +21,7 @@ export class TokenTable {
       generation: terms.generation ?? null,
       profileId: terms.profileId ?? null,
       readOnly: terms.readOnly ?? false,
+      renew: terms.renew ?? false,
       exposed: false,
       label: terms.label ?? null,
       revoked: false,

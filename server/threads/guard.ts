@@ -1,3 +1,4 @@
+import { type ReadOnlyTerms, sendsNothing, stricterTerms, WRITABLE } from '../../shared/model/read-only.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 
 // The multiplayer guard: every step that a thread's profile can take, as pure functions. It keeps one promise: a
@@ -7,8 +8,15 @@ export const HAND_IN_MS = 10 * 60_000;
 
 export interface Holding {
   profileId: string;
-  /** The orb may still hand in changes (X1), and until when, once it has learnt of that. */
-  handIn?: { until?: number };
+  /** The orb may still hand in changes (X1). */
+  handIn?: HandIn;
+}
+
+interface HandIn {
+  /** Set once the orb has learnt of it. */
+  until?: number;
+  /** The thread had `renew` when it left the profile (P8). */
+  renewalsOnly?: true;
 }
 
 export interface ThreadState {
@@ -19,8 +27,10 @@ export interface ThreadState {
   generation: number;
   /** Set by the owner or an enrol token. */
   readOnly: boolean;
-  /** Set by the orb, which may lift it again. */
+  renew: boolean;
+  /** Set by the orb, which may lift them again. */
   orbReadOnly: boolean;
+  orbRenew: boolean;
   multiplayer: boolean;
   /** `shared`: it was multiplayer. `inherited`: it was made with an enrol token that a guest may have (G5). */
   exposure: 'none' | 'shared' | 'inherited';
@@ -29,7 +39,9 @@ export interface ThreadState {
   mayHold: Holding[];
 }
 
-export type Wish = Partial<Pick<ThreadState, 'profileId' | 'readOnly' | 'orbReadOnly' | 'multiplayer' | 'archived'>>;
+export type Wish = Partial<
+  Pick<ThreadState, 'profileId' | 'readOnly' | 'renew' | 'orbReadOnly' | 'orbRenew' | 'multiplayer' | 'archived'>
+>;
 
 export interface Facts {
   profilesEnabled: boolean;
@@ -53,7 +65,13 @@ const refusal = (code: keyof typeof REFUSALS) => new ServiceError(code, REFUSALS
 export const profilesOff = () =>
   new ServiceError('forbidden', 'Profiles are switched off; turn them on in Settings › Experimental Features.');
 
-export const isReadOnly = (thread: ThreadState) => thread.readOnly || thread.orbReadOnly;
+export const orbTerms = (thread: ThreadState): ReadOnlyTerms => ({
+  readOnly: thread.orbReadOnly,
+  renew: thread.orbRenew,
+});
+export const asOrbTerms = ({ readOnly, renew }: ReadOnlyTerms) => ({ orbReadOnly: readOnly, orbRenew: renew });
+/** The terms in force: the orb's own can only add to the owner's. */
+export const termsOf = (thread: ThreadState) => stricterTerms(thread, orbTerms(thread));
 export const isClearing = (thread: ThreadState) => thread.mayHold.some((held) => held.profileId !== thread.assignedId);
 export const mayHold = (thread: ThreadState, profileId: string | null) =>
   thread.mayHold.some((held) => held.profileId === profileId);
@@ -72,14 +90,20 @@ export function grant<T extends ThreadState>(thread: T, wish: Wish, facts: Facts
     if (next.mayHold.some(({ profileId }) => isPrivate(profileId))) throw refusal('profile_clearing');
     next.exposure = 'shared';
   }
-  return assign(next, next.archived || !facts.profilesEnabled ? null : next.profileId, !isReadOnly(thread));
+  return assign(next, next.archived || !facts.profilesEnabled ? null : next.profileId, handInFor(termsOf(thread)));
 }
 
-function assign<T extends ThreadState>(thread: T, assignedId: string | null, mayHandIn: boolean): T {
+/** An orb hands in only what it was allowed to send while it had the profile. */
+function handInFor(terms: ReadOnlyTerms): HandIn | undefined {
+  if (sendsNothing(terms)) return undefined;
+  return terms.renew ? { renewalsOnly: true } : {};
+}
+
+function assign<T extends ThreadState>(thread: T, assignedId: string | null, handIn?: HandIn): T {
   if (assignedId === thread.assignedId) return thread;
   const holdings = thread.mayHold.map((held): Holding => {
     const { profileId } = held;
-    if (profileId === thread.assignedId && mayHandIn) return { profileId, handIn: {} };
+    if (profileId === thread.assignedId && handIn) return { profileId, handIn };
     return profileId === assignedId ? { profileId } : held;
   });
   return { ...thread, assignedId, generation: thread.generation + 1, mayHold: holdings };
@@ -89,7 +113,7 @@ function assign<T extends ThreadState>(thread: T, assignedId: string | null, may
 export function withdraw<T extends ThreadState>(thread: T, profileId: string): T {
   const holdings = thread.mayHold.map((held) => (held.profileId === profileId ? { profileId } : held));
   const next = { ...thread, mayHold: holdings };
-  return thread.profileId === profileId ? assign({ ...next, profileId: null }, null, false) : next;
+  return thread.profileId === profileId ? assign({ ...next, profileId: null }, null) : next;
 }
 
 /** Before any of a profile's data goes to the orb, and whenever the orb says that it has some. */
@@ -110,7 +134,7 @@ export function confirm<T extends ThreadState>(thread: T, generation: number, ho
 export function tell<T extends ThreadState>(thread: T, now: number): T {
   const holdings = thread.mayHold.map(({ profileId, handIn }): Holding => {
     const until = handIn && (handIn.until ?? now + HAND_IN_MS);
-    return until && until > now ? { profileId, handIn: { until } } : { profileId };
+    return until && until > now ? { profileId, handIn: { ...handIn, until } } : { profileId };
   });
   return { ...thread, mayHold: holdings };
 }
@@ -118,5 +142,5 @@ export function tell<T extends ThreadState>(thread: T, now: number): T {
 /** The owner declares the orb fresh (G5). A thread that is still multiplayer is exposed again at once. */
 export function reset<T extends ThreadState>(thread: T): T {
   const exposure = thread.multiplayer ? 'shared' : 'none';
-  return { ...thread, exposure, mayHold: [], orbReadOnly: false, generation: thread.generation + 1 };
+  return { ...thread, exposure, mayHold: [], ...asOrbTerms(WRITABLE), generation: thread.generation + 1 };
 }

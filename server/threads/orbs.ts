@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { NeverSync } from '../../shared/model/never-sync.ts';
+import { changeTerms, isSameTerms, sendsNothing, WRITABLE } from '../../shared/model/read-only.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { Assignment } from '../../shared/protocol/sync.ts';
 import type { OrbChoice } from '../../shared/protocol/threads.ts';
@@ -10,6 +11,11 @@ import type { ThreadRecord } from '../store/threads.ts';
 import type { OrbState, Standing } from '../sync/ports.ts';
 import * as guard from './guard.ts';
 import { deleteThread, granted } from './threads.ts';
+
+export interface OrbStanding extends Standing {
+  /** The profiles to which the orb may send renewals and nothing else, be they assigned or handed in (P8). */
+  renewalsOnly: string[];
+}
 
 /** The orb's thread, as long as its token is good. */
 async function threadOf({ threads, tokens }: Records, orb: OrbCaller): Promise<ThreadRecord> {
@@ -31,11 +37,11 @@ export async function activeThreadOf(records: Records, orb: OrbCaller): Promise<
 export class Orbs {
   constructor(private readonly store: Store) {}
 
-  async standing(orb: OrbCaller): Promise<Standing> {
+  async standing(orb: OrbCaller): Promise<OrbStanding> {
     return this.describe(await this.step(orb, (thread) => guard.tell(thread, Date.now())));
   }
 
-  async hold(orb: OrbCaller, profileId: string): Promise<Standing> {
+  async hold(orb: OrbCaller, profileId: string): Promise<OrbStanding> {
     const held = await this.step(orb, (thread) =>
       guard.tell(thread.assignedId === profileId ? guard.hold(thread, profileId) : thread, Date.now()),
     );
@@ -54,15 +60,15 @@ export class Orbs {
 
   /**
    * Throws unless the orb may read or write this profile now (X1): reading needs it assigned, and is put on record
-   * for the guard; writing needs it assigned and not read-only, or its hand-in still open. Gives its excluded hosts.
+   * for the guard; writing needs it assigned or its hand-in still open, and not read-only. Gives its excluded hosts.
    */
   async authorize(orb: OrbCaller, profileId: string, access: 'read' | 'write'): Promise<NeverSync> {
-    const { assignment } = await this.hold(orb, profileId);
+    const { assignment, renewalsOnly } = await this.hold(orb, profileId);
     const isAssigned = assignment.profile?.id === profileId;
     if (!isAssigned && !(access === 'write' && assignment.handIn.includes(profileId))) {
       throw new ServiceError('not_found', "That profile is not this thread's; choose it for the thread first.");
     }
-    if (isAssigned && access === 'write' && assignment.readOnly) {
+    if (access === 'write' && (isAssigned ? assignment.readOnly : renewalsOnly.includes(profileId))) {
       throw new ServiceError('forbidden', 'This thread uses its profile read-only; ask the owner to lift that.');
     }
     const profile = await findProfile(this.store.records, orb.userId, profileId);
@@ -82,9 +88,16 @@ export class Orbs {
         if (refusal) throw refusal;
       }
       if (profile && !records.user.profilesEnabled) throw guard.profilesOff();
-      const orbReadOnly = choice.readOnly ?? (isInUse && thread.orbReadOnly);
-      if (isInUse && orbReadOnly === thread.orbReadOnly) return;
-      await records.threads.save(await granted(records, thread, { profileId: profile?.id ?? null, orbReadOnly }));
+      if (choice.renew && sendsNothing(thread)) {
+        throw new ServiceError(
+          'forbidden',
+          'This thread was made read-only without renewals; leave out --renew, or ask the owner to allow renewals for it.',
+        );
+      }
+      const terms = changeTerms(isInUse ? guard.orbTerms(thread) : WRITABLE, choice);
+      if (isInUse && isSameTerms(terms, guard.orbTerms(thread))) return;
+      const wish = { profileId: profile?.id ?? null, ...guard.asOrbTerms(terms) };
+      await records.threads.save(await granted(records, thread, wish));
     });
     return (await this.standing(orb)).assignment;
   }
@@ -115,7 +128,7 @@ export class Orbs {
     });
   }
 
-  private async describe(thread: ThreadRecord): Promise<Standing> {
+  private async describe(thread: ThreadRecord): Promise<OrbStanding> {
     const { assignedId, revision } = thread;
     const profile = assignedId ? await this.store.records.profiles.find(thread.ownerId, assignedId) : undefined;
     const handIn = thread.mayHold.filter((held) => held.handIn);
@@ -123,13 +136,14 @@ export class Orbs {
       threadId: thread.id,
       generation: thread.generation,
       profile: profile ? { id: profile.id, name: profile.name } : null,
-      readOnly: guard.isReadOnly(thread),
-      renew: false,
+      ...guard.termsOf(thread),
       neverSync: this.store.neverSyncOf(profile),
       handIn: handIn.map(({ profileId }) => profileId),
     };
     const ends = handIn.flatMap((held) => held.handIn?.until ?? []);
     const handInEnds = ends.length > 0 ? Math.min(...ends) : undefined;
-    return { revision, assignment, holding: guard.mayHold(thread, assignedId), handInEnds };
+    const renewalsOnly = handIn.flatMap((held) => (held.handIn?.renewalsOnly ? held.profileId : []));
+    if (profile && assignment.renew) renewalsOnly.push(profile.id);
+    return { revision, assignment, holding: guard.mayHold(thread, assignedId), handInEnds, renewalsOnly };
   }
 }

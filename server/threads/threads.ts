@@ -1,3 +1,4 @@
+import { changeTerms, sendsNothing, stricterTerms, WRITABLE } from '../../shared/model/read-only.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { CreatedThread, NewThread, Thread, ThreadPatch } from '../../shared/protocol/threads.ts';
 import { type EnrolCaller, type UserCaller, valid } from '../auth/callers.ts';
@@ -48,6 +49,7 @@ const BLANK = {
   appliedId: null,
   generation: 0,
   orbReadOnly: false,
+  orbRenew: false,
   multiplayer: false,
   archived: false,
   revision: 0,
@@ -67,7 +69,14 @@ export class Threads {
       const profile = choice ? await findProfile(records, userId, choice) : undefined;
       const refusal = enrol && profile && agentRefusal(profile, enrol);
       if (refusal) throw refusal;
+      if (wanted.renew && enrol && sendsNothing(enrol)) {
+        throw new ServiceError(
+          'forbidden',
+          'This token is read-only without renewals; leave out --renew, or ask the owner for a token made with --renew.',
+        );
+      }
 
+      const limit = enrol ?? WRITABLE;
       const id = newId('thr');
       const { token, secret } = await records.tokens.issue('orb', { userId, threadId: id });
       const blank: ThreadRecord = {
@@ -79,7 +88,7 @@ export class Threads {
         enrolTokenId: enrol?.id ?? null,
         temporary: !!wanted.temporary,
         orbTokenId: token.id,
-        readOnly: !!(wanted.readOnly || enrol?.readOnly),
+        ...stricterTerms(changeTerms(limit, wanted), limit),
         exposure: enrol && (await isExposed(records, enrol)) ? 'inherited' : 'none',
         mayHold: [],
         createdAt: Date.now(),
@@ -103,12 +112,18 @@ export class Threads {
     return this.show(await findThread(this.store.records, ownerId, id));
   }
 
-  async update(ownerId: string, id: string, { profile, title, ...flags }: ThreadPatch): Promise<Thread> {
+  async update(
+    ownerId: string,
+    id: string,
+    { profile, title, readOnly, renew, ...flags }: ThreadPatch,
+  ): Promise<Thread> {
     const saved = await this.store.asOwner(ownerId, async (records) => {
       const thread = await findThread(records, ownerId, id);
       const wish: guard.Wish = { ...flags };
       if (profile !== undefined) wish.profileId = profile && (await findProfile(records, ownerId, profile)).id;
-      if (flags.readOnly !== undefined) wish.orbReadOnly = false;
+      // The owner's word replaces what the orb chose.
+      if (readOnly !== undefined || renew !== undefined)
+        Object.assign(wish, changeTerms(guard.termsOf(thread), { readOnly, renew }), guard.asOrbTerms(WRITABLE));
       const next = await granted(records, thread, wish);
       return records.threads.save(title === undefined ? next : { ...next, title: title || null });
     });
@@ -161,7 +176,7 @@ function view(thread: ThreadRecord, names: Map<string | null, string>, online: M
     externalId,
     profile: names.get(profileId) ?? null,
     profileId,
-    readOnly: guard.isReadOnly(thread),
+    ...guard.termsOf(thread),
     multiplayer,
     wasShared: thread.exposure !== 'none',
     archived,

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { Line, NameOrId } from './text.ts';
+import { Renew } from './threads.ts';
 
 export const UserName = z
   .string()
@@ -23,7 +24,13 @@ export const SettingsPatch = Settings.partial().strict();
 /** Whose token this is. */
 export const Me = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('user'), user: User, settings: Settings }),
-  z.object({ kind: z.literal('enrol'), user: User, profileId: z.string().nullable(), readOnly: z.boolean() }),
+  z.object({
+    kind: z.literal('enrol'),
+    user: User,
+    profileId: z.string().nullable(),
+    readOnly: z.boolean(),
+    renew: Renew,
+  }),
   z.object({ kind: z.literal('orb'), user: User, threadId: z.string() }),
   z.object({ kind: z.literal('admin') }),
 ]);
@@ -33,11 +40,12 @@ const TEN_YEARS = 10 * 366 * 86_400;
 
 export const NewToken = z
   .strictObject({
-    /** An enrol token unless it says otherwise. Only those take `profile` and `readOnly`. */
+    /** An enrol token unless it says otherwise. Only those take `profile`, `readOnly` and `renew`. */
     kind: z.enum(['enrol', 'user']),
     label: Line,
     profile: NameOrId,
     readOnly: z.boolean(),
+    renew: Renew,
     expiresInSeconds: z.int().min(1).max(TEN_YEARS),
   })
   .partial();
@@ -49,6 +57,7 @@ export const Token = z.object({
   label: z.string().nullable(),
   profileId: z.string().nullable(),
   readOnly: z.boolean(),
+  renew: Renew,
   createdAt: z.iso.datetime(),
   expiresAt: z.iso.datetime().nullable(),
 });

@@ -1,10 +1,15 @@
 import * as z from 'zod';
 import { Line, NameOrId } from './text.ts';
 
+export const Renew = z
+  .boolean()
+  .describe('Read-only, but it hands back the tokens that it renews. It implies `readOnly`.');
+
 export const NewThread = z
   .strictObject({
     profile: NameOrId.nullable(),
     readOnly: z.boolean(),
+    renew: Renew,
     title: Line,
     externalId: Line,
     temporary: z.boolean().describe('It is deleted once its orb has been away for an hour or two.'),
@@ -18,7 +23,11 @@ export const ThreadPatch = NewThread.omit({ externalId: true, temporary: true })
 export type ThreadPatch = z.infer<typeof ThreadPatch>;
 
 /** An orb's own choice (P5). */
-export const OrbChoice = z.strictObject({ profile: NameOrId.nullable(), readOnly: z.boolean().optional() });
+export const OrbChoice = z.strictObject({
+  profile: NameOrId.nullable(),
+  readOnly: z.boolean().optional(),
+  renew: Renew.optional(),
+});
 export type OrbChoice = z.infer<typeof OrbChoice>;
 
 export const Thread = z.object({
@@ -29,6 +38,7 @@ export const Thread = z.object({
   profile: z.string().nullable(),
   profileId: z.string().nullable(),
   readOnly: z.boolean(),
+  renew: Renew,
   multiplayer: z.boolean(),
   /** It takes only profiles with Allow in Multiplayer until it is reset (G5). */
   wasShared: z.boolean(),

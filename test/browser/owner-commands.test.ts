@@ -15,11 +15,13 @@ const fleet = useFleet(['a']);
 const asOwner = (...args) => runCommand(args, { AMP_PROFILE_URL: fleet.server.url, AMP_PROFILE_TOKEN: fleet.token });
 const signIn = () => fleet.a.visit(fleet.site.url('shop.test', '/', { set: 'auth_token=1; HttpOnly' }));
 
-test('X6 H3: token and fork work from the command line', async () => {
+test('X6 P8 H3: token and fork work from the command line', async () => {
   const { json } = await asOwner('token', 'create', '--profile', 'work', '--read-only', '--expires', '2h', '--json');
   expect(await fleet.server.client(json.token).createThread()).toMatchObject({ profile: 'Work', readOnly: true });
   expect(Date.parse(json.expiresAt) - Date.parse(json.createdAt)).toBeCloseTo(7_200_000, -4);
   expect((await asOwner('token', 'list')).stdout).toMatch(new RegExp(`${json.id} +enrol +only Work, read-only, until`));
+  await asOwner('token', 'create', '--renew', '--label', 'CI');
+  expect((await asOwner('token', 'list')).stdout).toMatch(/CI +read-only with renewals/);
   expect((await asOwner('token', 'create', '--expires', 'soon')).status).toBe(2);
   await asOwner('token', 'revoke', json.id);
   await expect(fleet.server.client(json.token).me()).rejects.toMatchObject({ code: 'token_revoked' });

@@ -5,7 +5,7 @@ import { createInterface } from 'node:readline';
 import { chromium } from 'playwright-core';
 import { expect, onTestFinished, test } from 'vitest';
 import { reservePort } from '../../agent/chrome/ports.ts';
-import { COMMAND } from '../support/orb.ts';
+import { COMMAND, runCommand } from '../support/orb.ts';
 import { put, records } from '../support/site-data.ts';
 import { useTools } from '../support/tools.ts';
 
@@ -65,6 +65,24 @@ test('P8 runs at the same time have their own ports, and a read-only one sends n
   expect(await tools.values('both.test')).toEqual({ run0: '1' });
   // Among so many, chance alone would give some port twice.
   expect(new Set(await Promise.all(Array.from({ length: 500 }, reservePort))).size).toBe(500);
+});
+
+test('P8 run --renew and use --renew show their terms, and a read-only token or thread refuses them', async () => {
+  const { token } = await tools.client.createToken({ readOnly: true });
+  const refusal = { status: 1, stderr: expect.stringMatching(/^[^\n]*leave out --renew[^\n]*\.\n$/) };
+  const run = ['run', '--profile', 'Work', '--renew', '--', 'true'];
+  expect(await tools.cli(run, { AMP_PROFILE_TOKEN: token })).toMatchObject(refusal);
+
+  const { said } = await beginRun(['--renew']);
+  const inside = (...args) => runCommand(args, said);
+  const [{ id, renew }] = await tools.client.listThreads();
+  expect(renew).toBe(true);
+  expect((await inside('status')).stdout).toContain('Work (read-only with renewals)');
+  expect((await inside('use', 'Work', '--read-only')).stdout).toContain('Using Work, read-only.');
+  expect((await inside('use', 'Work', '--renew')).stdout).toContain('Using Work, read-only with renewals.');
+  await tools.client.updateThread(id, { renew: false });
+  await expect.poll(async () => (await inside('status')).stdout).toContain('Work (read-only)');
+  expect(await inside('use', 'Work', '--renew')).toMatchObject(refusal);
 });
 
 test('a run that is killed is stopped and wiped all the same', async () => {

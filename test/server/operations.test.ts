@@ -280,10 +280,24 @@ test.each(MIGRATIONS.map((_, index) => index + 1))('D6: a data folder of format 
   expect(await client.listProfiles()).toMatchObject([
     { name: 'Work', neverSync: ['bank.test'], signedInSites: ['hidden-site.test'] },
   ]);
-  expect(await client.listThreads()).toMatchObject([{ profile: 'Work' }]);
+  expect(await client.listThreads()).toMatchObject([{ profile: 'Work', readOnly: false, renew: false }]);
   expect(await client.activityLog('Work')).toMatchObject([{ kind: 'signed-in' }, { kind: 'used' }]);
   const orb = Object.assign(await WireOrb.connect(server.url, orbToken), { token: orbToken });
   expect(orb.values('hidden-site.test')).toEqual({ sid: 'hidden-value' });
   expect(await hasSaved(server.url, orb, 'hidden-chunk')).toBe(true);
   expect((await orb.signIn('hidden-site.test', 'next')).refused).toEqual([]);
+});
+
+test('D6: the backup that a migration of format 1 leaves can be restored, and is migrated again', async () => {
+  const server = await newServer();
+  cpSync(fixtureOf(1), server.folder, { recursive: true });
+  const [token] = readFileSync(join(server.folder, 'tokens.txt'), 'utf8').split(' ');
+  const client = (await server.start()).client(token);
+  await client.createToken({ renew: true });
+  await client.signOutSite('Work', 'hidden-site.test');
+  await server.stop();
+  expect(await server.command(['restore', join(server.dataDir, 'format-1.backup')])).toMatchObject({ status: 0 });
+  await server.start();
+  expect(await client.listProfiles()).toMatchObject([{ signedInSites: ['hidden-site.test'] }]);
+  expect(await client.listTokens()).toMatchObject([{ kind: 'user', renew: false }]);
 });

@@ -78,6 +78,14 @@ test("X1 an orb reaches only its own profile's saves, hands in after a switch, a
   expect((await orb.saveSite('b.test')).verdict).toBe('accepted');
 });
 
+test('P8 a thread with renew saves nothing, not even after a switch', async () => {
+  const { client, orbOn, profile } = await world();
+  const orb = await orbOn(profile.id, { renew: true });
+  await expect(orb.commit(password('1'))).rejects.toMatchObject({ code: 'forbidden' });
+  await client.updateThread(orb.thread.id, { profile: null, readOnly: false });
+  await expect(orb.commit(password('1'))).rejects.toMatchObject({ code: 'forbidden' });
+});
+
 test('S4 H4 of saves that race, one wins and the others are in the log', async () => {
   const { client, orbOn } = await world();
   const orbs = await Promise.all([orbOn(), orbOn(), orbOn()]);

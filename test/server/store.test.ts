@@ -138,6 +138,21 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
     expect((await services.threads.get(userId, thread.id)).clearing).toBe(true);
   });
 
+  test('P8 X1: a thread with renew hands in only renewals, whatever its terms are by then', async () => {
+    const { id, ownerId: userId } = await newProfile();
+    const standingsOf = async (terms) => {
+      const thread = await services.threads.create({ kind: 'user', userId }, { profile: id, ...terms });
+      const orb = await identify(store.records, thread.orbToken, 'header');
+      const assigned = await services.orbs.hold(orb, id);
+      await services.threads.update(userId, thread.id, { profile: null, readOnly: false });
+      const left = await services.orbs.standing(orb);
+      return [assigned.renewalsOnly, left.assignment.handIn, left.renewalsOnly];
+    };
+    expect(await standingsOf({ renew: true })).toEqual([[id], [id], [id]]);
+    expect(await standingsOf({ readOnly: true })).toEqual([[], [], []]);
+    expect(await standingsOf({})).toEqual([[], [id], []]);
+  });
+
   test('X7: a sign-in link works once, even when used twice at once, and not after it has expired', async () => {
     const userId = await newUser();
     const [link, old] = [await services.tokens.signInLink(userId), await services.tokens.signInLink(userId)];

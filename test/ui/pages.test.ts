@@ -133,10 +133,11 @@ test("H1 H4 X6 X7: a profile's sites, activity and tokens are shown, with markup
   await press(page, 'New Token');
   await page.getByLabel('Label').fill('CI');
   await toggle('Read-only').click();
+  await toggle('Hand Back Renewals').click();
   await inspect(page, 'new-token');
   await press(dialog(), 'Create');
   const enrolled = server.client(await dialog().locator('code').textContent());
-  expect(await enrolled.me()).toMatchObject({ kind: 'enrol', profileId: id, readOnly: true });
+  expect(await enrolled.me()).toMatchObject({ kind: 'enrol', profileId: id, readOnly: true, renew: true });
   await press(dialog(), 'Done');
   await page.getByRole('navigation', { name: 'Settings' }).getByRole('link', { name: 'Tokens' }).click();
   await sees(page, 'Browser session');
@@ -195,6 +196,15 @@ test('U3 P7: the composer selects a new profile, remembers it, and the thread sh
   await sees(page, 'Chrome is running with Work');
   await pick(page, 'Actions for', 'Orb', 'Profile', 'Personal');
   await orb.until(() => orb.assignment.profile.name === 'Personal');
+});
+
+test('P8: the menu of a read-only thread lets it hand back renewals, and a badge says so', async () => {
+  await client.createProfile({ name: 'Work' });
+  const { id } = await client.createThread({ title: 'Nightly checks', profile: 'Work', readOnly: true });
+  await pick(page, 'Actions for', 'Orb', 'Hand Back Renewals');
+  await sees(page, 'Read-only with renewals');
+  await pick(page, 'Actions for', 'Orb', 'Read-only');
+  await expect.poll(() => client.getThread(id)).toMatchObject({ readOnly: false, renew: false });
 });
 
 test('U3 G1 G2 G5: the multiplayer switch explains a closed guard', async () => {

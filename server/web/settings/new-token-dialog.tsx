@@ -16,10 +16,14 @@ export function NewTokenDialog({ profileId = '' }: { profileId?: string }) {
   const [reach, setReach] = useState(profileId);
   const [days, setDays] = useState(90);
   const [readOnly, setReadOnly] = useState(false);
+  const [renew, setRenew] = useState(false);
   const limitedTo = profiles.find(({ id }) => id === reach);
 
   const create = async () => {
-    const scope = reach === EVERYTHING ? ({ kind: 'user' } as const) : { profile: reach || undefined, readOnly };
+    const scope =
+      reach === EVERYTHING
+        ? ({ kind: 'user' } as const)
+        : { profile: reach || undefined, readOnly, renew: readOnly && renew };
     const { token } = await api.createToken({ ...scope, label, expiresInSeconds: days * DAY_SECONDS || undefined });
     openDialog(
       <Dialog title="Copy your token" action="Done" cancel={null}>
@@ -65,6 +69,11 @@ export function NewTokenDialog({ profileId = '' }: { profileId?: string }) {
         </select>
       </label>
       {reach !== EVERYTHING && <Switch label="Read-only" checked={readOnly} onChange={setReadOnly} />}
+      {reach !== EVERYTHING && readOnly && (
+        <Switch label="Hand Back Renewals" checked={renew} onChange={setRenew}>
+          When a site replaces a single-use token, the profile gets the new one. Without this, such a request fails.
+        </Switch>
+      )}
     </Dialog>
   );
 }

@@ -1,4 +1,5 @@
 import type { Profile, Token } from '../../../shared/client/index.ts';
+import { describeTerms } from '../../../shared/model/read-only.ts';
 import { useAccount } from '../account.ts';
 import { api, useLive } from '../api.ts';
 import { useTitle } from '../router.tsx';
@@ -45,10 +46,10 @@ export function Tokens({ profile }: { profile?: Profile }) {
   const isShown = ({ kind, profileId }: Token) =>
     !profile || (kind === 'enrol' && (profileId ? profileId === profile.id : profile.allowAgent));
 
-  const terms = ({ kind, label, profileId, readOnly, createdAt, expiresAt }: Token) => [
+  const terms = ({ kind, label, profileId, readOnly, renew, createdAt, expiresAt }: Token) => [
     label && KINDS[kind].name,
     profileId && `only ${profiles.find(({ id }) => id === profileId)?.name ?? 'a deleted profile'}`,
-    readOnly && 'read-only',
+    describeTerms({ readOnly, renew }),
     `made ${dateOf(createdAt)}`,
     expiresAt && `${new Date(expiresAt) > new Date() ? 'ends' : 'ended'} ${dateOf(expiresAt)}`,
   ];

@@ -13,7 +13,7 @@ export function ThreadFacts({ thread, showProfile }: { thread: Thread; showProfi
     <p class="facts">
       <span class={`status ${tone}`}>{label}</span>
       {showProfile && <span>{thread.profile ?? 'No Profile'}</span>}
-      {thread.readOnly && <span class="badge">Read-only</span>}
+      {thread.readOnly && <span class="badge">{thread.renew ? 'Read-only with renewals' : 'Read-only'}</span>}
       {thread.multiplayer && <span class="badge">Multiplayer</span>}
     </p>
   );

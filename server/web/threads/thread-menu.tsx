@@ -28,7 +28,7 @@ function askToDelete(thread: Thread): void {
 
 export function ThreadMenu({ thread }: { thread: Thread }) {
   const { profiles, settings } = useAccount();
-  const { id, readOnly, archived } = thread;
+  const { id, readOnly, renew, archived } = thread;
   const profileItems: MenuEntry[] = [
     { label: 'Profile', detail: thread.profile ?? 'No Profile', items: threadProfileChoices(profiles, thread) },
     {
@@ -38,6 +38,14 @@ export function ThreadMenu({ thread }: { thread: Thread }) {
       onSelect: () => attempt(() => api.updateThread(id, { readOnly: !readOnly })),
     },
   ];
+  if (readOnly) {
+    profileItems.push({
+      label: 'Hand Back Renewals',
+      role: 'menuitemcheckbox',
+      checked: renew,
+      onSelect: () => attempt(() => api.updateThread(id, { renew: !renew })),
+    });
+  }
   const orbItems = [
     ...(settings.profilesEnabled ? profileItems : []),
     { label: 'Reset', onSelect: () => askToReset(thread) },
