@@ -7,19 +7,28 @@ export interface ChromeSettings {
   cdpPort: number;
 }
 
+/** Each of these moves local storage out of LevelDB, where the agent seeds and follows it. */
+const SQLITE_LOCAL_STORAGE = ['DomStorageSqlite', 'DomStorageSqliteMigration', 'DomStorageSqliteNewDatabases'];
+
+/** A feature is given as `Name`, and may have a `*` before it and a trial or parameters after it. */
+const movesLocalStorage = (feature: string) => SQLITE_LOCAL_STORAGE.includes(/\w+/.exec(feature)?.[0] ?? '');
+
 /** Chrome reads only the last of each of these switches, so the user's lists are joined to ours. */
 const FEATURE_LISTS = {
   // Reads both IndexedDB back ends. A Chrome that is set to one deletes the other's data.
   '--enable-features=': ['IdbSqliteOnDiskRollout:stage/UseSqliteForNewStores'],
-  // Local storage is seeded into LevelDB and followed there. The omnibox's pages cost two renderers at every start.
-  '--disable-features=': ['DomStorageSqlite', 'WebUIOmniboxPopup', 'WebUIOmniboxAimPopup'],
+  // The omnibox's pages cost two renderers at every start.
+  '--disable-features=': [...SQLITE_LOCAL_STORAGE, 'WebUIOmniboxPopup', 'WebUIOmniboxAimPopup'],
 };
 
 /** No automation flags: they set `navigator.webdriver` and switch the password manager off. */
 export function chromeFlags(userDataDir: string, { cdpPort, extraArguments }: ChromeSettings): string[] {
   const lists = Object.entries(FEATURE_LISTS);
   const features = lists.map(([flag, ours]) => {
-    const theirs = extraArguments.filter((given) => given.startsWith(flag)).map((given) => given.slice(flag.length));
+    const theirs = extraArguments
+      .filter((given) => given.startsWith(flag))
+      .flatMap((given) => given.slice(flag.length).split(','))
+      .filter((feature) => !movesLocalStorage(feature));
     return flag + [...ours, ...theirs].join(',');
   });
   return [

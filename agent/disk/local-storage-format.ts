@@ -10,6 +10,11 @@ export function localStorageFolder(userDataDir: string): string {
   return join(userDataDir, 'Default', 'Local Storage', 'leveldb');
 }
 
+/** Where a Chrome with one of the `DomStorageSqlite` features keeps local storage instead. */
+export function localStorageSqliteFiles(userDataDir: string): string[] {
+  return ['', '-wal', '-shm', '-journal'].map((suffix) => join(userDataDir, 'Default', `LocalStorage${suffix}`));
+}
+
 export function encodeText(text: string): Buffer {
   const isLatin1 = !/[\u0100-\uffff]/.test(text);
   return Buffer.concat([Buffer.of(isLatin1 ? 1 : 0), Buffer.from(text, isLatin1 ? 'latin1' : 'utf16le')]);

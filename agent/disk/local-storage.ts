@@ -9,6 +9,7 @@ import {
   encodeText,
   encodeUsage,
   localStorageFolder,
+  localStorageSqliteFiles,
 } from './local-storage-format.ts';
 
 async function open(folder: string): Promise<ClassicLevel<Buffer, Buffer>> {
@@ -24,6 +25,8 @@ export async function seedLocalStorage(
   entries: readonly Entry[],
   neverSync: NeverSync,
 ): Promise<void> {
+  // Chrome may prefer a store that it has once converted, with tokens that have been signed out since (M7).
+  for (const file of localStorageSqliteFiles(userDataDir)) await rm(file, { force: true });
   const folder = localStorageFolder(userDataDir);
   const database = await open(folder).catch(async () => {
     // Chrome too starts afresh on a store that it cannot open.

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type Cookie, type Entry, type Item, keyOf } from '../../shared/model/item.ts';
 import { isRecordMark } from '../../shared/model/record.ts';
 import { Applier } from '../apply/applier.ts';
@@ -116,11 +117,14 @@ export class LiveSync {
     await writeCookies(this.chrome.cdp, [...stale.map(expired), ...cookies]);
   }
 
-  /** A Chrome that ignored the seeded store would later seem to have removed all of it. */
+  /** A Chrome that ignored the seeded store would show older values, or later seem to have removed them all. */
   private async checkLocalStorage(entries: Entry[]): Promise<void> {
     const sample = entries.findLast(({ storageKey }) => !storageKey.includes('^')) ?? entries[0];
-    const found = sample && (await this.capture.storage.area(sample.storageKey)?.entries());
-    if (!found || found.some(({ name }) => name === sample.name)) return;
+    const area = sample && this.capture.storage.area(sample.storageKey);
+    if (!area) return;
+    const valuesOf = (all: Entry[]) => new Map(all.map(({ name, value }) => [name, value]));
+    const written = entries.filter(({ storageKey }) => storageKey === area.storageKey);
+    if (isDeepStrictEqual(valuesOf(await area.entries()), valuesOf(written))) return;
     throw new Failure(
       'This Chrome does not read the local storage that was restored into it; check AMP_PROFILE_CHROME_ARGS, or upgrade amp-profile.',
     );
