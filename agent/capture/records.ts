@@ -28,7 +28,29 @@ export class RecordCapture {
 
   /** Sites with a sign-in that cannot sync live. */
   get unportableSites(): string[] {
-    return [...new Set([...this.areas.values()].flatMap(({ site, hasUnportable }) => (hasUnportable ? [site] : [])))];
+    return this.sitesWhere(({ hasUnportable }) => hasUnportable);
+  }
+
+  /** Sites with a database that keeps failing, so that its sign-ins do not sync for now. */
+  get unreadableSites(): string[] {
+    return this.sitesWhere(({ isUnreadable }) => isUnreadable);
+  }
+
+  /**
+   * Live records win over the saves that have just been restored (M7, M12). A database that does not open holds this
+   * up only for a while. `onChecked` is called once all of them have been corrected, which may be after the return.
+   */
+  async restore(storageKeys: string[], onChecked: () => void): Promise<void> {
+    const areas = storageKeys.flatMap((storageKey) => this.area(storageKey) ?? []);
+    let isWaiting = false;
+    const onCheckedLate = () => isWaiting && areas.every(({ isChecked }) => isChecked) && onChecked();
+    let mayWait = true;
+    for (const area of areas) {
+      await area.restore({ mayWait, onCheckedLate });
+      mayWait &&= area.isChecked;
+    }
+    isWaiting = true;
+    onCheckedLate();
   }
 
   /** Starts to follow a storage key. Undefined for one that does not sync. */
@@ -50,7 +72,11 @@ export class RecordCapture {
   follow(page: Page): void {
     if (page.url.startsWith('http'))
       storageKeyOf(page).then(
-        (storageKey) => this.area(storageKey),
+        (storageKey) => {
+          const area = this.area(storageKey);
+          // The page may be about to use a signed-out token.
+          if (area?.isChecked === false) area.hear();
+        },
         () => {},
       );
   }
@@ -66,5 +92,9 @@ export class RecordCapture {
   stop(): void {
     this.isLive = false;
     for (const area of this.areas.values()) area.stop();
+  }
+
+  private sitesWhere(holds: (area: RecordArea) => boolean): string[] {
+    return [...new Set([...this.areas.values()].filter(holds).map(({ site }) => site))];
   }
 }

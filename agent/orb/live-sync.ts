@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Cookie, type Entry, type Item, keyOf } from '../../shared/model/item.ts';
-import { isRecordMark } from '../../shared/model/record.ts';
 import { Applier } from '../apply/applier.ts';
 import { Capture } from '../capture/capture.ts';
 import type { Chrome } from '../chrome/chrome.ts';
@@ -59,17 +58,10 @@ export class LiveSync {
     ]);
     for (const [site, writes] of holding.replica.compare(jar)) this.noteRestored(site, writes);
 
-    // Live records win over the saves that have just been restored (M7, M12).
-    const records = items.filter((item) => item.kind === 'record').filter((record) => !isRecordMark(record));
-    for (const area of recordStorageKeys.flatMap((storageKey) => capture.records.area(storageKey) ?? [])) {
-      const refused = await area.restore(records.filter(({ storageKey }) => storageKey === area.storageKey));
-      this.noteRestored(
-        area.site,
-        refused.map((record) => ({ key: keyOf(record), item: null })),
-      );
-    }
+    // Until then a next agent must restore this Chrome anew: by adopting it, it would take an old token for a login.
+    await capture.records.restore(recordStorageKeys, () => chrome.confirmRestored());
+    await capture.collector.drained();
     holding.step();
-    chrome.confirmRestored();
     await this.goLive();
     return blankTab;
   }
