@@ -12,6 +12,7 @@ import { assertLinux } from '../orb/home.ts';
 import { clientOf, storedIdentity } from '../orb/identity.ts';
 import { allowsPlainHttp, serviceFrom } from '../orb/service.ts';
 import { settingsFrom } from '../orb/settings.ts';
+import { checkClock } from './clock.ts';
 import { tryExtension, trySync } from './trials.ts';
 
 export interface Link {
@@ -29,11 +30,12 @@ const Health = z.object({ ok: z.literal(true), protocol: z.int() });
 const settings = () => settingsFrom(process.env);
 const account = () => storedIdentity(settings().home, process.env) ?? currentLogin();
 
-function health() {
+function server(): Requester {
   const url = serviceFrom(process.env).url ?? account().url;
-  const server = new Requester({ url, allowPlainHttp: allowsPlainHttp(process.env), timeoutMs: SERVER_TIMEOUT_MS });
-  return server.json(Health, 'GET', '/healthz').then((answer) => ({ ...answer, url }));
+  return new Requester({ url, allowPlainHttp: allowsPlainHttp(process.env), timeoutMs: SERVER_TIMEOUT_MS });
 }
+
+const health = () => server().json(Health, 'GET', '/healthz');
 
 const CHECKS = {
   settings: () => `the orb's home is ${settings().home.root}`,
@@ -50,7 +52,7 @@ const CHECKS = {
     await assertPortIsFree(chrome.cdpPort);
     return `${chrome.cdpPort} is free`;
   },
-  server: async () => `${(await health()).url} answers`,
+  server: () => health().then(() => `${server().url} answers`),
   protocol: async () => {
     const { protocol } = await health();
     if (protocol === PROTOCOL_VERSION) return `version ${protocol}`;
@@ -59,6 +61,7 @@ const CHECKS = {
       `The server's protocol ${protocol} is too ${age} for this release, which speaks ${PROTOCOL_VERSION}; upgrade ${behind}.`,
     );
   },
+  clock: () => checkClock(() => server().send('/healthz')),
   token: async () => `a valid ${(await clientOf(account()).me()).kind} token`,
   agent: async () => {
     const status = await askAgent(settings().home, { command: 'status' });
@@ -79,6 +82,7 @@ const NEEDS: Partial<Record<Name, Name>> = {
   port: 'system',
   server: 'settings',
   protocol: 'server',
+  clock: 'server',
   token: 'server',
   agent: 'system',
 };
@@ -86,7 +90,7 @@ const NEEDS: Partial<Record<Name, Name>> = {
 const SCOPES = {
   chrome: ['settings', 'system', 'chrome'],
   offline: ['settings', 'system', 'chrome', 'extension', 'sync'],
-  all: ['settings', 'system', 'chrome', 'extension', 'port', 'server', 'protocol', 'token', 'agent'],
+  all: ['settings', 'system', 'chrome', 'extension', 'port', 'server', 'protocol', 'clock', 'token', 'agent'],
 } satisfies Record<string, Name[]>;
 
 /** Checks each link in turn, but none whose verdict would only repeat that of an earlier one. */

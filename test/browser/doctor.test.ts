@@ -51,11 +51,27 @@ test('doctor names a revoked token and a refused extension', async () => {
   });
 });
 
+/** The links that are broken with a server of this protocol, whose clock is so far ahead. */
+async function brokenWithServer({ protocol = PROTOCOL_VERSION, aheadMs = 0 }) {
+  const server = createServer((_request, response) =>
+    response
+      .setHeader('date', new Date(Date.now() + aheadMs).toUTCString())
+      .end(JSON.stringify({ ok: true, protocol })),
+  ).listen(0, '127.0.0.1');
+  onTestFinished(() => void server.close());
+  await once(server, 'listening');
+  return brokenLinks({
+    AMP_PROFILE_CHROME: '/no/chrome',
+    AMP_PROFILE_URL: `http://127.0.0.1:${server.address().port}`,
+  });
+}
+
 test('D6 doctor names a protocol that is too new', async () => {
-  const health = JSON.stringify({ ok: true, protocol: PROTOCOL_VERSION + 1 });
-  const newer = createServer((_request, response) => response.end(health)).listen(0, '127.0.0.1');
-  onTestFinished(() => void newer.close());
-  await once(newer, 'listening');
-  const env = { AMP_PROFILE_CHROME: '/no/chrome', AMP_PROFILE_URL: `http://127.0.0.1:${newer.address().port}` };
-  expect((await brokenLinks(env)).protocol).toMatch(/too new.*upgrade amp-profile/);
+  expect((await brokenWithServer({ protocol: PROTOCOL_VERSION + 1 })).protocol).toMatch(/too new.*upgrade amp-profile/);
+});
+
+test('L10 doctor names a clock that is wrong by more than a minute', async () => {
+  expect((await brokenWithServer({ aheadMs: 600_000 })).clock).toMatch(/clock is 10 minutes behind the server's/);
+  expect((await brokenWithServer({ aheadMs: -3 * 3_600_000 })).clock).toMatch(/clock is 3 hours ahead of/);
+  expect((await brokenWithServer({ aheadMs: 20_000 })).clock).toBeUndefined();
 });
