@@ -3,6 +3,7 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod';
 import { isPortFree } from '../agent/chrome/ports.ts';
+import { withLoopbackSync } from '../agent/orb/loopback.ts';
 import type { Client } from '../shared/client/index.ts';
 import { runJson, tether } from './child.ts';
 
@@ -24,7 +25,7 @@ export class LocalOrbs {
     const port = await this.freePort();
     const token = orbToken ?? (this.hasRun(threadId) ? '' : (await this.client.resetThread(threadId)).orbToken);
     const env = {
-      ...process.env,
+      ...withLoopbackSync(process.env),
       AMP_PROFILE_URL: this.client.url,
       AMP_PROFILE_TOKEN: token,
       AMP_PROFILE_HOME: home,

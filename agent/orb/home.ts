@@ -16,6 +16,8 @@ export function homeAt(root: string) {
     profile,
     replica: join(profile, 'replica.db'),
     chrome: join(profile, 'chrome'),
+    /** Exists if the running Chrome has had loopback hosts to itself, so that it may differ from the replica there. */
+    ownLoopback: join(profile, 'own-loopback'),
     saves: join(profile, 'saves'),
   };
 }

@@ -1,5 +1,7 @@
+import { existsSync, rmSync, writeFileSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { type Cookie, type Entry, type Item, keyOf } from '../../shared/model/item.ts';
+import { NeverSync } from '../../shared/model/never-sync.ts';
 import { Applier } from '../apply/applier.ts';
 import { Capture } from '../capture/capture.ts';
 import type { Chrome } from '../chrome/chrome.ts';
@@ -13,6 +15,7 @@ import type { Holding } from './holding.ts';
 import type { Home } from './home.ts';
 
 const isEntry = (item: Item): item is Entry => item.kind === 'entry';
+const LOOPBACK = new NeverSync([], { loopback: true });
 
 /** What a new Chrome process must be given. */
 export interface Seed {
@@ -46,6 +49,8 @@ export class LiveSync {
   /** Completes a Chrome that has no window yet, and checks it (P2). Returns its blank tab. */
   async restore({ items, recordStorageKeys }: Seed): Promise<string> {
     const { chrome, capture, holding } = this;
+    rmSync(this.home.ownLoopback, { force: true });
+    this.markOwnLoopback();
     const cookies = items.filter((item) => item.kind === 'cookie');
     const [extensionId] = await Promise.all([
       loadExtension(chrome.cdp, this.home.extension),
@@ -73,6 +78,7 @@ export class LiveSync {
       capture,
       holding: { replica },
     } = this;
+    this.markOwnLoopback();
     const extensionId = await loadExtension(chrome.cdp, this.home.extension);
     const { targetInfos } = await chrome.cdp.send('Target.getTargets', { filter: [{ type: 'page' }] });
     // A hidden page needs an ordinary one to exist.
@@ -80,14 +86,14 @@ export class LiveSync {
     await capture.openWatcher(extensionId);
     const storage = await capture.storage.survey();
     const jar = await capture.surveyCookies();
-    replica.adopt(
-      replica.compare({
-        items: [...jar.items, ...storage.items],
-        covers: (key) => jar.covers(key) || storage.covers(key),
-      }),
-    );
-    await this.goLive();
+    const writes = replica.compare({
+      items: [...jar.items, ...storage.items],
+      covers: (key) => jar.covers(key) || storage.covers(key),
+    });
     const written = databasesWrittenSince(chrome.userDataDir, chrome.restoredAt);
+    if (!this.keepsLoopback && existsSync(this.home.ownLoopback)) return this.adoptAllButLoopback(writes, written);
+    replica.adopt(writes);
+    await this.goLive();
     for (const storageKey of [...replica.recordStorageKeys, ...written]) capture.records.area(storageKey)?.hear();
   }
 
@@ -98,6 +104,40 @@ export class LiveSync {
     this.capture.beginClosing();
     await endChrome();
     await this.capture.close();
+  }
+
+  private get keepsLoopback(): boolean {
+    return this.holding.replica.neverSync.excludesHost('localhost');
+  }
+
+  private markOwnLoopback(): void {
+    if (this.keepsLoopback) writeFileSync(this.home.ownLoopback, '');
+  }
+
+  /**
+   * Loopback syncs again, and what this Chrome lacks of it is no sign-out (X3). This takes in the other hosts' changes,
+   * and then throws, so that a new Chrome is restored.
+   */
+  private async adoptAllButLoopback(writes: Map<string, Write[]>, writtenStorageKeys: string[]): Promise<never> {
+    const { capture, holding } = this;
+    const { replica } = holding;
+    for (const [site, ofSite] of writes) {
+      const isLoopback = ({ key, item }: Write) => {
+        const subject = item ?? replica.recorded(site, key);
+        return !!subject && LOOPBACK.excludes(subject);
+      };
+      writes.set(
+        site,
+        ofSite.filter((write) => !isLoopback(write)),
+      );
+    }
+    replica.adopt(writes);
+    for (const storageKey of [...replica.recordStorageKeys, ...writtenStorageKeys])
+      if (!LOOPBACK.excludesStorageKey(storageKey)) capture.records.area(storageKey)?.hear();
+    await capture.records.settled();
+    await capture.collector.drained();
+    holding.step();
+    throw new Failure('Loopback hosts sync again, so Chrome must be restarted.', 'loopback_changed');
   }
 
   /** What Chrome kept from its last run may have been signed out since. */

@@ -2,10 +2,12 @@ import * as z from 'zod';
 import type { ChromeSettings } from '../chrome/flags.ts';
 import { Failure } from '../failure.ts';
 import { DEFAULT_CDP_PORT, type Home, homeFrom } from './home.ts';
+import { keepsLoopback } from './loopback.ts';
 
 export interface Settings {
   home: Home;
   chrome: ChromeSettings;
+  /** Loopback hosts are this orb's own (X3). */
   insideOrb: boolean;
   saveSeconds: number;
 }
@@ -42,7 +44,7 @@ export function settingsFrom(env: NodeJS.ProcessEnv): Settings {
   return {
     home: homeFrom(env),
     chrome: chromeSettingsFrom(env),
-    insideOrb: env.AMP_ORB === '1',
+    insideOrb: keepsLoopback(env),
     saveSeconds: saveSeconds ?? 120,
   };
 }

@@ -12,6 +12,7 @@ import { askOrStartAgent } from '../control/detach.ts';
 import { ReplicaStore } from '../link/replica-store.ts';
 import { assertLinux, type Home, homeAt } from './home.ts';
 import { clientOf } from './identity.ts';
+import { withLoopbackSync } from './loopback.ts';
 import { stopOrphan } from './orphan.ts';
 import { finalReport, type Status } from './status.ts';
 
@@ -54,7 +55,8 @@ export class TemporaryOrb {
     ]);
     this.thread = clientOf({ url: this.client.url, token: orbToken });
     this.env.AMP_PROFILE_CDP_PORT = String(port);
-    return askOrStartAgent(this.home, { command: 'ready' }, onProgress, { ...this.env, AMP_PROFILE_TOKEN: orbToken });
+    const env = { ...withLoopbackSync(this.env), AMP_PROFILE_TOKEN: orbToken };
+    return askOrStartAgent(this.home, { command: 'ready' }, onProgress, env);
   }
 
   /** What Chrome started with, as a Playwright state file that goes with the orb. */

@@ -113,13 +113,13 @@ test('D1 a store that is torn after a save whose answer never came is restored',
 
 test("X3 a home that starts again inside an orb leaves the profile's loopback data alone", async () => {
   const world = await newWorld();
-  const a = await world.startOrb();
+  const a = await world.startOrb({ AMP_ORB: '0' });
   await a.visit(world.site.url('localhost'), put, ['n', 1]);
   await addBookmark(a, 'local', 'http://localhost/');
   await a.run('stop');
   const saved = await unitsOf(world, a).all();
   expect(saved.map(({ content }) => content.kind).sort()).toEqual(['bookmark', 'data']);
-  a.env.AMP_ORB = '1';
+  a.env.AMP_ORB = undefined;
   // This saves before any restore.
   expect((await a.cli('use', 'Mistyped')).status).toBe(1);
   await a.until({ ready: true });

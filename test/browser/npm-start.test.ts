@@ -9,7 +9,7 @@ import { runCommand, until } from '../support/orb.ts';
 import { freePort } from '../support/server.ts';
 import { CHROME_ARGS } from '../support/site.ts';
 
-test('npm start brings up a server and two orbs that sync, and keeps their sign-ins for its next run', async () => {
+test('X3: npm start brings up a server and two orbs that sync, loopback too, and keeps their sign-ins for its next run', async () => {
   const folder = mkdtempSync(join(tmpdir(), 'amp-profile-local-'));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
   const env = {
@@ -45,9 +45,9 @@ test('npm start brings up a server and two orbs that sync, and keeps their sign-
   }
 
   await whileRunning(async (a, b) => {
-    await a.addCookies([{ name: 'sid', value: '1', url: 'http://app.test' }]);
+    await a.addCookies([{ name: 'sid', value: '1', url: 'http://localhost' }]);
     await expect.poll(() => b.cookies()).toMatchObject([{ name: 'sid' }]);
-    expect((await runCommand(['list'], env)).stdout).toBe('Work  signed in to 1 site: app.test\n');
+    expect((await runCommand(['list'], env)).stdout).toBe('Work  signed in to 1 site: localhost\n');
   });
   await whileRunning(async (...orbs) =>
     expect(await Promise.all(orbs.map((orb) => orb.cookies()))).toMatchObject([[{ value: '1' }], [{ value: '1' }]]),
