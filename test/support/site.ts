@@ -6,7 +6,7 @@ import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { WebSocketServer } from 'ws';
 
-const pem = execFileSync(
+export const pem = execFileSync(
   'openssl',
   'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test -days 2 -keyout - -out -'.split(
     ' ',
