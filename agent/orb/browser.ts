@@ -49,10 +49,17 @@ export class Browser {
   }
 
   get problems(): string[] {
-    return (this.sync?.capture.records.unportableSites ?? []).map(
-      (site) =>
-        `A sign-in of ${site} holds a key that cannot leave Chrome, so it travels with the saves; other orbs get it at their next start.`,
-    );
+    const { unportableSites = [], unreadableSites = [] } = this.sync?.capture.records ?? {};
+    return [
+      ...unportableSites.map(
+        (site) =>
+          `A sign-in of ${site} holds a key that cannot leave Chrome, so it travels with the saves; other orbs get it at their next start.`,
+      ),
+      ...unreadableSites.map(
+        (site) =>
+          `A database of ${site} does not open, so its sign-ins do not sync for now; close that site's tabs, or restart the agent.`,
+      ),
+    ];
   }
 
   /** Removals that are not in the queue yet, since they may turn out to be no sign-out. */

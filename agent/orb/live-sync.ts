@@ -170,7 +170,7 @@ export class LiveSync {
 
   private async goLive(): Promise<void> {
     await this.capture.goLive();
-    this.holding.writer = (site, orders) => this.applier.write(site, orders);
+    this.holding.writer = this.applier;
     this.holding.step();
   }
 }

@@ -148,9 +148,10 @@ export class OrbConnection {
     if (!standing || !this.known.has(profileId)) {
       throw new ServiceError('forbidden', "That profile is not this thread's; choose it for the thread first.");
     }
-    const { threadId, readOnly, renew, handIn } = standing.assignment;
+    const { threadId, readOnly, handIn } = standing.assignment;
     if (this.ended) return { threadId, may: 'nothing' };
-    if (this.isAssigned(profileId)) return { threadId, may: renew ? 'renew' : readOnly ? 'read' : 'write' };
+    if (standing.renewalsOnly.includes(profileId)) return { threadId, may: 'renew' };
+    if (this.isAssigned(profileId)) return { threadId, may: readOnly ? 'read' : 'write' };
     return { threadId, may: handIn.includes(profileId) ? 'write' : 'nothing' };
   }
 

@@ -95,6 +95,8 @@ export interface Standing {
   assignment: Assignment;
   /** It is on record that the orb may hold the assigned profile (G2). */
   holding: boolean;
+  /** The profiles to which the orb may send renewals and nothing else, be they assigned or handed in (P8). */
+  renewalsOnly: string[];
   /** When the first of `assignment.handIn` runs out. */
   handInEnds?: number;
 }

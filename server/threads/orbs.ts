@@ -12,11 +12,6 @@ import type { OrbState, Standing } from '../sync/ports.ts';
 import * as guard from './guard.ts';
 import { deleteThread, granted } from './threads.ts';
 
-export interface OrbStanding extends Standing {
-  /** The profiles to which the orb may send renewals and nothing else, be they assigned or handed in (P8). */
-  renewalsOnly: string[];
-}
-
 /** The orb's thread, as long as its token is good. */
 async function threadOf({ threads, tokens }: Records, orb: OrbCaller): Promise<ThreadRecord> {
   const thread = await threads.find(orb.userId, orb.threadId);
@@ -37,11 +32,11 @@ export async function activeThreadOf(records: Records, orb: OrbCaller): Promise<
 export class Orbs {
   constructor(private readonly store: Store) {}
 
-  async standing(orb: OrbCaller): Promise<OrbStanding> {
+  async standing(orb: OrbCaller): Promise<Standing> {
     return this.describe(await this.step(orb, (thread) => guard.tell(thread, Date.now())));
   }
 
-  async hold(orb: OrbCaller, profileId: string): Promise<OrbStanding> {
+  async hold(orb: OrbCaller, profileId: string): Promise<Standing> {
     const held = await this.step(orb, (thread) =>
       guard.tell(thread.assignedId === profileId ? guard.hold(thread, profileId) : thread, Date.now()),
     );
@@ -128,7 +123,7 @@ export class Orbs {
     });
   }
 
-  private async describe(thread: ThreadRecord): Promise<OrbStanding> {
+  private async describe(thread: ThreadRecord): Promise<Standing> {
     const { assignedId, revision } = thread;
     const profile = assignedId ? await this.store.records.profiles.find(thread.ownerId, assignedId) : undefined;
     const handIn = thread.mayHold.filter((held) => held.handIn);

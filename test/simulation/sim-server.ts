@@ -37,10 +37,16 @@ export class SimServer {
       generation: 1,
       profile: { id: this.profileId, name: 'Work' },
       readOnly: orb.readOnly,
+      renew: orb.renew,
       neverSync: [],
       handIn: [],
     };
-    const standing = async () => ({ revision: 1, assignment, holding: true });
+    const standing = async () => ({
+      revision: 1,
+      assignment,
+      holding: true,
+      renewalsOnly: orb.renew ? [this.profileId] : [],
+    });
     const transport = { send: deliver, buffered: 0, drained: async () => {}, close: () => {} };
     const connection = new OrbConnection(this.#rooms, { standing, hold: standing, report: async () => {} }, transport);
     const receive = (text) => {
