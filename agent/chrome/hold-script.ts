@@ -49,6 +49,8 @@ export async function holdRequests(defaultContextId: string | undefined): Promis
     /** Where it is going, from the start of a navigation until that has loaded. */
     loading?: string;
     holds: 'nothing' | 'usual' | 'all';
+    /** Holding that begins in the middle of a navigation may reach only the document that is being left. */
+    beganLate?: boolean;
   }
   interface Held {
     sessionId: string;
@@ -67,16 +69,17 @@ export async function holdRequests(defaultContextId: string | undefined): Promis
     return labels.map((_, at) => rules.get(labels.slice(at).join('.'))).find(Boolean);
   }
 
-  async function adjust(sessionId: string): Promise<void> {
+  async function adjust(sessionId: string, again = false): Promise<void> {
     const target = targets.get(sessionId);
     if (!target) return;
     const { url, loading } = target;
     // A blank tab is ready in advance, since its first page may renew before a word from here would arrive.
-    const isBlank = !url.startsWith('http') && !loading;
+    const isBlank = !(loading ?? url).startsWith('http');
     const holdsAll = ruleFor(url)?.whileLoading || ruleFor(loading)?.whileLoading || (isBlank && hasAnyToken);
     const holds = holdsAll ? 'all' : ruleFor(url) && !loading ? 'usual' : 'nothing';
     const isInUse = [...held.values()].some((request) => request.sessionId === sessionId);
-    if (holds === target.holds || (holds === 'nothing' && isInUse)) return;
+    if (holds === 'nothing' ? target.holds === holds || isInUse : target.holds === holds && !again) return;
+    if (!again) target.beganLate = target.holds === 'nothing' && !!loading;
     target.holds = holds;
     const addresses = holds === 'all' ? ['*'] : USUAL_WORDS.map((word) => `*${word}*`);
     const patterns = addresses.flatMap((urlPattern) =>
@@ -224,7 +227,10 @@ export async function holdRequests(defaultContextId: string | undefined): Promis
     else if (method === 'Page.frameStoppedLoading' || method === 'Page.navigatedWithinDocument')
       target.loading = undefined;
     else return;
-    void adjust(sessionId);
+    const again = target.beganLate && method !== 'Page.frameStartedNavigating';
+    // The browser learns of a new document a moment after its page says so, which the first round trip waits out.
+    void adjust(sessionId, again).then(() => again && adjust(sessionId, again));
+    if (method === 'Page.frameStoppedLoading') target.beganLate = false;
     if (method === 'Page.frameNavigated' && ruleFor(target.url)?.whileLoading) void attachToWorkers();
   }
 

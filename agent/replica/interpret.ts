@@ -9,6 +9,9 @@ import type { TokenHistory } from './renewals/history.ts';
 import { routesBehind } from './renewals/learn.ts';
 import type { SentRenewal } from './renewals/sent-renewal.ts';
 
+/** How long before a request's start a write by the agent may still have been under way. */
+const TORN_MS = 50;
+
 export interface Evidence extends Base {
   cause: Cause;
   past: Recollection;
@@ -168,6 +171,11 @@ function clearingOf(removed: Edit[], { cause, past, held, now }: Evidence): 'sig
   if (!exchange) return 'sign-out';
   const outdated = outdatedIn(exchange);
   if (exchange.refused) return outdated.length > 0 ? 'outdated' : 'refusal';
+  // The request left between the agent's writes of two cookies that belong together.
+  const carriedNew = [...held].some(
+    ([key, item]) => past.wasReceivedSince(key, exchange.startedAt - TORN_MS) && shows(exchange, item),
+  );
+  if (carriedNew && past.outdatedIn(exchange, held).some(({ why }) => why === 'replaced')) return 'outdated';
   // M9: the site is clearing a session that has already been signed out.
   return cause.by === 'response' && outdated.some(isSignedOut) ? 'outdated' : 'sign-out';
 }
@@ -182,6 +190,8 @@ function loginIn(set: Edit[], evidence: Evidence): string[] | undefined {
   if (cause.by === 'tool' && set.some(({ item }) => item?.kind === 'cookie' && isNamedLikeSignIn(item)))
     return hostsWith();
   const exchanges = cause.by === 'response' ? [cause.exchange] : recentFor(set, evidence, REACTION_MS);
+  // What a request has just renewed is no login, however soon after one it comes.
+  if (cause.by === 'page' && !renewal && routesBehind(set, cause, exchanges, []).length > 0) return undefined;
   const login = exchanges.findLast(
     ({ login, awaitsPage, address, startedAt }) =>
       (login === 'likely' || login === 'confirmed') &&

@@ -1,8 +1,8 @@
 import { provenanceOf } from '../../shared/merge/change.ts';
 import { missedSignOut, signedOutSince } from '../../shared/merge/sign-outs.ts';
 import { isCredential, isIncidental } from '../../shared/model/credential.ts';
-import { expiryOf, type Item, isExpired } from '../../shared/model/item.ts';
-import { hostOfKey, isInScope } from '../../shared/model/scope.ts';
+import { expiryOf, type Item, isCookieKey, isExpired } from '../../shared/model/item.ts';
+import { hostOfKey, isInScope, toScope } from '../../shared/model/scope.ts';
 import { isKeptForLogin } from './login-pages.ts';
 import type { SiteReplica } from './site-replica.ts';
 import { holdsCredential, type Intent } from './slots.ts';
@@ -101,9 +101,13 @@ export function absorb(
 function due(site: SiteReplica): string[] {
   if (site.slots.differing.size === 0) return [];
   const isAwaited = site.queue.awaited();
+  // A session can be several cookies that are valid only together, so none of them runs ahead of the others.
+  const isSessionCookie = (key: string) => isCookieKey(key) && holdsCredential(site.slots.get(key));
+  const beingWritten = toScope([...site.slots.writing].filter(isSessionCookie).map(hostOfKey));
   return [...site.slots.differing].filter((key) => {
     const slot = site.slots.get(key);
     const item = slot.server?.item ?? slot.chrome;
+    if (isSessionCookie(key) && isInScope(beingWritten, key)) return false;
     if (!item || !site.around.neverSync.excludes(item))
       return !isAwaited(key, holdsCredential(slot)) && !isKeptForLogin(site, key);
     // Chrome keeps whatever it has of an excluded host.
