@@ -25,6 +25,9 @@ import type { AreaContext } from './storage-area.ts';
 /** A page that is stuck must not hold a sign-out back for longer than this. */
 const READ_TIMEOUT_MS = 1000;
 
+/** Nor a request, while the agent catches up with what its page has stored. */
+const CAPTURE_MS = 200;
+
 /** Everything that listens to one Chrome. The replica hears nothing before `goLive`. */
 export class Capture {
   readonly collector: Collector;
@@ -193,9 +196,20 @@ export class Capture {
 
   private hearHeld(report: HoldReport): void {
     const { renewals } = this.replica;
-    if (report.type === 'held') renewals.hold(report.request);
-    else if (report.type === 'expired') renewals.expired(report.id);
-    else {
+    if (report.type === 'held') {
+      const { id, pageUrl } = report.request;
+      if (renewals.hold(report.request)) {
+        within(
+          CAPTURE_MS,
+          this.hearWritesOf(pageUrl).catch(() => {}),
+        ).then(() => {
+          renewals.markCaptured(id);
+          this.onObserved();
+        });
+      }
+    } else if (report.type === 'expired') {
+      renewals.expired(report.id);
+    } else {
       const site = renewals.answered(report.id, report.answer);
       // Chrome may have ended, and then there are no more cookies to wait for.
       const heard = this.watcher.catchUp().catch(() => {});
@@ -206,6 +220,13 @@ export class Capture {
       });
     }
     this.onObserved();
+  }
+
+  /** Returns once the replica has what a page has stored so far. */
+  private async hearWritesOf(pageUrl: string): Promise<void> {
+    const { origin, hostname } = new URL(pageUrl);
+    await Promise.all(this.pages.ofOrigin(origin).map((page) => page.answers()));
+    await this.settleRecords(siteOfHost(hostname));
   }
 
   private async finishTask(site: string, removed: Item[], mayBeRunning: boolean): Promise<void> {

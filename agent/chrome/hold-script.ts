@@ -229,7 +229,7 @@ export async function holdRequests(defaultContextId: string | undefined): Promis
     else return;
     const again = target.beganLate && method !== 'Page.frameStartedNavigating';
     // The browser learns of a new document a moment after its page says so, which the first round trip waits out.
-    void adjust(sessionId, again).then(() => again && adjust(sessionId, again));
+    void adjust(sessionId, again).then(() => adjust(sessionId, again));
     if (method === 'Page.frameStoppedLoading') target.beganLate = false;
     if (method === 'Page.frameNavigated' && ruleFor(target.url)?.whileLoading) void attachToWorkers();
   }

@@ -14,6 +14,8 @@ export interface Base {
   /** Every credential. */
   held: Map<string, Item>;
   provenance: ReadonlyMap<string, Provenance>;
+  /** Those of them that Chrome has lost, as by eviction. */
+  missing: ReadonlySet<string>;
   epoch: number;
 }
 

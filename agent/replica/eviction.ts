@@ -23,8 +23,8 @@ export class Evictions {
   constructor(private readonly sites: ReadonlyMap<string, SiteReplica>) {}
 
   deservesPuttingBack(site: SiteReplica, key: string): boolean {
-    const { chrome, kept } = site.slots.get(key);
-    if (!isCookieKey(key) || !isCredential(chrome) || kept) return false;
+    const { chrome } = site.slots.get(key);
+    if (!isCookieKey(key) || !isCredential(chrome)) return false;
     const rank = rankOf(site, key);
     const isSiteFull = [...site.slots.all.keys()].filter(isCookieKey).length > SITE.keeps;
     if (isSiteFull && ranksIn(site).filter((other) => other >= rank).length > SITE.putBack) return false;

@@ -28,6 +28,8 @@ export interface Reading {
   ending?: { kind: 'sign-out' | 'refusal'; edits: Edit[]; isLogout?: true };
   /** Edits that are never sent; Chrome gets the profile's values back. */
   undone: Edit[];
+  /** They were undone only because another orb's request rewrote the same session first. */
+  isOutrun?: boolean;
   /** The hosts that it logs in to. */
   login?: string[];
   /** It would have been a login, but was undone. */
@@ -50,13 +52,16 @@ export function interpret(edits: Edit[], evidence: Evidence): Reading {
   if (evidence.cause.by === 'response' && evidence.cause.exchange.logout) {
     const ended = changed.filter(wasLive);
     return ended.length > 0
-      ? { ending: { kind: 'sign-out', edits: ended, isLogout: true }, undone: [] }
-      : { undone: [] };
+      ? { ending: { kind: 'sign-out', edits: ended, isLogout: true }, undone: [], visitors: set }
+      : { undone: [], visitors: set };
   }
 
   const login = loginIn(set, evidence);
   const isLate = set.length > 0 && comesFromThePast(set, evidence, !!login);
-  const written = isLate ? { undone: set, isLoginLost: !!login } : { undone: [], ...meaningOf(set, login, evidence) };
+  const isOutrun = isLate && evidence.cause.by === 'response' && !comesFromThePast(set, evidence, true);
+  const written = isLate
+    ? { undone: set, isOutrun, isLoginLost: !!login }
+    : { undone: [], ...meaningOf(set, login, evidence) };
   const endsOne = removed.some((edit) => !set.some((next) => succeeds(next, edit)));
   if (!endsOne) return isLate ? { ...written, undone: [...set, ...removed] } : written;
 
@@ -143,19 +148,27 @@ function comesFromThePast(set: Edit[], evidence: Evidence, isLogin: boolean): bo
 function isLateResponse(
   set: Edit[],
   exchange: Exchange,
-  { past, held, provenance }: Evidence,
+  { past, held, provenance, missing }: Evidence,
   outranksRewrites: boolean,
 ): boolean {
   const overwrites = (item: Item) => set.some(({ key }) => key === keyOf(item));
   const carriedOldOne = past.outdatedIn(exchange, held).some((old) => {
     if (old.item.kind !== 'cookie') return exchange.login === 'no' && isSignedOut(old);
     if (!old.wasMinor) return true;
+    // Between visitors the last answer wins, as among tabs: it may be a login form that needs its cookie.
+    const { visitor, login } = provenance.get(keyOf(old.item)) ?? {};
+    if (visitor || (exchange.isNavigation && !login)) return false;
     return !outranksRewrites && (old.wasMinor === 'rewritten' || overwrites(old.item));
   });
-  // The request left before the session reached Chrome, so the site took it for a visitor's.
+  // The request left while Chrome lacked the session, so the site took it for a visitor's.
   const missedSession = ({ key, old }: Edit) =>
-    !!old && !provenance.get(key)?.visitor && past.wasReceivedSince(key, exchange.startedAt) && !shows(exchange, old);
-  return carriedOldOne || (!outranksRewrites && set.some(missedSession));
+    !!old &&
+    !provenance.get(key)?.visitor &&
+    (missing.has(key) || past.wasReceivedSince(key, exchange.startedAt)) &&
+    !shows(exchange, old) &&
+    !isExpired(expiryOf(old), exchange.answeredAt);
+  const carriedUndoneOne = [...held].some(([key, item]) => past.wasUndone(key) && shows(exchange, item));
+  return carriedOldOne || carriedUndoneOne || (!outranksRewrites && set.some(missedSession));
 }
 
 /** M10. `outdated` is a clearing aimed at a credential that Chrome no longer held, which hit its successor. */
@@ -182,7 +195,7 @@ function clearingOf(removed: Edit[], { cause, past, held, now }: Evidence): 'sig
 
 /** The hosts that a burst logs in to: those of its credentials, and the one that took the password. */
 function loginIn(set: Edit[], evidence: Evidence): string[] | undefined {
-  const { cause, renewal } = evidence;
+  const { cause, renewal, past, provenance } = evidence;
   const hostsWith = (exchange?: Exchange) => toScope([...scopeOf(set), ...(exchange?.hosts.slice(0, 1) ?? [])]);
   if (cause.by === 'response' && cause.exchange.login === 'confirmed') return hostsWith(cause.exchange);
   if (set.length === 0 || cause.by === 'unknown') return undefined;
@@ -192,10 +205,17 @@ function loginIn(set: Edit[], evidence: Evidence): string[] | undefined {
   const exchanges = cause.by === 'response' ? [cause.exchange] : recentFor(set, evidence, REACTION_MS);
   // What a request has just renewed is no login, however soon after one it comes.
   if (cause.by === 'page' && !renewal && routesBehind(set, cause, exchanges, []).length > 0) return undefined;
+  // Nor is the second value that a credential takes after one.
+  const isRewrite = (since: number) =>
+    set.every(
+      ({ key, old }) =>
+        old && (past.wasWrittenSince(key, since) || past.wasReceivedSince(key, since)) && provenance.get(key)?.login,
+    );
   const login = exchanges.findLast(
     ({ login, awaitsPage, address, startedAt }) =>
       (login === 'likely' || login === 'confirmed') &&
       !awaitsPage &&
+      (cause.by === 'response' || !isRewrite(startedAt)) &&
       (!renewal || (address !== renewal.plan.address && startedAt > renewal.sentAt)),
   );
   return login && hostsWith(login);

@@ -8,7 +8,7 @@ import type { Burst, Edit, Write } from './burst.ts';
 import { type Base, type Draft, draftChanges } from './changes.ts';
 import { interpret, type Reading } from './interpret.ts';
 import { editsOfLogin, visitorsCookies } from './logins.ts';
-import { absorb } from './orders.ts';
+import { putBack, takeEcho } from './orders.ts';
 import { LOGOUT_MS } from './recollection.ts';
 import type { SentRenewal } from './renewals/sent-renewal.ts';
 import type { SiteReplica } from './site-replica.ts';
@@ -20,7 +20,8 @@ const ANSWER_MS = 25;
 export function baseNow(site: SiteReplica): Base {
   const held = site.slots.heldCredentials();
   const provenance = new Map([...held.keys()].map((key) => [key, baseProvenanceOf(site.slots.get(key))]));
-  return { held, provenance, epoch: site.chromeEpoch };
+  const missing = new Set([...held.keys()].filter((key) => site.slots.get(key).missing));
+  return { held, provenance, missing, epoch: site.chromeEpoch };
 }
 
 /**
@@ -29,7 +30,7 @@ export function baseNow(site: SiteReplica): Base {
  */
 export function observe(site: SiteReplica, burst: Burst, interrupted: readonly string[] = []): void {
   const { cause, at: now = site.around.now() } = burst;
-  const { edits, base } = record(site, burst, now);
+  const { edits, base } = record(site, burst);
   if (cause.by === 'clear') return;
   const isLocal = ({ key, old, item }: Edit) => site.keepsToItself(key, item ?? old);
 
@@ -42,6 +43,7 @@ export function observe(site: SiteReplica, burst: Burst, interrupted: readonly s
     tokenHistory: site.tokenHistory,
     renewal: [...site.renewals].findLast((renewal) => renewal.explains(edits, cause, now)),
   });
+  for (const { key, item } of edits) if (isCredential(item) || cause.by === 'response') site.past.noteWritten(key, now);
   // Half of the agent's sign-in and half of the site's cannot be told apart, so only a sign-out is sent.
   if (interrupted.length > 0)
     reading.undone = edits.filter(({ old, item }) => isCredential(item) || (isCredential(old) && !reading.ending));
@@ -104,7 +106,7 @@ export function storeRenewal(site: SiteReplica, renewal: SentRenewal, key: strin
 }
 
 /** Takes the writes into the record of Chrome. Returns the net edits that the site made, and what they began from. */
-function record(site: SiteReplica, { writes, cause }: Burst, now: number): { edits: Edit[]; base: Base } {
+function record(site: SiteReplica, { writes, cause }: Burst): { edits: Edit[]; base: Base } {
   const edits = new Map<string, Edit>();
   let base: Base | undefined;
   for (const write of writes) {
@@ -115,7 +117,6 @@ function record(site: SiteReplica, { writes, cause }: Burst, now: number): { edi
     if (cause.by === 'clear' && isCredential(slot.chrome) && !slot.provenance?.visitor) site.isCleared = true;
     const isTooLarge = sizeOf(item) > MAX_ITEM_SIZE;
     if (!isTooLarge) edits.set(key, { key, old: edits.has(key) ? (edits.get(key)?.old ?? null) : baseOf(slot), item });
-    if (isCredential(item) || cause.by === 'response') site.past.noteWritten(key, now);
     site.slots.update(key, {
       chrome: item,
       provenance: item ? slot.provenance : undefined,
@@ -133,15 +134,13 @@ function isSitesOwn(site: SiteReplica, write: Write): boolean {
   const { key, item, lapsed, hidden } = write;
   const { chrome, intent, missing } = site.slots.get(key);
   if (hidden) {
-    if (chrome) site.slots.update(key, { missing: 'hidden' });
+    if (chrome) site.slots.update(key, { missing: true });
   } else if (lapsed) {
+    if (chrome) site.slots.update(key, { missing: true });
     const wasEvicted = !!chrome && !isExpired(expiryOf(chrome), site.around.now());
-    // Once the record says that Chrome lacks it, it is written like any other news from the server.
-    if (wasEvicted && site.evictions.deservesPuttingBack(site, key))
-      site.slots.update(key, { chrome: null, missing: undefined });
-    else if (chrome) site.slots.update(key, { missing: true });
+    if (wasEvicted && !intent && site.evictions.deservesPuttingBack(site, key)) putBack(site, key, chrome);
   } else if (intent && site.slots.isEcho(write)) {
-    absorb(site, key, intent);
+    takeEcho(site, key, intent);
     site.echoedAt = site.around.now();
   } else if (!isIdentical(chrome, item)) {
     const subject = item ?? chrome;
@@ -172,7 +171,11 @@ function enqueue(site: SiteReplica, edits: Edit[], reading: Reading, base: Base,
     }
     if (item && isCredential(item)) site.past.reinstate(item);
   }
-  for (const { key } of reading.undone) site.past.noteUndone(key);
+  // Until Chrome has been put right, its requests carry these values, and what they bring back is as late.
+  for (const { key, item } of reading.isOutrun ? [] : reading.undone) {
+    if (item?.kind === 'cookie') site.past.retire({ item, why: 'replaced', at: now });
+    site.past.noteUndone(key);
+  }
   if (reading.isLoginLost) site.notify('lost-login');
 
   const routes = withRoutes(site.routes, [...(reading.renewal?.markStored(sent) ?? []), ...(reading.learned ?? [])]);

@@ -19,7 +19,7 @@ const EXPIRY_MARGIN_MS = 1000;
 
 /** What to write so that Chrome equals the server, apart from what still waits for the server's answer. */
 export function takeOrders(site: SiteReplica): Order[] {
-  const orders: Order[] = [];
+  const orders = site.ownOrders.splice(0).filter((order) => awaits(site, order));
   for (const key of due(site)) {
     const { server, chrome } = site.slots.get(key);
     const wanted = server && !hasLapsed(site, server.item) ? server.item : null;
@@ -68,13 +68,34 @@ function newsOf(site: SiteReplica, key: string): Intent {
   return { item: server?.item ?? null, provenance: provenanceOf(server ?? {}), epoch: site.serverEpoch };
 }
 
+/** Has Chrome given the value again that the record has. */
+export function putBack(site: SiteReplica, key: string, item: Item): void {
+  const { provenance } = site.slots.get(key);
+  site.slots.update(key, { intent: { item, provenance, epoch: site.chromeEpoch, putsBack: true } });
+  site.ownOrders.push({ key, item, remove: false });
+}
+
+/** Chrome has carried out a write of the agent's. */
+export function takeEcho(site: SiteReplica, key: string, intent: Intent): void {
+  const { chrome, missing } = site.slots.get(key);
+  if (intent.putsBack) {
+    if (missing || intent.overtaken) site.past.noteWritten(key, site.around.now(), 'agent');
+    site.slots.update(key, {
+      chrome: intent.item,
+      provenance: intent.provenance,
+      intent: undefined,
+      missing: undefined,
+    });
+  } else if (chrome && intent.overtaken && !intent.provenance?.login && isKeptForLogin(site, key)) {
+    // M14: a login form's cookie arrived while this write was on its way, and the form needs it back.
+    putBack(site, key, chrome);
+  } else {
+    absorb(site, key, intent);
+  }
+}
+
 /** Chrome has taken a value from the server. */
-export function absorb(
-  site: SiteReplica,
-  key: string,
-  { item, provenance = {}, epoch }: Intent,
-  missing = false,
-): void {
+function absorb(site: SiteReplica, key: string, { item, provenance = {}, epoch }: Intent, missing = false): void {
   const { chrome, server, provenance: was = {} } = site.slots.get(key);
   const { past } = site;
   const at = site.around.now();

@@ -115,12 +115,10 @@ export class Replica {
     const { past, slots } = this.sites.get(site);
     past.note(exchange);
     if (!exchange.logout) return;
-    // A page that has taken its token out of storage has nothing left to remove when it logs out.
-    const hidden = [...slots.credentials].filter(
-      (key) => slots.get(key).missing === 'hidden' && isInScope(exchange.hosts, key),
-    );
-    if (hidden.length > 0)
-      this.observe({ site, writes: hidden.map((key) => ({ key, item: null })), cause: { by: 'response', exchange } });
+    // A logout has nothing to remove where a page has hidden its token, or Chrome has evicted the cookie.
+    const absent = [...slots.credentials].filter((key) => slots.get(key).missing && isInScope(exchange.hosts, key));
+    const writes = absent.map((key) => ({ key, item: null, bySite: true }));
+    if (writes.length > 0) this.observe({ site, writes, cause: { by: 'response', exchange } });
   }
 
   /** Whether a page or response in this orb has written under this key since then. */

@@ -12,6 +12,7 @@ import { clockOffset, shiftHeld } from './clock.ts';
 import type { Evictions } from './eviction.ts';
 import type { LoginPage } from './login-pages.ts';
 import type { NoticeKind, Notices } from './notices.ts';
+import type { Order } from './orders.ts';
 import { Pacer } from './pacer.ts';
 import { Queue, type Queued } from './queue.ts';
 import { Recollection, type Retired } from './recollection.ts';
@@ -63,6 +64,8 @@ export class SiteReplica {
   readonly renewals = new Set<SentRenewal>();
   /** By frame. */
   readonly loginPages = new Map<string, LoginPage>();
+  /** Writes that do not come from the server, and that the driver has yet to take. */
+  readonly ownOrders: Order[] = [];
   signOuts: SignOuts;
   routes: RenewalRoute[];
   /** A tool emptied Chrome, so this orb keeps out of the site's sign-in until it logs in or rejoins (M16). */

@@ -10,6 +10,8 @@ export interface Intent {
   provenance?: Provenance;
   epoch: number;
   overtaken?: true;
+  /** It is not the server's value but the record's, which Chrome has evicted or an earlier write has displaced. */
+  putsBack?: true;
 }
 
 /** Everything known about one key. */
@@ -22,8 +24,8 @@ export interface Slot {
   provenance?: Provenance;
   /** A write by the agent whose event has not come yet. It is overtaken once the site has written there too. */
   intent?: Intent;
-  /** Chrome does not really hold `chrome`. If it is `hidden`, a page has it in memory. */
-  missing?: true | 'hidden';
+  /** Chrome does not really hold `chrome`. */
+  missing?: true;
   /** `chrome` stays in this orb until the server's value changes: the orb is read-only or was cleared, or the item is too large. */
   kept?: true | 'cleared';
 }

@@ -47,6 +47,13 @@ export class Comparison {
     });
   }
 
+  /** Whether a sign-in that the orb held is gone. Equal epochs can count different sign-outs, so they do not show all. */
+  get hasLostItsSignIn(): boolean {
+    return [...this.before].some(
+      ([key, seen]) => !this.live(key) && !this.holds(key, seen) && !isIncidental(key, seen),
+    );
+  }
+
   live(key: string): Held | undefined {
     const held = this.state.items.get(key);
     return held && !isExpired(expiryOf(held.item), this.now) ? held : undefined;
@@ -81,10 +88,8 @@ export interface Verdict {
   /** The hosts that it logs in to, if it does. */
   loggedIn?: Comparison;
   /** It came as a sign-out, but removed only visitors' cookies. */
-  endsNoLogin?: true;
+  endsNoLogin?: boolean;
 }
-
-const IGNORED: Verdict = { accepted: [], displaced: [] };
 
 /** The merge table: which of a change's operations on credentials take effect. */
 export function judge(site: Comparison, operations: Operation[]): Verdict {
@@ -99,35 +104,37 @@ export function judge(site: Comparison, operations: Operation[]): Verdict {
 
 function judgeRemoval(site: Comparison, operations: Operation[]): Verdict {
   const { change } = site;
+  const { hasConcurrentLogin } = site;
+  const wasNoLogin = ({ key }: Operation) =>
+    isIncidental(key, site.before.get(key) ?? {}) && (hasConcurrentLogin || !site.live(key)?.login);
+  const endsNoLogin =
+    change.action !== 'logout' && !change.scope && operations.length > 0 && operations.every(wasNoLogin);
+  const ignored = { accepted: [], displaced: [], endsNoLogin };
   // M10: the site turned down a credential that the profile has since replaced.
-  if (change.kind === 'refusal' && !operations.every(({ key, old }) => site.holds(key, old))) return IGNORED;
+  if (change.kind === 'refusal' && !operations.every(({ key, old }) => site.holds(key, old))) return ignored;
   // M9: it has already happened unless something that it removes has lived since before it.
   const predatesIt = ({ key }: Operation) =>
     site.state.credentials.has(key) && (site.live(key)?.born ?? Number.POSITIVE_INFINITY) <= change.epoch;
-  if (site.isBehind && !operations.some(predatesIt)) return IGNORED;
+  if (site.isBehind && !operations.some(predatesIt)) return ignored;
 
   // A sign-out only ever takes credentials away.
   const accepted = operations.filter(({ item }) => !isCredential(item));
   const unseen = site.credentials.flatMap(([key]) => (site.before.has(key) ? [] : key));
-  const { hasConcurrentLogin } = site;
-  const wasNoLogin = ({ key }: Operation) =>
-    isIncidental(key, site.before.get(key) ?? {}) && (hasConcurrentLogin || !site.live(key)?.login);
-  if (change.action === 'logout' || change.scope || operations.length === 0 || !operations.every(wasNoLogin)) {
-    return { accepted, displaced: unseen, signedOut: site };
-  }
+  if (!endsNoLogin) return { accepted, displaced: unseen, signedOut: site };
   // M14: only visitors' cookies went, which ends no login.
   return {
     accepted: hasConcurrentLogin
       ? accepted.filter(({ key, old }) => site.holds(key, old) && site.isNoLogin(key))
       : accepted,
     displaced: site.credentials.some(([, { login }]) => login) ? [] : unseen,
-    endsNoLogin: true,
+    endsNoLogin,
   };
 }
 
 /** M14: only a sign-out or an earlier login stands in a login's way. */
 function judgeLogin(site: Comparison, operations: Operation[]): Verdict {
-  if (site.isBehind || site.hasConcurrentLogin) {
+  const hadLogin = [...site.before.values()].some(({ login }) => login);
+  if (site.isBehind || site.hasConcurrentLogin || (hadLogin && site.hasLostItsSignIn)) {
     const accepted = acceptedWrites(site, operations);
     const isWhole = !site.isBehind && accepted.length === operations.length && accepted.length > 0;
     return { accepted, displaced: [], loggedIn: isWhole ? site : undefined };
@@ -160,10 +167,8 @@ function acceptedWrites(site: Comparison, operations: Operation[]): Operation[] 
     return operations;
 
   if (!operations.some(({ key }) => isCookieKey(key))) {
-    // M4. Equal epochs can count different sign-outs, so a new token also needs the sign-in that it grew from.
-    const lostItsSignIn = [...before].some(
-      ([key, seen]) => !site.live(key) && !site.holds(key, seen) && !isIncidental(key, seen),
-    );
+    // M4. A new token also needs the sign-in that it grew from.
+    const lostItsSignIn = site.hasLostItsSignIn;
     return operations.filter((operation) => isUntouched(operation) && !(lostItsSignIn && !before.has(operation.key)));
   }
 

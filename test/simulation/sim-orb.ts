@@ -14,9 +14,12 @@ export class SimOrb {
   /** Null while there is no connection. */
   line = null;
   isCut = false;
+  isPaused = false;
+  /** How to let each request go that Chrome holds, by its ID. */
+  heldRequests = new Map();
 
-  constructor(world, name, { readOnly = false } = {}) {
-    Object.assign(this, { world, name, readOnly, thread: name });
+  constructor(world, name, { renew = false, readOnly = renew, clockAheadMs = 0 } = {}) {
+    Object.assign(this, { world, name, readOnly, renew, clockAheadMs, thread: name });
     this.startAgent();
   }
 
@@ -25,8 +28,9 @@ export class SimOrb {
     const { world } = this;
     const around = {
       readOnly: this.readOnly,
+      renew: this.renew,
       neverSync: new NeverSync(),
-      now: () => world.now,
+      now: () => world.now + this.clockAheadMs,
       newId: () => `${this.name}-${world.nextNumber()}`,
     };
     const stored = [...this.disk].map(([site, { header, slots }]) => ({ site, header, slots: [...slots] }));
@@ -109,17 +113,18 @@ export class SimOrb {
   }
 
   hear() {
-    const { writes, cause, order, exchange, onHeard } = this.chrome.events.shift();
-    if (exchange ?? cause.exchange) this.replica.note(SITE, exchange ?? cause.exchange);
+    const { writes, cause, order, exchange, onHeard, hear } = this.chrome.events.shift();
+    if (exchange ?? cause?.exchange) this.replica.note(SITE, exchange ?? cause.exchange);
     onHeard?.();
-    this.replica.observe({ site: SITE, writes, cause });
+    hear ? hear(this.replica) : this.replica.observe({ site: SITE, writes, cause });
     if (order) this.replica.settle(SITE, [order], 'held');
     this.step();
   }
 
   step() {
+    for (const verdict of this.replica.renewals.advance()) this.heldRequests.get(verdict.id)(verdict);
     const orders = [...this.replica.takeOrders().values()].flat();
-    const { messages, retryIn } = this.replica.server.takeMessages();
+    const { messages, retryIn } = this.replica.takeMessages();
     for (const { site, header, slots } of copy(this.replica.takeAlterations())) {
       const stored = { header, slots: this.disk.get(site)?.slots ?? new Map() };
       for (const [key, slot] of slots) slot ? stored.slots.set(key, slot) : stored.slots.delete(key);
@@ -134,14 +139,14 @@ export class SimOrb {
 
   /** Everything that could happen next without a fault or a site's doing. */
   get moves() {
-    if (!this.replica) return [];
+    if (!this.replica || this.isPaused) return [];
     return [
       this.chrome.events.length > 0 && (() => this.hear()),
       this.chrome.orders.length > 0 && (() => this.chrome.obey()),
       this.line?.up.length > 0 && (() => this.deliverUp()),
       this.line?.down.length > 0 && (() => this.deliverDown()),
       !this.line && !this.isCut && (() => this.connect()),
-      this.isPaced && (() => this.world.pass(100) ?? this.step()),
+      this.isPaced && (() => this.world.pass(this.world.isBusy ? 5 : 100) ?? this.step()),
     ].filter(Boolean);
   }
 }

@@ -8,6 +8,8 @@ export class World {
   now = Date.UTC(2030, 0, 1);
   orbs = [];
   saves = [];
+  /** What pages wait for: a request to reach its site, an answer to come back, a person to type. */
+  pageSteps = [];
   onMessage = () => {};
   #count = 0;
   #state;
@@ -35,6 +37,15 @@ export class World {
     this.now += ms;
   }
 
+  /** A timer's tick must not take longer than the dozens of moves that a message or a request takes. */
+  get isBusy() {
+    const isMoving = ({ isPaused, replica, chrome, line }) =>
+      !isPaused &&
+      replica &&
+      chrome.events.length + chrome.orders.length + (line?.up.length ?? 0) + (line?.down.length ?? 0) > 0;
+    return this.orbs.some(isMoving) || this.server.moves.length > 0 || this.pageSteps.some(({ orb }) => !orb?.isPaused);
+  }
+
   addOrb(name, options) {
     this.orbs.push(new SimOrb(this, name, options));
     return this.orbs.at(-1);
@@ -42,7 +53,10 @@ export class World {
 
   /** Makes one move, chosen by chance. False if there is none. */
   async move() {
-    const move = this.pick([...this.orbs.flatMap((orb) => orb.moves), ...this.server.moves]);
+    const pageMoves = this.pageSteps
+      .filter(({ orb }) => !orb?.isPaused)
+      .map((step) => () => this.pageSteps.splice(this.pageSteps.indexOf(step), 1) && step.resume());
+    const move = this.pick([...this.orbs.flatMap((orb) => orb.moves), ...this.server.moves, ...pageMoves]);
     move?.();
     this.pass(1);
     await this.server.idle();

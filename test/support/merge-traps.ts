@@ -95,12 +95,12 @@ export const TRAPS = [
     ends: {},
   },
   {
-    title: "M1 M6: showing a flash message does not end another orb's login",
-    given: { flash: 'hi' },
+    title: "M14: removing a visitor's cart does not end another orb's login",
+    given: { cart: 'full' },
     race: async ({ a, b, arrive }) => {
       await b.respond({ sid: 'b' }, login);
       await arrive(b);
-      await a.respond({ flash: null });
+      await a.respond({ cart: null });
     },
     ends: { sid: 'b' },
   },
@@ -233,6 +233,23 @@ export const TRAPS = [
     },
     ends: { i_like_gitea: 'ada', gitea_incredible: 'remember' },
   },
+  ...bothOrders({
+    title: "M14: a login beats a visitor's cart, which stays",
+    given: {},
+    race: async ({ a, b }) => {
+      await a.respond({ sid: 'a' }, login);
+      await b.respond({ cart: 'b' });
+    },
+    ends: { sid: 'a', cart: 'b' },
+  }),
+  ...bothOrders({
+    title: 'M14: a login beats a session cookie that the site merely wrote again',
+    race: async ({ a, b }) => {
+      await a.respond({ sid: 'a' }, login);
+      await b.respond({ sid: '2' });
+    },
+    ends: { sid: 'a' },
+  }),
   {
     title: 'M8: the same token works again after a sign-out',
     race: async ({ a, b, arrive }) => {

@@ -110,7 +110,7 @@ export class WireOrb extends Peer {
       this.apply({ ...head, put: items, remove: [] });
       this.unfinished = more && head.site;
     }
-    super.take(message);
+    if (message.type !== 'clock') super.take(message);
   }
 
   private apply({ site, version, ...delta }) {

@@ -6,7 +6,7 @@ import { storeRenewal } from '../observe.ts';
 import type { SiteReplica, Surroundings } from '../site-replica.ts';
 import type { Sites } from '../sites.ts';
 import { planRenewal, type RenewalPlan } from './plan.ts';
-import { type Answer, type HeldRequest, type RequestVerdict, withSuccessors } from './request.ts';
+import { type Answer, addressOf, type HeldRequest, type RequestVerdict, withSuccessors } from './request.ts';
 import { SentRenewal } from './sent-renewal.ts';
 
 /** Chrome lets a request go by itself after 10 seconds, in case the agent hangs. */
@@ -25,6 +25,7 @@ interface HeldLease extends LeaseRequest {
   /** When the server was last asked for it. */
   askedAt: number;
   answer?: LeaseAnswer;
+  wasGranted?: true;
   /** The site's version at that time. News of the site often means that the holder has finished. */
   version: string;
 }
@@ -34,6 +35,8 @@ interface Waiting {
   since: number;
   failuresBefore: number;
   lease?: HeldLease;
+  /** Its token may be one that the page has stored a moment ago, and of which the replica has yet to hear. */
+  awaitsCapture: boolean;
 }
 
 interface Sent {
@@ -71,8 +74,19 @@ export class Renewals {
     return this.waiting.size + this.outbox.length > 0 || [...this.sent.values()].some(({ lease }) => lease);
   }
 
-  hold(request: HeldRequest): void {
-    this.waiting.set(request.id, { request, since: this.around.now(), failuresBefore: this.server.outage.failures });
+  /** If this returns true, the request waits for `markCaptured`. */
+  hold(request: HeldRequest): boolean {
+    const plan = this.planFor(request);
+    const awaitsCapture = !plan?.key || (plan.kind === 'cookie' && !plan.isSingleUse);
+    const since = this.around.now();
+    this.waiting.set(request.id, { request, since, failuresBefore: this.server.outage.failures, awaitsCapture });
+    return awaitsCapture;
+  }
+
+  /** The replica has been told of all that the request's page had stored. */
+  markCaptured(id: string): void {
+    const waiting = this.waiting.get(id);
+    if (waiting) waiting.awaitsCapture = false;
   }
 
   /** With no answer, the request failed, or its page is gone. Returns the site of its token, if it had one. */
@@ -144,6 +158,11 @@ export class Renewals {
     const { request } = waiting;
     const { id } = request;
     const plan = this.planFor(request);
+    const isLate = now - waiting.since >= MAX_WAIT_MS;
+    const address = addressOf(request.method, new URL(request.url), request.body);
+    const unended = [...this.sent.values()].flatMap(({ renewal, isEnded }) => (isEnded ? [] : renewal.plan));
+    const mayCarrySuccessor = !plan?.key && unended.some((own) => own.address === address && own.isSingleUse);
+    if (!isLate && (waiting.awaitsCapture || mayCarrySuccessor)) return undefined;
     if (!plan || this.server.isHandingIn) return { id, do: 'send' };
     const refuse = (why: 'read-only' | 'no-successor' | 'busy'): RequestVerdict => {
       plan.site.notify(why);
@@ -151,11 +170,7 @@ export class Renewals {
     };
     if (this.around.readOnly && !this.around.renew) return plan.isSingleUse ? refuse('read-only') : { id, do: 'send' };
 
-    const isLate = now - waiting.since >= MAX_WAIT_MS;
-    const isBehindOwn = [...this.sent.values()].some(
-      ({ renewal, isEnded }) =>
-        !isEnded && renewal.plan.site === plan.site && subjectOf(renewal.plan) === subjectOf(plan),
-    );
+    const isBehindOwn = unended.some((own) => own.site === plan.site && subjectOf(own) === subjectOf(plan));
     if (isBehindOwn && !isLate) return undefined;
     if (!this.server.isSynced) {
       if (!isLate && !this.isServerAway(waiting, now)) return undefined;
@@ -171,6 +186,12 @@ export class Renewals {
     }
 
     if (!isLate && !plan.site.isSettled(plan.key)) return undefined;
+    // The server must hear which token goes out, and may know something of that one.
+    if (!isLate && lease.token !== tokenOf(plan)) {
+      Object.assign(lease, { token: tokenOf(plan), answer: undefined, wasGranted: true });
+      this.post(lease, now);
+      return undefined;
+    }
     const earlier = lease.token === tokenOf(plan) ? lease.answer.earlier : undefined;
     if (earlier === 'spent' && plan.key && !isLate) return undefined;
     if (earlier === 'spent' || plan.current === undefined) return refuse('no-successor');
@@ -189,6 +210,7 @@ export class Renewals {
     const { site } = plan;
     const subject = subjectOf(plan);
     if (waiting.lease && (waiting.lease.site !== site || waiting.lease.subject !== subject)) this.dropLease(waiting);
+    if (waiting.lease?.wasGranted && waiting.lease.answer?.granted === false) this.dropLease(waiting);
     const isNew = !waiting.lease;
     waiting.lease ??= { id: this.around.newId(), subject, token: '', site, askedAt: now, version: site.version };
     const { lease } = waiting;
@@ -206,8 +228,6 @@ export class Renewals {
     this.sent.set(request.id, { renewal, lease });
     plan.site.renewals.add(renewal);
     if (!lease && (plan.isSingleUse || plan.kind === 'refresh')) plan.site.notify('uncoordinated');
-    // The server records which token went out.
-    if (lease && lease.token !== tokenOf(plan)) this.post(Object.assign(lease, { token: tokenOf(plan) }), now);
     const follow = plan.kind === 'cookie' ? 'status' : 'body';
     return { id: request.id, do: 'send', changed: withSuccessors(request, plan.successors), follow };
   }
