@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isCredential, isNamedLikeSignIn } from '../../shared/model/credential.ts';
-import { type Cookie, type Item, keyOf } from '../../shared/model/item.ts';
+import { type Cookie, type Item, isCookieKey, keyOf } from '../../shared/model/item.ts';
 import { LOGOUT_MS } from '../replica/recollection.ts';
 import type { Replica } from '../replica/replica.ts';
 import type { Sighting } from './collector.ts';
@@ -57,9 +57,12 @@ export class Clearings {
   async mark(site: string, sightings: Sighting[]): Promise<void> {
     if (sightings.some(({ key }) => this.batch?.removed.has(key))) await this.batch?.judged;
     const { from, to } = this.last;
+    if (this.replica.rejoinedAt > to) return;
     for (const sighting of sightings) {
       const isInIt =
-        sighting.at >= from && sighting.at <= to && this.logoutAt < Math.max(from, sighting.at - LOGOUT_MS);
+        sighting.at >= from &&
+        sighting.at <= to + (isCookieKey(sighting.key) ? 0 : AFTERMATH_MS) &&
+        this.logoutAt < Math.max(from, sighting.at - LOGOUT_MS);
       if (isInIt && !sighting.item && this.isUnexplained(site, sighting)) sighting.isCleared = true;
     }
   }
@@ -87,7 +90,7 @@ export class Clearings {
     const sites = new Set(gone.map(([, { site }]) => site));
     const isEverything =
       sites.size > 1 || (gone.some(([, { isExplicit }]) => isExplicit) && (await this.isJarEmptied(batch, sites)));
-    if (isEverything) this.last = { from: batch.startedAt - GAP_MS, to: Date.now() + AFTERMATH_MS };
+    if (isEverything) this.last = { from: batch.startedAt - GAP_MS, to: Date.now() };
     this.batch = undefined;
   }
 

@@ -131,7 +131,7 @@ export class Holding {
 
   disconnect(): void {
     this.subscribedIn = undefined;
-    this.replica.server.disconnect();
+    this.replica.disconnect();
   }
 
   receive(message: ProfileMessage): void {

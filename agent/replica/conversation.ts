@@ -46,6 +46,11 @@ export class Conversation {
     return () => last.every(({ queue, entry }) => !entry || !queue.entries.includes(entry));
   }
 
+  /** Whether a renewed token has still to go out on this connection. */
+  hasUnsentRenewal(site: SiteReplica): boolean {
+    return site.queue.entries.slice(this.inFlight.has(site) ? 1 : 0).some(({ change }) => change.action === 'renewal');
+  }
+
   subscribe(): void {
     this.disconnect();
     this.link = 'subscribing';

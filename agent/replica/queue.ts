@@ -176,10 +176,6 @@ export class Queue {
     return this.entries.some(({ change }) => change.kind !== 'write');
   }
 
-  get hasUnsentRenewal(): boolean {
-    return this.entries.some(({ change, sent }) => change.action === 'renewal' && !sent);
-  }
-
   private dropBuiltOnLost(change: Change): void {
     if (change.kind !== 'write' || this.lost.length === 0) return;
     const lost = change.before.filter(([key, { print }]) =>

@@ -25,6 +25,8 @@ import { mayWriteCredential } from './slots.ts';
 export class Replica {
   readonly server: Conversation;
   readonly renewals: Renewals;
+  /** When `use` last brought back what a tool had cleared. */
+  rejoinedAt = Number.NEGATIVE_INFINITY;
   private readonly sites: Sites;
   /** The sites of each frame in which a login may be under way. */
   private readonly loginFrames = new Map<string, string[]>();
@@ -67,6 +69,11 @@ export class Replica {
   receive(message: ProfileMessage): void {
     if (message.type === 'leased') this.renewals.receive(message.id, message.answer);
     else this.server.receive(message);
+  }
+
+  disconnect(): void {
+    this.server.disconnect();
+    this.renewals.disconnect();
   }
 
   /** What to send now, and how many milliseconds until there may be more without any input. */
@@ -219,6 +226,7 @@ export class Replica {
 
   /** Brings back what a tool has cleared (M16). */
   rejoin(): void {
+    this.rejoinedAt = this.around.now();
     for (const site of this.clearedSites) this.sites.touch(site).rejoin();
   }
 

@@ -96,7 +96,7 @@ export class SimOrb {
   drop() {
     this.line?.socket.close();
     this.line = null;
-    this.replica?.server.disconnect();
+    this.replica?.disconnect();
   }
 
   deliverUp() {

@@ -1,4 +1,4 @@
-import type { LeaseAnswer, LeaseOutcome, LeaseRequest } from '../../../shared/merge/leases.ts';
+import { LEASE_MS, type LeaseAnswer, type LeaseOutcome, type LeaseRequest } from '../../../shared/merge/leases.ts';
 import { fingerprint } from '../../../shared/model/fingerprint.ts';
 import { siteOfUrl } from '../../../shared/model/site.ts';
 import type { Conversation } from '../conversation.ts';
@@ -37,6 +37,13 @@ interface Waiting {
   lease?: HeldLease;
   /** Its token may be one that the page has stored a moment ago, and of which the replica has yet to hear. */
   awaitsCapture: boolean;
+  /** Another orb has had the lease while it waited. */
+  wasRefused?: true;
+}
+
+interface LeaseMessage {
+  site: SiteReplica;
+  lease: LeaseRequest;
 }
 
 interface Sent {
@@ -55,7 +62,9 @@ const tokenOf = ({ current, sent }: RenewalPlan) => fingerprint(current ?? sent)
 export class Renewals {
   private readonly waiting = new Map<string, Waiting>();
   private readonly sent = new Map<string, Sent>();
-  private outbox: { site: SiteReplica; lease: LeaseRequest }[] = [];
+  private outbox: LeaseMessage[] = [];
+  /** Ends of leases that have lately been sent. The server does not confirm them, so a new connection gets them again. */
+  private ended: (LeaseMessage & { at: number })[] = [];
   private advancedAt = 0;
 
   constructor(
@@ -118,7 +127,15 @@ export class Renewals {
   }
 
   receive(id: string, answer: LeaseAnswer): void {
-    for (const { lease } of this.waiting.values()) if (lease?.id === id) lease.answer = answer;
+    const waiting = [...this.waiting.values()].find(({ lease }) => lease?.id === id);
+    if (!waiting?.lease) return;
+    waiting.lease.answer = answer;
+    if (!answer.granted) waiting.wasRefused = true;
+  }
+
+  disconnect(): void {
+    for (const waiting of this.waiting.values()) this.dropLease(waiting);
+    this.outbox.unshift(...this.ended.splice(0).filter(({ at }) => this.around.now() - at < LEASE_MS));
   }
 
   /** Moves every renewal on as far as it can go. Returns what to do with the requests whose wait is over. */
@@ -127,10 +144,11 @@ export class Renewals {
     const wasPaused = Math.abs(now - this.advancedAt) > PAUSE_MS;
     this.advancedAt = now;
     for (const [id, sent] of this.sent) this.follow(id, sent, now);
+    this.ended = this.ended.filter(({ at }) => now - at < LEASE_MS);
     if (!this.server.isSynced && now - this.server.outage.since > OUTAGE_MS) this.outbox = [];
     return [...this.waiting.values()].flatMap((waiting) => {
       if (wasPaused) waiting.since = now;
-      if (wasPaused || !this.server.isSynced) this.dropLease(waiting);
+      if (wasPaused) this.dropLease(waiting);
       const verdict = this.decide(waiting, now);
       if (verdict) this.stopWaiting(waiting);
       return verdict ?? [];
@@ -140,9 +158,10 @@ export class Renewals {
   /** A lease ends only behind the change that has the new token, so that the next holder finds it there. */
   takeMessages(): { site: string; lease: LeaseRequest }[] {
     if (!this.server.isSynced) return [];
-    const isReady = ({ site, lease }: (typeof this.outbox)[number]) => !lease.outcome || !site.queue.hasUnsentRenewal;
+    const isReady = ({ site, lease }: LeaseMessage) => !lease.outcome || !this.server.hasUnsentRenewal(site);
     const ready = this.outbox.filter(isReady);
     this.outbox = this.outbox.filter((message) => !isReady(message));
+    for (const message of ready) if (message.lease.outcome) this.ended.push({ ...message, at: this.around.now() });
     return ready.map(({ site, lease }) => ({ site: site.site, lease }));
   }
 
@@ -181,7 +200,7 @@ export class Renewals {
     if (!lease?.answer?.granted) {
       if (!isLate) return undefined;
       // Another request is still out with this token, and a second use could end the session.
-      const isInUse = (isBehindOwn || !!lease?.answer) && (plan.isSingleUse || plan.kind === 'refresh');
+      const isInUse = (isBehindOwn || waiting.wasRefused) && (plan.isSingleUse || plan.kind === 'refresh');
       return isInUse ? refuse('busy') : this.send(request, plan, undefined);
     }
 
