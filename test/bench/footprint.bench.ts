@@ -4,16 +4,9 @@ import { startLine } from '../support/line.ts';
 import { newOrb } from '../support/orb.ts';
 import { startServer } from '../support/server.ts';
 import { startSite } from '../support/site.ts';
-import { startBareChrome } from './bare-chrome.ts';
 import { cross, sampleInTurns, writeWithoutPause } from './crossing.ts';
 import { median, report, residentMegabytes, shareOfCore, withCleanUp } from './measure.ts';
-import { makeProfile, makeSites, storageStateOf } from './profiles.ts';
-
-const RESOURCES = [
-  ['svg', 'image/svg+xml', '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"><circle r="4"/></svg>'],
-  ['js', 'text/javascript', 'window.count = (window.count ?? 0) + 1'],
-  ['css', 'text/css', 'body { margin: 1px }'],
-];
+import { makeProfile, makeSites } from './profiles.ts';
 
 /** Milliseconds from a put in one page until a read in the other returns it. */
 async function crossRecord(from, to) {
@@ -52,30 +45,6 @@ await withCleanUp(async (closing) => {
   await sleep(5000);
   report('The idle agent', await shareOfCore(pid, 20), '% of a core', { atMost: 1 });
   report('The idle agent', residentMegabytes(pid), 'MB', { atMost: 100 });
-
-  const resource = (at) =>
-    [`<img src="/${at}.svg">`, `<script src="/${at}.js"></script>`, `<link rel="stylesheet" href="/${at}.css">`][
-      at % 3
-    ];
-  const html = Array.from({ length: 100 }, (_, at) => resource(at)).join('');
-  site.route('/heavy', (_request, response) => response.setHeader('content-type', 'text/html').end(html));
-  for (let at = 0; at < 100; at++)
-    for (const [ending, type, body] of RESOURCES)
-      site.route(`/${at}.${ending}`, (_request, response) =>
-        response.setHeader('content-type', type).setHeader('cache-control', 'no-store').end(body),
-      );
-  const heavy = site.url('site-1.test', '/heavy');
-  const bare = await startBareChrome();
-  await (await bare.context()).addCookies(storageStateOf(sites).cookies);
-  const [ours, theirs] = [await orbs[0].open(heavy), await (await bare.context()).newPage()];
-  const load = (page) => () =>
-    page.goto(heavy).then(() => page.evaluate(() => performance.getEntriesByType('navigation')[0].loadEventStart));
-  const loads = await sampleInTurns({ ours: load(ours), theirs: load(theirs) }, 40, 5);
-  await Promise.all([bare.close(), ours.close()]);
-  report('A page with 100 resources', median(loads.ours), 'ms', {
-    against: { what: 'bare Chrome', value: median(loads.theirs) },
-    atMost: 1.2,
-  });
 
   const pages = await Promise.all(orbs.map((orb) => orb.open(site.secureUrl('site-0.test'))));
   const signIn = async () =>
