@@ -62,7 +62,7 @@ export class Clearings {
       const isInIt =
         sighting.at >= from &&
         sighting.at <= to + (isCookieKey(sighting.key) ? 0 : AFTERMATH_MS) &&
-        this.logoutAt < Math.max(from, sighting.at - LOGOUT_MS);
+        (sighting.isExplicit || this.logoutAt < Math.max(from, sighting.at - LOGOUT_MS));
       if (isInIt && !sighting.item && this.isUnexplained(site, sighting)) sighting.isCleared = true;
     }
   }

@@ -134,8 +134,10 @@ export async function holdRequests(defaultContextId: string | undefined): Promis
     return found.some(({ addresses }) =>
       addresses.some((address) => {
         const [path = '', operation = ''] = address.split('#');
-        const pattern = path.replace(/[^\w*]/g, '\\$&').replaceAll('*', '[^/]+');
-        return new RegExp(`^${pattern}$`).test(`${method} ${hostname}${pathname}`) && postData.includes(operation);
+        const [wanted, given] = [path.split('/'), `${method} ${hostname}${pathname}`.split('/')];
+        const isSamePath =
+          wanted.length === given.length && wanted.every((part, at) => part === '*' || part === given[at]);
+        return isSamePath && postData.includes(operation);
       }),
     );
   }

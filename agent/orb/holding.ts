@@ -79,6 +79,11 @@ export class Holding {
     }
   }
 
+  /** The queue is in memory alone, since the disk is full. */
+  get hasUnstored(): boolean {
+    return this.unstored.size > 0;
+  }
+
   get problems(): string[] {
     const { oversizedSites, clearedSites, notices } = this.replica;
     const cleared =
@@ -90,9 +95,7 @@ export class Holding {
             `Chrome's cookies were cleared, so this orb alone is signed out of ${cleared}; run "amp-profile use ${this.profile.name}" to bring the profile back.`,
           ]
         : []),
-      ...(this.unstored.size > 0
-        ? ['The queue cannot be stored, so a restart would lose it; free some disk space.']
-        : []),
+      ...(this.hasUnstored ? ['The queue cannot be stored, so a restart would lose it; free some disk space.'] : []),
       ...(oversizedSites.length > 0
         ? [`Items of ${oversizedSites.join(', ')} are past a size limit and stay in this orb; remove some data there.`]
         : []),

@@ -57,7 +57,7 @@ export function observe(site: SiteReplica, burst: Burst, interrupted: readonly s
   } else {
     // The profile's token is used up, so its successor goes back even from an orb that keeps the rest to itself.
     const handsBack = !!reading.renewal && (!site.around.readOnly || site.around.renew);
-    const isSent = (edit: Edit) => !isLocal(edit) || (handsBack && isCredential(edit.item ?? edit.old));
+    const isSent = (edit: Edit) => !isLocal(edit) || (handsBack && !!reading.renewal?.gave(edit, cause));
     enqueue(site, edits.filter(isSent), handsBack ? reading : { undone: [] }, base, now);
   }
 }

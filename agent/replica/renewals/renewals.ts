@@ -247,7 +247,7 @@ export class Renewals {
     this.sent.set(request.id, { renewal, lease });
     plan.site.renewals.add(renewal);
     if (!lease && (plan.isSingleUse || plan.kind === 'refresh')) plan.site.notify('uncoordinated');
-    const follow = plan.kind === 'cookie' ? 'status' : 'body';
+    const follow = plan.kind === 'cookie' && !plan.site.keepsToItself(plan.key, null) ? 'status' : 'body';
     return { id: request.id, do: 'send', changed: withSuccessors(request, plan.successors), follow };
   }
 

@@ -18,7 +18,7 @@ const ANSWER_MS = 30_000;
 
 /** A renewal that has gone out: what the site answered, and whether the page has stored the result. */
 export class SentRenewal {
-  private answer?: { at: number; status?: number; issuesToken: boolean; successor?: string };
+  private answer?: { at: number; status?: number; tokens: string[]; successor?: string };
   private hasCookies = false;
   private isStored = false;
 
@@ -39,7 +39,7 @@ export class SentRenewal {
     ].filter(isTokenField);
     const next = fields.find(({ name }) => isRefreshName(name))?.value;
     const successor = this.plan.kind === 'refresh' && next !== this.plan.current ? next : undefined;
-    this.answer ??= { at: now, status: answer?.status, issuesToken: fields.length > 0, successor };
+    this.answer ??= { at: now, status: answer?.status, tokens: fields.map(({ value }) => value), successor };
   }
 
   /** The replica has been told of every cookie that the answer set. */
@@ -62,6 +62,15 @@ export class SentRenewal {
     return now - at <= REACTION_MS && written.every(isBeside);
   }
 
+  /** Whether a write holds something that the site gave in this renewal, and is not merely made at the same time (P8). */
+  gave({ key, old, item }: Edit, cause: Cause): boolean {
+    if (cause.by === 'response' || key === this.plan.key) return isCredential(item ?? old);
+    const isUnreadable = this.plan.key === '' && isCredential(old);
+    return (
+      isCredential(item) && (isUnreadable || tokensOf(item).some(({ value }) => this.answer?.tokens.includes(value)))
+    );
+  }
+
   /** Takes note of writes that it explains, and returns what the profile should learn from them. */
   markStored(edits: readonly Edit[]): RenewalRoute[] {
     const { address, key, kind } = this.plan;
@@ -80,7 +89,7 @@ export class SentRenewal {
     if (this.isStored) return 'spent';
     if (!this.succeeded) return 'kept';
     const mayRotate = answer.successor ? !this.canStoreSuccessor : plan.isSingleUse;
-    const patience = mayRotate ? LONG_STORE_MS : answer.issuesToken ? STORE_MS : 0;
+    const patience = mayRotate ? LONG_STORE_MS : answer.tokens.length > 0 ? STORE_MS : 0;
     if (!this.hasCookies || now - answer.at < patience) return undefined;
     return answer.successor ? 'spent' : 'kept';
   }
