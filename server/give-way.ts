@@ -7,7 +7,7 @@ let left = BYTES_A_TURN;
 let nextTurn: Promise<void> | undefined;
 
 /**
- * Call before working on this many bytes of a chunk. All transfers share one allowance for each turn of the event loop,
+ * Call before working on this many bytes of a chunk or of records. All transfers share one allowance for each turn of the event loop,
  * so that a sign-in waits no longer however many there are.
  */
 export async function giveWay(bytes: number): Promise<void> {

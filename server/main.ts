@@ -1,9 +1,11 @@
 import type { AddressInfo } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { buildApp } from './app.ts';
 import { originOf } from './config.ts';
 import { codeOf } from './failures.ts';
 import { collectChunks, HOUSEKEEPING_MS, keepHouse } from './housekeeping.ts';
 import type { Services } from './services.ts';
+import { SWEEP_MS, sweep } from './sweeper.ts';
 
 /** Requests that are still running this long after a stop was asked for are cut off. */
 const SHUTDOWN_MS = 5000;
@@ -29,12 +31,17 @@ export async function listen(services: Services): Promise<Listening> {
     housekeeping = housekeeping.then(tidy).then(collect);
   }, HOUSEKEEPING_MS);
 
+  const sweeping = (async () => {
+    do await sweep(services, stopping.signal).catch(report);
+    while (await sleep(SWEEP_MS, true, { signal: stopping.signal }).catch(() => false));
+  })();
+
   const app = await buildApp(services);
   const close = async () => {
     clearInterval(timer);
     stopping.abort();
     setTimeout(() => app.server.closeAllConnections(), SHUTDOWN_MS).unref();
-    await Promise.all([app.close(), housekeeping]);
+    await Promise.all([app.close(), housekeeping, sweeping]);
   };
   try {
     await app.listen({ host, port, backlog: BACKLOG });

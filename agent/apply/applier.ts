@@ -13,6 +13,7 @@ import type { Order } from '../replica/orders.ts';
 import type { HoldRule } from '../replica/renewals/hold-rules.ts';
 import type { RequestVerdict } from '../replica/renewals/request.ts';
 import type { Replica } from '../replica/replica.ts';
+import type { Withdrawal } from '../replica/withdrawal.ts';
 
 /** A write ends with its event. After this long without one, Chrome has refused it or held it already. */
 const ECHO_MS = 250;
@@ -85,6 +86,13 @@ export class Applier implements ChromeWriter {
 
   release(verdict: RequestVerdict): void {
     this.capture.holder.release(verdict).catch((error) => this.isStopped || log('Could not release a request.', error));
+  }
+
+  async withdraw({ cookies, storageKeys }: Withdrawal): Promise<void> {
+    await writeCookies(this.chrome.cdp, cookies.map(expired));
+    const storageTypes = 'local_storage,indexeddb,file_systems';
+    for (const storageKey of storageKeys)
+      await this.capture.watcher.session.send('Storage.clearDataForStorageKey', { storageKey, storageTypes });
   }
 
   stop(): void {

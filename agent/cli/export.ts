@@ -34,19 +34,25 @@ export function exportFile(program: Command): void {
     .argument('<name>')
     .addOption(new Option('--format <format>', 'playwright, unless --out ends in .txt').choices(FORMATS))
     .option('--out <file>', 'a file, which only you can read')
-    .option('--site <site>', 'only this site; repeat it for more', sitesOption)
+    .option('--site <host>', 'only this host and those below it; repeat it for more', sitesOption)
     .action(
       async (name: string, options: { format?: ExportFormat; out?: string; site?: string[] }, command: Command) => {
         const { out, format = out?.endsWith('.txt') ? 'cookies.txt' : 'playwright' } = options;
-        const [items, { writeExport }] = await Promise.all([
+        const [items, { writeExport }, { describeSharedDomains }] = await Promise.all([
           (await owner()).exportItems(name),
           import('../../shared/formats/write-export.ts'),
+          import('../../shared/model/named-host.ts'),
         ]);
-        const { text, skipped } = writeExport(items, format, options.site);
-        for (const line of describeSkipped(skipped)) process.stderr.write(`${plain(line)}\n`);
+        const { text, skipped, sharedDomains } = writeExport(items, format, options.site);
+        for (const line of [describeSharedDomains(sharedDomains), ...describeSkipped(skipped)].filter(Boolean))
+          process.stderr.write(`${plain(line)}\n`);
         if (out) {
           writePrivately(out, text);
-          return print(command, { out, format, skipped }, `Wrote ${out}, which signs in whoever has it.`);
+          return print(
+            command,
+            { out, format, skipped, sharedDomains },
+            `Wrote ${out}, which signs in whoever has it.`,
+          );
         }
         makePrivate(process.stdout.fd);
         process.stdout.write(text);

@@ -5,18 +5,19 @@ import { owner } from './owner.ts';
 export function forget(program: Command): void {
   program
     .command('forget')
-    .description('erase all that a profile holds of one site')
+    .description('erase all that a profile holds of one host')
     .argument('<name>')
-    .argument('<site>', 'a site, or any host or address of it')
+    .argument('<host>', 'a host, which includes those below it, or an address on it')
     .option('-y, --yes', 'do not ask')
     .action(async (name: string, typed: string, options: { yes?: boolean }, command: Command) => {
-      const site = (await import('../../shared/model/site.ts')).siteAsTyped(typed);
-      if (!(await confirmed(`Erase all that ${name} holds of ${site}?`, options))) return;
-      await (await owner()).forgetSite(name, site);
+      const { NamedHost, describeSharedDomains } = await import('../../shared/model/named-host.ts');
+      const { host } = new NamedHost(typed);
+      if (!(await confirmed(`Erase all that ${name} holds of ${host}?`, options))) return;
+      const sharedDomains = await (await owner()).forgetSite(name, host);
       print(
         command,
-        { forgotten: site },
-        `${name} has forgotten ${site}. A running Chrome is signed out, but keeps the site's data and passwords, and saves no more of its data, until it restarts.`,
+        { forgotten: host, sharedDomains },
+        `${name} has forgotten ${host}. A running Chrome is signed out, but keeps the site's data and passwords, and saves no more of its data, until it restarts. ${describeSharedDomains(sharedDomains)}`.trim(),
       );
     });
 }

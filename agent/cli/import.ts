@@ -35,17 +35,21 @@ export function importFile(program: Command): void {
       '<file>',
       'Playwright or agent-browser state, cookies.txt, cookie JSON or password CSV; - for standard input',
     )
-    .option('--site <site>', 'only this site; repeat it for more', sitesOption)
+    .option('--site <host>', 'only this host and those below it; repeat it for more', sitesOption)
     .action(async (name: string, file: string, options: { site?: string[] }, command: Command) => {
       const bytes = await bytesOf(file);
       const { readImport } = await import('../../shared/formats/read-import.ts');
       const { importInto } = await import('../../shared/formats/import-into.ts');
       const imported = readImport(bytes, { sites: options.site, now: Date.now() });
+      const { describeSharedDomains } = await import('../../shared/model/named-host.ts');
+      const { sharedDomains = [] } = imported;
       const report = await importInto(await owner(), name, imported);
       print(
         command,
-        { format: imported.format, ...report },
-        [describeImport(report), ...describeSkipped(report.skipped)].join('\n'),
+        { format: imported.format, sharedDomains, ...report },
+        [describeImport(report), describeSharedDomains(sharedDomains), ...describeSkipped(report.skipped)]
+          .filter(Boolean)
+          .join('\n'),
       );
     });
 }

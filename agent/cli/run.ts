@@ -20,11 +20,13 @@ const [CANNOT_RUN, NOT_FOUND] = [126, 127];
 
 /** A profile that is not listed is left to the making of the thread, which says why. */
 async function assertSignedIn(client: Client, wanted: string, sites: string[]): Promise<void> {
-  const { siteAsTyped } = await import('../../shared/model/site.ts');
+  const { NamedHost } = await import('../../shared/model/named-host.ts');
   const profile = (await client.listProfiles()).find(
     ({ id, name }) => id === wanted || name.toLowerCase() === wanted.toLowerCase(),
   );
-  const missing = sites.map(siteAsTyped).filter((site) => profile && !profile.signedInSites.includes(site));
+  const missing = sites
+    .map((site) => new NamedHost(site))
+    .flatMap((named) => (profile && !named.isSignedIn(profile) ? named.host : []));
   if (missing.length === 0) return;
   throw new Failure(
     `${profile?.name} is not signed in to ${missing.join(', ')}; sign in with "amp-profile open ${profile?.name}".`,

@@ -5,12 +5,17 @@ import { owner } from './owner.ts';
 export function signOut(program: Command): void {
   program
     .command('sign-out')
-    .description('sign a profile out of one site, in every orb')
+    .description('sign a profile out of one host, in every orb')
     .argument('<name>')
-    .argument('<site>', 'a site, or any host or address of it')
+    .argument('<host>', 'a host, which includes those below it, or an address on it')
     .action(async (name: string, typed: string, _options: unknown, command: Command) => {
-      const site = (await import('../../shared/model/site.ts')).siteAsTyped(typed);
-      await (await owner()).signOutSite(name, site);
-      print(command, { signedOut: site }, `Signed ${name} out of ${site}.`);
+      const { NamedHost, describeSharedDomains } = await import('../../shared/model/named-host.ts');
+      const { host } = new NamedHost(typed);
+      const sharedDomains = await (await owner()).signOutSite(name, host);
+      print(
+        command,
+        { signedOut: host, sharedDomains },
+        `Signed ${name} out of ${host}. ${describeSharedDomains(sharedDomains)}`.trim(),
+      );
     });
 }

@@ -2,6 +2,7 @@ import Database from 'better-sqlite3';
 import { Failure } from '../failure.ts';
 import type { StoredSite } from '../replica/sites.ts';
 import type { Slot } from '../replica/slots.ts';
+import type { Withdrawal } from '../replica/withdrawal.ts';
 
 const FORMAT = 1;
 
@@ -17,6 +18,9 @@ export interface HeldProfile {
   name: string;
   readOnly: boolean;
   renew?: boolean;
+  /** The hosts that were excluded when the server last said, and what of them Chrome must still give up. */
+  neverSync?: string[];
+  withdrawal?: Withdrawal;
 }
 
 /** Chrome nearly always holds what the server does, which is then stored once. */

@@ -12,6 +12,7 @@ import type { RequestVerdict } from '../replica/renewals/request.ts';
 import { Replica } from '../replica/replica.ts';
 import type { Surroundings } from '../replica/site-replica.ts';
 import type { StoredSite } from '../replica/sites.ts';
+import { type Withdrawal, withdrawing } from '../replica/withdrawal.ts';
 
 export interface HoldingContext {
   /** Loopback hosts are this orb's own (X3). */
@@ -19,6 +20,8 @@ export interface HoldingContext {
   send(message: OrbMessage): void;
   /** Tries at once to reach a server that is away. */
   reconnect?(): void;
+  /** The storage keys of the site data that came with the profile. */
+  savedStorageKeys?(): string[];
   onProgress(): void;
 }
 
@@ -27,6 +30,7 @@ export interface ChromeWriter {
   write(site: string, orders: Order[]): void;
   setHoldRules(rules: ReadonlyMap<string, HoldRule | undefined>): void;
   release(verdict: RequestVerdict): void;
+  withdraw(withdrawal: Withdrawal): Promise<void>;
 }
 
 const RECONNECT_MS = 250;
@@ -46,6 +50,7 @@ export class Holding {
   private readonly unstored = new Map<string, StoredSite>();
   private subscribedIn?: number;
   private reconnectedAt = 0;
+  private withdrawingFrom?: ChromeWriter;
   private paced?: NodeJS.Timeout;
 
   constructor(
@@ -119,7 +124,12 @@ export class Holding {
   follow({ profile, readOnly, renew, neverSync, generation, handIn }: Assignment): void {
     if (profile?.id === this.profile.id) {
       const was = this.profile;
-      this.profile = { ...profile, readOnly, renew };
+      const added = neverSync.filter((host) => !(was.neverSync ?? this.around.neverSync.hosts).includes(host));
+      const withdrawal =
+        added.length > 0
+          ? withdrawing(was.withdrawal, added, this.replica.recordedItems, this.context.savedStorageKeys?.() ?? [])
+          : was.withdrawal;
+      this.profile = { ...profile, readOnly, renew, neverSync, withdrawal };
       Object.assign(this.around, { readOnly, renew, neverSync: this.exclusions(neverSync) });
       if (was.readOnly && !readOnly) this.replica.releaseKept();
       if (this.store && JSON.stringify(was) !== JSON.stringify(this.profile)) this.store.profile = this.profile;
@@ -152,6 +162,7 @@ export class Holding {
     for (const message of messages) this.context.send(message);
     writer?.setHoldRules(replica.takeHoldRules('changed'));
     for (const [site, due] of orders) writer?.write(site, due);
+    if (writer) this.withdraw(writer);
     for (const verdict of verdicts) writer?.release(verdict);
     if (replica.renewals.needsServer && replica.server.isDown) this.reconnect();
     clearTimeout(this.paced);
@@ -164,6 +175,23 @@ export class Holding {
     clearTimeout(this.paced);
     this.store?.close();
     this.store = undefined;
+  }
+
+  /** It stays on disk until a Chrome has carried it out. */
+  private withdraw(writer: ChromeWriter): void {
+    const { withdrawal } = this.profile;
+    if (!withdrawal || this.withdrawingFrom === writer) return;
+    this.withdrawingFrom = writer;
+    const finish = () => {
+      if (this.profile.withdrawal === withdrawal) this.profile = { ...this.profile, withdrawal: undefined };
+      if (this.store) this.store.profile = this.profile;
+      this.withdrawingFrom = undefined;
+      this.step();
+    };
+    writer
+      .withdraw(withdrawal)
+      .then(finish)
+      .catch((error) => log('Could not remove an excluded host from Chrome.', error));
   }
 
   /** A page is waiting, so the usual pauses between attempts are too long. */

@@ -4,6 +4,7 @@ import { Chrome } from '../chrome/chrome.ts';
 import { Desktop } from '../desktop/desktop.ts';
 import { Failure, messageOf } from '../failure.ts';
 import { log } from '../log.ts';
+import { Ledger } from '../saves/ledger.ts';
 import { Conditions, Turns } from '../waiting.ts';
 import { Browser } from './browser.ts';
 import { flush } from './flush.ts';
@@ -61,6 +62,7 @@ export class Orb {
       insideOrb: settings.insideOrb,
       send: (message) => this.uplink.send(message),
       reconnect: () => this.uplink.retry(),
+      savedStorageKeys: () => new Ledger(settings.home.saves, () => false).storageKeys,
       onProgress: () => this.conditions.changed(),
     });
     this.saving = new Saving(settings, this);

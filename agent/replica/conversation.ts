@@ -110,6 +110,8 @@ export class Conversation {
         this.link === 'subscribing'
       )
         continue;
+      // L8: a sign-in must not queue up behind every other site's megabytes, so only one large change is on its way.
+      if (site.queue.isNextBulky && [...this.inFlight].some(({ queue }) => queue.isNextBulky)) continue;
       const delay = site.pacer.delay(this.around.now());
       const change = delay === 0 && site.queue.take(this.around.newId);
       if (change) {

@@ -138,7 +138,13 @@ function isSitesOwn(site: SiteReplica, write: Write): boolean {
   } else if (lapsed) {
     if (chrome) site.slots.update(key, { missing: true });
     const wasEvicted = !!chrome && !isExpired(expiryOf(chrome), site.around.now());
-    if (wasEvicted && !intent && site.evictions.deservesPuttingBack(site, key)) putBack(site, key, chrome);
+    if (
+      wasEvicted &&
+      !intent &&
+      !site.around.neverSync.excludes(chrome) &&
+      site.evictions.deservesPuttingBack(site, key)
+    )
+      putBack(site, key, chrome);
   } else if (intent && site.slots.isEcho(write)) {
     takeEcho(site, key, intent);
     site.echoedAt = site.around.now();

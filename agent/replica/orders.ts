@@ -100,7 +100,8 @@ function absorb(site: SiteReplica, key: string, { item, provenance = {}, epoch }
   const { past } = site;
   const at = site.around.now();
   const scope = [hostOfKey(key)];
-  if (chrome && isCredential(chrome) && chrome.value !== item?.value) {
+  // The server lets go of what has expired, which is no sign-out.
+  if (chrome && isCredential(chrome) && chrome.value !== item?.value && !isExpired(expiryOf(chrome), at)) {
     const wasSignedOut = missedSignOut(site.signOuts, site.chromeEpoch, scope);
     const continues = isCredential(item) && (!wasSignedOut || (server?.born ?? 0) <= site.chromeEpoch);
     const isSameLogin = provenance.login === was.login && provenance.loginId === was.loginId;

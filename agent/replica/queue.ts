@@ -7,6 +7,7 @@ import { PART_SIZE } from '../../shared/model/limits.ts';
 import { isInScope, overlaps, scopeOf, WHOLE_SITE } from '../../shared/model/scope.ts';
 
 const MAX_LOST = 256;
+const BULKY_SIZE = 256 * 2 ** 10;
 
 export interface Queued {
   change: Change;
@@ -170,6 +171,13 @@ export class Queue {
 
   get credentialKeys(): string[] {
     return this.entries.flatMap(({ change }) => credentialOperations(change).map(({ key }) => key));
+  }
+
+  /** Whether the oldest change is large, and has no credential in it. */
+  get isNextBulky(): boolean {
+    const change = this.entries[0]?.change;
+    const size = change?.operations.reduce((sum, { item }) => sum + sizeOf(item), 0) ?? 0;
+    return !!change && size > BULKY_SIZE && credentialOperations(change).length === 0;
   }
 
   get signsOut(): boolean {

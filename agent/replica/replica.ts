@@ -54,6 +54,13 @@ export class Replica {
       .map(({ site }) => site);
   }
 
+  /** Everything that Chrome is believed to hold. */
+  get recordedItems(): Item[] {
+    return [...this.sites.all.values()].flatMap(({ slots }) =>
+      [...slots.all.values()].flatMap(({ chrome }) => chrome ?? []),
+    );
+  }
+
   /** Sites that a tool has signed this orb out of (M16). */
   get clearedSites(): string[] {
     return [...this.sites.all.values()].flatMap(({ site, slots, isCleared }) =>

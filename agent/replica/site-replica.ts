@@ -142,7 +142,8 @@ export class SiteReplica {
 
   replace({ version, epoch, items, signOuts, routes = [] }: Snapshot): void {
     const mirror = [...this.slots.all.values()].flatMap(({ server }) => server ?? []);
-    if (epoch < this.serverEpoch && !this.around.readOnly) {
+    // A site with no version is one that the server has dropped, and must not be told of again.
+    if (version && epoch < this.serverEpoch && !this.around.readOnly) {
       const restored = items.map((held) => shiftHeld(held, this.clockOffset));
       const replay = draftReplay({ epoch: this.serverEpoch, items: mirror }, { epoch, items: restored });
       this.queue.entries.unshift(...replay.map((draft) => ({ change: this.identify(draft) })));

@@ -61,6 +61,10 @@ export class Ledger {
     return print !== (entry?.print ?? '') || !!entry?.unanswered;
   }
 
+  get storageKeys(): string[] {
+    return [...this.entries.values()].flatMap(({ data }) => data?.buckets.map(({ storageKey }) => storageKey) ?? []);
+  }
+
   get size(): number {
     return [...this.entries.values()].reduce((sum, { data }) => sum + sizeOfContent(data ?? null), 0);
   }

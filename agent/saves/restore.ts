@@ -1,4 +1,5 @@
 import { allowedPart, describeKey, printOfContent } from '../../shared/merge/units.ts';
+import { isLoopback } from '../../shared/model/never-sync.ts';
 import type { Content, SavedUnits, Unit } from '../../shared/protocol/saves.ts';
 import { COLLECTIONS, type Collection } from './collections.ts';
 import type { Engine, SaveSetup } from './job.ts';
@@ -62,10 +63,13 @@ function restoreCollection(place: Workplace, collection: Collection, units: Unit
     const due = units.filter(({ key, version }) => ledger.entries.get(key)?.version !== version);
     const heldPrint = (key: string) => printOfContent(held?.get(key) ?? null);
     const changes = new Map<string, Content | null>();
-    for (const { key, content } of due) if (heldPrint(key) !== printOfContent(content)) changes.set(key, content);
+    // X3: the profile takes back what it gave of a host that it now excludes. Loopback is excluded by this orb alone.
+    const isWithdrawn = (key: string) => held?.get(key) === null && !isLoopback(describeKey(key).site ?? '');
+    for (const { key, content } of due)
+      if (heldPrint(key) !== printOfContent(content) || (!content && isWithdrawn(key))) changes.set(key, content);
     if (changes.size > 0) collection.write(place, changes);
     for (const { key, version, content } of due) {
-      const wasChangedHere = !!held && changes.has(key) && ledger.differs(key, heldPrint(key));
+      const wasChangedHere = !!held && changes.has(key) && !isWithdrawn(key) && ledger.differs(key, heldPrint(key));
       ledger.entries.set(key, {
         version,
         print: printOfContent(content),

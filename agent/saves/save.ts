@@ -104,7 +104,7 @@ function changedSmallUnits(place: Workplace, collection: Collection): LocalChang
     const changes = keys.flatMap((key): LocalChange[] => {
       const [entry, content] = [ledger.entries.get(key), held?.get(key) ?? null];
       // What an exclusion hides is not deleted: the server may not share that exclusion.
-      if (held?.get(key) === null) ledger.entries.delete(key);
+      if (held?.get(key) === null && entry?.print) ledger.entries.delete(key);
       if (isSettled(entry) || !ledger.differs(key, printOfContent(content))) return [];
       return [
         Content.nullable().safeParse(content).success ? { key, content } : { key, content, verdict: 'too_large' },

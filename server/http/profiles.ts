@@ -6,6 +6,7 @@ import {
   Profile,
   ProfileList,
   ProfilePatch,
+  SHARED_DOMAINS_HEADER,
   SiteList,
 } from '../../shared/protocol/profiles.ts';
 import type { Services } from '../services.ts';
@@ -68,18 +69,21 @@ export function profileRoutes(app: App, { profiles, sites }: Services): void {
   );
   app.post(
     '/v1/profiles/:profile/sites/:site/sign-out',
-    { config, schema: { summary: 'Sign out of a site in every orb', params: siteParams, response: NO_CONTENT } },
+    { config, schema: { summary: 'Sign out of a host and those below it', params: siteParams, response: NO_CONTENT } },
     async (request, reply) => {
-      await sites.signOut((await named(request)).id, request.params.site);
-      return reply.status(204).send();
+      const shared = await sites.signOut((await named(request)).id, request.params.site);
+      return reply.header(SHARED_DOMAINS_HEADER, shared.join(', ')).status(204).send();
     },
   );
   app.delete(
     '/v1/profiles/:profile/sites/:site',
-    { config, schema: { summary: 'Forget all of a site in every orb', params: siteParams, response: NO_CONTENT } },
+    {
+      config,
+      schema: { summary: 'Forget all of a host and those below it', params: siteParams, response: NO_CONTENT },
+    },
     async (request, reply) => {
-      await sites.forget((await named(request)).id, request.params.site);
-      return reply.status(204).send();
+      const shared = await sites.forget((await named(request)).id, request.params.site);
+      return reply.header(SHARED_DOMAINS_HEADER, shared.join(', ')).status(204).send();
     },
   );
   app.get(

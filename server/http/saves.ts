@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import type { FastifyRequest } from 'fastify';
 import * as z from 'zod';
 import {
@@ -37,9 +38,11 @@ export function saveRoutes(app: App, { orbs, saves }: Services): void {
   app.get(
     '/v1/saves/:profileId',
     { config, schema: { summary: "List a profile's saved units", params, response: { 200: SavedUnits } } },
-    async (request) => {
+    async (request, reply) => {
       await authorize(request, 'read');
-      return saves.list(request.params.profileId);
+      // The schema describes the text of this stream.
+      const text = Readable.from(saves.list(request.params.profileId), { objectMode: false });
+      return reply.type('application/json').send(text as never);
     },
   );
   app.post(
@@ -61,12 +64,9 @@ export function saveRoutes(app: App, { orbs, saves }: Services): void {
   app.post(
     '/v1/saves/:profileId',
     { ...manifest, schema: { summary: 'Commit a save', params, body: SaveCommit, response: { 200: CommitReply } } },
-    async (request) =>
-      saves.commit(
-        request.params.profileId,
-        callerOf(request, 'orb').threadId,
-        request.body,
-        await authorize(request, 'write'),
-      ),
+    async (request) => {
+      await authorize(request, 'write');
+      return saves.commit(request.params.profileId, callerOf(request, 'orb').threadId, request.body);
+    },
   );
 }

@@ -35,11 +35,11 @@ export class Profiles {
     const createdAt = new Date(profile.createdAt).toISOString();
     const shown = { id, name, allowAgent, allowMultiplayer, neverSync, createdAt };
     try {
-      return { ...shown, signedInSites: await this.sites.signedIn(profile) };
+      return { ...shown, ...(await this.sites.signedIn(profile)) };
     } catch (error) {
       // One damaged profile must not hide the others.
       if (!(error instanceof Damaged)) throw error;
-      return { ...shown, signedInSites: [], damaged: true };
+      return { ...shown, signedInSites: [], signedInHosts: [], damaged: true };
     }
   }
 

@@ -1,9 +1,10 @@
-import { forgetSite, type OwnerChange, signOutSite } from '../../shared/merge/owner-changes.ts';
+import { forgetAllOf, type OwnerChange, removeItems, signOutOf } from '../../shared/merge/owner-changes.ts';
 import type { Item } from '../../shared/model/item.ts';
+import { NamedHost } from '../../shared/model/named-host.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
-import { siteAsTyped } from '../../shared/model/site.ts';
+import { siteOfHost } from '../../shared/model/site.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import type { LogEntry, SiteSummary } from '../../shared/protocol/profiles.ts';
+import type { ActivityKind, LogEntry, Profile, SiteSummary } from '../../shared/protocol/profiles.ts';
 import { Damaged } from '../crypto/secret-key.ts';
 import type { ProfileRecord } from '../store/profiles.ts';
 import type { Store } from '../store/store.ts';
@@ -15,13 +16,9 @@ import type { ProfileHooks } from './hooks.ts';
 
 const CACHED_PROFILES = 2000;
 
-/** A plain write: leaving a host out of the profile is no sign-out. */
-function removing(isUnwanted: (item: Item) => boolean): OwnerChange {
-  return (state) => {
-    const { epoch, before, operations } = forgetSite(state);
-    const unwanted = new Set([...state.items].filter(([, { item }]) => isUnwanted(item)).map(([key]) => key));
-    return { kind: 'write', epoch, before, operations: operations.filter(({ key }) => unwanted.has(key)) };
-  };
+interface SignIns {
+  seq: number;
+  bySite: Map<string, readonly (readonly [host: string, until: number])[]>;
 }
 
 /** What an owner sees of a profile's sites, and does to them. */
@@ -29,7 +26,7 @@ export class Sites {
   /** Stands for the operator's never-sync list. */
   readonly purgeMark: string;
   /** Open pages ask for these again and again, and only the sites that changed since are read. */
-  private readonly signIns = new Map<string, { seq: number; until: Map<string, number> }>();
+  private readonly signIns = new Map<string, SignIns>();
 
   constructor(
     private readonly store: Store,
@@ -46,7 +43,8 @@ export class Sites {
     for (const [site, updatedAt] of await this.saves.savedSites(profileId)) {
       shown.set(site, { site, signedInUntil: 0, count: 0, updatedAt });
     }
-    for (const head of await this.heads(profileId)) if (head.count > 0) shown.set(head.site, head);
+    for (const head of await this.heads(profileId))
+      if (head.count > 0 && (head.lastExpiry ?? now) >= now) shown.set(head.site, head);
     return [...shown.values()]
       .sort((a, b) => (a.site < b.site ? -1 : 1))
       .map(({ site, signedInUntil, count, updatedAt }) => ({
@@ -57,19 +55,26 @@ export class Sites {
       }));
   }
 
-  async signedIn(profile: ProfileRecord): Promise<string[]> {
-    let known = this.signIns.get(profile.id) ?? { seq: -1, until: new Map<string, number>() };
+  async signedIn(profile: ProfileRecord): Promise<Pick<Profile, 'signedInSites' | 'signedInHosts'>> {
+    let known: SignIns = this.signIns.get(profile.id) ?? { seq: -1, bySite: new Map() };
     const news = known.seq < profile.seq && (await this.store.sites.head(profile.id, known.seq));
     if (news) {
-      known = { seq: news.seq, until: new Map(known.until) };
-      for (const { site, signedInUntil } of news.sites)
-        signedInUntil ? known.until.set(site, signedInUntil) : known.until.delete(site);
+      known = { seq: news.seq, bySite: new Map(known.bySite) };
+      // A head of format 1 does not list its hosts until the first sweep.
+      for (const { site, signedInUntil, signedInHosts = [[`.${site}`, signedInUntil] as const] } of news.sites)
+        signedInUntil ? known.bySite.set(site, signedInHosts) : known.bySite.delete(site);
       if (this.signIns.size >= CACHED_PROFILES) this.signIns.clear();
       this.signIns.set(profile.id, known);
       await endOfTurn();
     }
     const now = Date.now();
-    return [...known.until].flatMap(([site, until]) => (until > now ? site : [])).sort();
+    const live = [...known.bySite].map(([site, hosts]) => ({ site, hosts: hosts.filter(([, until]) => until > now) }));
+    return {
+      signedInSites: live.flatMap(({ site, hosts }) => (hosts.length > 0 ? site : [])).sort(),
+      signedInHosts: live
+        .flatMap(({ site, hosts }) => hosts.flatMap(([host]) => (siteOfHost(host) === site ? host : [])))
+        .sort(),
+    };
   }
 
   /** Every site with its items, a few megabytes at a time. */
@@ -81,27 +86,30 @@ export class Sites {
     }
   }
 
-  async signOut(profileId: string, name: string): Promise<void> {
-    const site = siteAsTyped(name);
-    if (!(await this.heads(profileId)).some((known) => known.site === site)) {
+  /** Both return the domains above the host whose shared cookies went too (H5). */
+  async signOut(profileId: string, name: string): Promise<string[]> {
+    const named = new NamedHost(name);
+    const [stored] = await this.store.sites.read(profileId, [named.site]);
+    if (!stored || !(named.isWholeSite || stored.items.some(({ item }) => named.includes(item)))) {
       throw new ServiceError(
         'not_found',
-        'The profile holds nothing of that site; see `amp-profile sites` for the names.',
+        'The profile holds nothing of that host; see `amp-profile sites` for the names.',
       );
     }
-    await this.rooms.act(profileId, site, signOutSite);
+    return this.actOn(profileId, named, signOutOf(named.scope));
   }
 
-  async forget(profileId: string, name: string): Promise<void> {
-    const site = siteAsTyped(name);
-    const forget = () => this.rooms.act(profileId, site, forgetSite, 'forgot');
-    await forget().catch(async (error) => {
-      if (!(error instanceof Damaged)) throw error;
-      await this.store.sites.discard(profileId, site);
+  async forget(profileId: string, name: string): Promise<string[]> {
+    const named = new NamedHost(name);
+    const forget = () => this.actOn(profileId, named, forgetAllOf(named.scope), 'forgot');
+    const shared = await forget().catch(async (error) => {
+      if (!(error instanceof Damaged) || !named.isWholeSite) throw error;
+      await this.store.sites.discard(profileId, named.site);
       await this.rooms.hint(profileId, undefined);
-      await forget();
+      return forget();
     });
-    await this.saves.forgot(profileId, site);
+    await this.saves.forgot(profileId, named);
+    return shared;
   }
 
   /** Removes what is stored of hosts that are excluded now (X3). */
@@ -112,7 +120,7 @@ export class Sites {
     const isExcluded = (item: Item) => neverSync.excludes(item);
     for await (const sites of this.readAll(profileId)) {
       const affected = sites.filter(({ items }) => items.some(({ item }) => isExcluded(item)));
-      await Promise.all(affected.map(({ head }) => this.rooms.act(profileId, head.site, removing(isExcluded))));
+      await Promise.all(affected.map(({ head }) => this.rooms.act(profileId, head.site, removeItems(isExcluded))));
     }
     await this.saves.excluded(profileId, neverSync);
     await this.store.records.profiles.markPurged(profileId, this.purgeMark);
@@ -128,6 +136,22 @@ export class Sites {
       at: new Date(entry.at).toISOString(),
       threadTitle: titles.get(entry.threadId) ?? null,
     }));
+  }
+
+  private async actOn(
+    profileId: string,
+    named: NamedHost,
+    make: OwnerChange,
+    loggedAs?: ActivityKind,
+  ): Promise<string[]> {
+    let shared: string[] = [];
+    const noting: OwnerChange = (state) => {
+      const change = make(state);
+      shared = named.sharedDomainsIn(change.operations.map(({ key }) => key));
+      return change;
+    };
+    await this.rooms.act(profileId, named.site, noting, loggedAs);
+    return shared;
   }
 
   private async heads(profileId: string): Promise<SiteHead[]> {

@@ -1,5 +1,6 @@
 import { bySite } from '../../shared/formats/import-into.ts';
-import { importItems } from '../../shared/merge/owner-changes.ts';
+import { hostsSignedInBy, importItems } from '../../shared/merge/owner-changes.ts';
+import { KIND_LIMITS } from '../../shared/merge/save-limits.ts';
 import { expiryOf, type Item, isExpired, keyOf } from '../../shared/model/item.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
 import { isRecordMark } from '../../shared/model/record.ts';
@@ -14,6 +15,7 @@ import type { Sites } from './sites.ts';
 const COUNTED_AS = { cookie: 'cookies', entry: 'entries', record: 'records' } as const;
 const NEVER_SYNCED = 'a profile never keeps that';
 const TOO_LARGE = 'it is past a size limit';
+const TOO_MANY_PASSWORDS = `a profile holds at most ${KIND_LIMITS.passwords.units} passwords, of ${KIND_LIMITS.passwords.size / 2 ** 20} MiB in all`;
 
 /** The owner's imports and exports (H2). */
 export class Transfers {
@@ -27,7 +29,15 @@ export class Transfers {
   /** Items are ordinary changes, which running orbs get at once. Passwords are saves. */
   async import(profile: ProfileRecord, { items, passwords }: ImportBatch): Promise<ImportReport> {
     const neverSync = new NeverSync(this.store.neverSyncOf(profile));
-    const report: ImportReport = { cookies: 0, entries: 0, records: 0, passwords: 0, sites: [], skipped: [] };
+    const report: ImportReport = {
+      cookies: 0,
+      entries: 0,
+      records: 0,
+      passwords: 0,
+      sites: [],
+      signIns: [],
+      skipped: [],
+    };
     const importSite = async ([site, all]: [string, Item[]]) => {
       const skip = (count: number, reason: string) =>
         count > 0 && report.skipped.push({ what: `cookies and entries of ${site} (${count})`, reason });
@@ -39,10 +49,11 @@ export class Transfers {
       skip(allowed.length - kept.length, TOO_LARGE);
       for (const item of kept) if (!isRecordMark(item)) report[COUNTED_AS[item.kind]]++;
       if (kept.length > 0) report.sites.push(site);
+      report.signIns.push(...hostsSignedInBy(kept));
     };
     await Promise.all([...bySite(items)].map(importSite));
 
-    const outcomes = passwords.length > 0 ? await this.saves.import(profile.id, passwords, neverSync) : [];
+    const outcomes = passwords.length > 0 ? await this.saves.import(profile.id, passwords) : [];
     outcomes.forEach(({ verdict }, index) => {
       const site = siteOfUrl(passwords[index]?.realm ?? '') ?? 'no site';
       if (verdict === 'accepted') {
@@ -51,7 +62,7 @@ export class Transfers {
       } else
         report.skipped.push({
           what: `a password of ${site}`,
-          reason: verdict === 'too_large' ? TOO_LARGE : NEVER_SYNCED,
+          reason: verdict === 'too_large' ? TOO_MANY_PASSWORDS : NEVER_SYNCED,
         });
     });
     return report;

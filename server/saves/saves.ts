@@ -8,7 +8,8 @@ import {
   printOfContent,
   unitKey,
 } from '../../shared/merge/units.ts';
-import type { NeverSync } from '../../shared/model/never-sync.ts';
+import type { NamedHost } from '../../shared/model/named-host.ts';
+import { NeverSync } from '../../shared/model/never-sync.ts';
 import {
   type CommitReply,
   type Content,
@@ -18,7 +19,6 @@ import {
   type Outcome,
   SAVE_FORMAT,
   type SaveCommit,
-  type SavedUnits,
   type Unit,
   type UnitChange,
   type Verdict,
@@ -32,6 +32,10 @@ import type { Chunks } from './chunks.ts';
 /** How long the chunks of a version that an orb has replaced or deleted stay, for an orb that is still downloading it. */
 const DOWNLOAD_MS = 10 * 60_000;
 
+const LISTED_PROFILES = 50;
+
+const hasExcluded = ({ content }: Unit, neverSync: NeverSync) =>
+  printOfContent(allowedPart(content, neverSync)) !== printOfContent(content);
 const keysOf = (units: readonly { key: string }[]) => units.map(({ key }) => key);
 const allChunksOf = (units: readonly Unit[]) => units.flatMap(({ content }) => chunksOf(content));
 
@@ -48,6 +52,8 @@ async function roomIn(table: SaveTable): Promise<Room> {
 
 /** What profiles hold besides their live items: site data, permissions, passwords and bookmarks. */
 export class Saves implements ProfileHooks {
+  private readonly listedSites = new Map<string, { revision: string; sites: Map<string, number> }>();
+
   constructor(
     private readonly store: Store,
     readonly chunks: Chunks,
@@ -57,11 +63,18 @@ export class Saves implements ProfileHooks {
     return new SaveTable(this.store.engine.db, await this.store.keyring.of(profileId), profileId);
   }
 
-  /** The revision is read first, so that it can only be older than the units. */
-  async list(profileId: string): Promise<SavedUnits> {
+  /** The JSON text of the list, a page at a time. The revision is read first, so that it can only be older than the units. */
+  async *list(profileId: string): AsyncGenerator<string> {
     const table = await this.tableOf(profileId);
     const { revision } = await table.head();
-    return { format: SAVE_FORMAT, revision, units: [...(await table.units()).values()] };
+    let separator = '';
+    yield `{"format":${SAVE_FORMAT},"revision":${JSON.stringify(revision)},"units":[`;
+    for await (const page of table.pages()) {
+      if (page.length === 0) continue;
+      yield separator + JSON.stringify(page.map(({ savedAt: _, ...unit }) => unit)).slice(1, -1);
+      separator = ',';
+    }
+    yield ']}';
   }
 
   /** What a commit would say, asked before the upload. */
@@ -72,80 +85,94 @@ export class Saves implements ProfileHooks {
   }
 
   /** All that is accepted commits together (S7). */
-  commit(
-    profileId: string,
-    threadId: string,
-    { changes, lost }: SaveCommit,
-    neverSync: NeverSync,
-  ): Promise<CommitReply> {
-    return this.changing(profileId, async (table) => {
-      const { revision: previous } = await table.head();
-      const outcomes = await this.merge(table, changes, neverSync);
-      const lostKeys = [...lost, ...keysOf(changes.filter((_, index) => outcomes[index]?.verdict === 'lost'))];
-      const sites = new Set([...(await table.units(lostKeys)).keys()].map((key) => describeKey(key).site ?? null));
-      await table.log([...sites].map((site) => ({ at: Date.now(), kind: 'lost-conflict', site, threadId })));
-      return { outcomes, previous, revision: (await table.head()).revision };
-    });
+  commit(profileId: string, threadId: string, { changes, lost }: SaveCommit): Promise<CommitReply> {
+    return this.respectingExclusions(profileId, (neverSync) =>
+      this.changing(profileId, async (table) => {
+        const { revision: previous } = await table.head();
+        const outcomes = await this.merge(table, changes, neverSync);
+        const lostKeys = [...lost, ...keysOf(changes.filter((_, index) => outcomes[index]?.verdict === 'lost'))];
+        const sites = new Set([...(await table.units(lostKeys)).keys()].map((key) => describeKey(key).site ?? null));
+        await table.log([...sites].map((site) => ({ at: Date.now(), kind: 'lost-conflict', site, threadId })));
+        return { outcomes, previous, revision: (await table.head()).revision };
+      }),
+    );
   }
 
   /** The owner's import, which is made on the current state and so meets no conflict. */
-  import(profileId: string, contents: Content[], neverSync: NeverSync): Promise<Outcome[]> {
-    return this.changing(profileId, async (table) => {
-      const units = contents.map((content) => ({ key: unitKey(content), version: randomName(), content }));
-      const current = await table.units(keysOf(units));
-      const changes = units.map(({ key, version, content }) => {
-        const held = current.get(key);
-        return { key, version, content: withDetailsOf(held?.content, content), bases: [held?.version ?? ''] };
-      });
-      return this.merge(table, changes, neverSync);
-    });
+  import(profileId: string, contents: Content[]): Promise<Outcome[]> {
+    return this.respectingExclusions(profileId, (neverSync) =>
+      this.changing(profileId, async (table) => {
+        const units = contents.map((content) => ({ key: unitKey(content), version: randomName(), content }));
+        const current = await table.units(keysOf(units));
+        const changes = units.map(({ key, version, content }) => {
+          const held = current.get(key);
+          return { key, version, content: withDetailsOf(held?.content, content), bases: [held?.version ?? ''] };
+        });
+        return this.merge(table, changes, neverSync);
+      }),
+    );
   }
 
-  async savedSites(profileId: string): Promise<Map<string, number>> {
+  /** An open page asks again after each change of the profile, which is rarely one of its saves. */
+  async savedSites(profileId: string): Promise<ReadonlyMap<string, number>> {
+    const table = await this.tableOf(profileId);
+    const { revision } = await table.head();
+    const known = this.listedSites.get(profileId);
+    if (known?.revision === revision) return known.sites;
     const sites = new Map<string, number>();
-    for (const { key, content, savedAt } of (await (await this.tableOf(profileId)).units()).values()) {
-      const { site } = describeKey(key);
-      if (site && content) sites.set(site, Math.max(savedAt, sites.get(site) ?? 0));
+    for await (const units of table.pages()) {
+      for (const { key, content, savedAt } of units) {
+        const { site } = describeKey(key);
+        if (site && content) sites.set(site, Math.max(savedAt, sites.get(site) ?? 0));
+      }
     }
+    if (this.listedSites.size >= LISTED_PROFILES) this.listedSites.clear();
+    this.listedSites.set(profileId, { revision, sites });
     return sites;
   }
 
   /** Even a unit that was never saved gets a version, so that what an offline orb still has of it loses. */
-  async forgot(profileId: string, site: string): Promise<void> {
-    await this.changing(profileId, async (table) => {
-      const held = [...(await table.units()).values()].filter(({ key }) => describeKey(key).site === site);
-      const keys = new Set([dataKey(site), permissionsKey(site), ...keysOf(held)]);
-      await this.replace(
-        table,
-        held,
-        [...keys].map((key) => ({ key, version: randomName(), content: null })),
-      );
-    });
+  async forgot(profileId: string, named: NamedHost): Promise<void> {
+    const { site, host, isWholeSite } = named;
+    const hosts = new NeverSync([host]);
+    const rest = (content: Content | null) => (isWholeSite ? null : allowedPart(content, hosts));
+    const isAffected = (unit: Unit) => describeKey(unit.key).site === site && (isWholeSite || hasExcluded(unit, hosts));
+    const neverSaved = isWholeSite ? [dataKey(site), permissionsKey(site)] : [];
+    await this.rewrite(
+      profileId,
+      isAffected,
+      ({ key, content }) => ({ key, version: randomName(), content: rest(content) }),
+      neverSaved,
+    );
   }
 
-  /** A site of which a part stays keeps its version, so that no orb's next save of it loses. */
+  /**
+   * A unit that goes whole leaves a version, so that orbs delete it and do not save it again when the exclusion ends.
+   * A site of which a part stays keeps its version, so that no orb's next save of it loses.
+   */
   async excluded(profileId: string, neverSync: NeverSync): Promise<void> {
-    await this.changing(profileId, async (table) => {
-      const [replaced, put]: [Unit[], Unit[]] = [[], []];
-      for (const unit of (await table.units()).values()) {
-        const allowed = allowedPart(unit.content, neverSync);
-        if (printOfContent(allowed) === printOfContent(unit.content)) continue;
-        replaced.push(unit);
-        if (allowed) put.push({ ...unit, content: allowed });
-      }
-      if (replaced.length > 0) await this.replace(table, replaced, put);
-    });
+    await this.rewrite(
+      profileId,
+      (unit) => hasExcluded(unit, neverSync),
+      ({ key, version, content }) => {
+        const allowed = allowedPart(content, neverSync);
+        return { key, version: allowed ? version : randomName(), content: allowed };
+      },
+    );
   }
 
   async forked(sourceId: string, copyId: string): Promise<void> {
     const [source, copy] = [await this.tableOf(sourceId), await this.tableOf(copyId)];
-    const units = [...(await source.units()).values()].filter(({ content }) => content);
-    if (units.length === 0) return;
-    await this.chunks.copy(source, copy, [...new Set(allChunksOf(units))]);
-    await this.changing(copyId, (table) => this.replace(table, [], units));
+    for await (const page of source.pages()) {
+      const units = page.filter(({ content }) => content);
+      if (units.length === 0) continue;
+      await this.chunks.copy(source, copy, [...new Set(allChunksOf(units))]);
+      await this.changing(copyId, (table) => this.replace(table, [], units));
+    }
   }
 
   erased(profileId: string): Promise<void> {
+    this.listedSites.delete(profileId);
     return this.chunks.erase(profileId);
   }
 
@@ -156,8 +183,40 @@ export class Saves implements ProfileHooks {
     await this.chunks.deleteStrays(table);
   }
 
+  /** Looks for the affected units without the lock, and reads each page of them again under it. */
+  private async rewrite(
+    profileId: string,
+    isAffected: (unit: Unit) => boolean,
+    next: (unit: Unit) => Unit,
+    alsoKeys: string[] = [],
+  ): Promise<void> {
+    const change = (keys: string[]) =>
+      this.changing(profileId, async (table) => {
+        const held = await table.units(keys);
+        const put = keys.map((key) => next(held.get(key) ?? { key, version: '', content: null }));
+        await this.replace(table, [...held.values()], put);
+      });
+    if (alsoKeys.length > 0) await change(alsoKeys);
+    for await (const units of (await this.tableOf(profileId)).pages()) {
+      const keys = keysOf(units.filter((unit) => unit.content && isAffected(unit)));
+      if (keys.length > 0) await change(keys);
+    }
+  }
+
+  /** A host can be excluded, and purged, between the check of a save and its commit. So that is checked again after it. */
+  private async respectingExclusions<T>(profileId: string, save: (neverSync: NeverSync) => Promise<T>): Promise<T> {
+    const excludedNow = async () => (await this.store.sites.head(profileId, Number.MAX_SAFE_INTEGER))?.neverSync ?? [];
+    const before = await excludedNow();
+    const result = await save(new NeverSync(before));
+    const after = await excludedNow();
+    if (after.some((host) => !before.includes(host))) await this.excluded(profileId, new NeverSync(after));
+    return result;
+  }
+
   private async changing<T>(profileId: string, work: (table: SaveTable) => Promise<T>): Promise<T> {
-    const [result, unused] = await (await this.tableOf(profileId)).locked(this.store.engine, async (table) => {
+    const unlocked = await this.tableOf(profileId);
+    await unlocked.countKinds();
+    const [result, unused] = await unlocked.locked(this.store.engine, async (table) => {
       return [await work(table), await table.dropUnusedChunks(Date.now())] as const;
     });
     await this.chunks.delete(profileId, unused);
@@ -170,6 +229,7 @@ export class Saves implements ProfileHooks {
     const { put, outcomes } = mergeSave(changes, {
       current,
       room: await roomIn(table),
+      kindTotals: await table.kindTotals(),
       neverSync,
       hasChunk: (id) => present.get(id)?.isMissing === false,
     });

@@ -11,6 +11,8 @@ export interface SchemaEditor {
   index(table: string, columns: string[], options?: { unique: true }): Promise<void>;
   /** Adds a boolean column, which is false in the rows that exist. */
   addFlag(table: string, column: string): Promise<void>;
+  /** Adds a column that may be null, and is `initial` in the rows that exist. */
+  addColumn(table: string, column: string, type: Type, initial: number | null): Promise<void>;
 }
 
 /** The stored format's version is how many of these have run. Add one for each change; never edit a released one. */
@@ -109,10 +111,14 @@ export const MIGRATIONS: ((schema: SchemaEditor) => Promise<void>)[] = [
     });
     await table('chunkUses', ['profileId', 'keyHash', 'chunkHash'], { ...chunk, keyHash: 'text' });
   },
-  async ({ addFlag }) => {
+  async ({ addFlag, addColumn, index }) => {
     await addFlag('tokens', 'renew');
     await addFlag('threads', 'renew');
     await addFlag('threads', 'orbRenew');
+    // Every site is due for a sweep, which removes what has expired.
+    await addColumn('sites', 'sweepAt', 'bigint', 0);
+    await index('sites', ['sweepAt']);
+    await addColumn('saves', 'kindTotals', 'text', null);
   },
 ];
 
@@ -139,6 +145,12 @@ export function schemaEditor(db: Queries, kind: Engine['kind']): SchemaEditor {
         .on(table)
         .columns(columns);
       await (options?.unique ? index.unique() : index).execute();
+    },
+    async addColumn(table, column, type, initial) {
+      await db.schema
+        .alterTable(table)
+        .addColumn(column, types[type], (definition) => definition.defaultTo(initial))
+        .execute();
     },
     async addFlag(table, column) {
       await db.schema

@@ -1,8 +1,10 @@
+import { type KindTotals, noKindTotals, withReplaced } from '../../shared/merge/save-limits.ts';
 import { chunksOf, sizeOfContent } from '../../shared/merge/units.ts';
 import type { Unit } from '../../shared/protocol/saves.ts';
 import { randomName } from '../crypto/ids.ts';
 import type { SecretKey } from '../crypto/secret-key.ts';
 import type { Activity } from '../sync/ports.ts';
+import { endOfTurn } from '../turns.ts';
 import { activityRow, appendActivity } from './activity.ts';
 import { type Engine, slices } from './engine.ts';
 import type { Queries, Tables } from './schema.ts';
@@ -10,7 +12,8 @@ import type { Queries, Tables } from './schema.ts';
 export type StoredUnit = Unit & { savedAt: number };
 export type ListedChunk = Pick<Tables['chunks'], 'name' | 'size' | 'isMissing'>;
 
-const NOTHING_SAVED = { revision: '', size: 0, units: 0 };
+const NOTHING_SAVED = { revision: '', size: 0, units: 0, kindTotals: JSON.stringify(noKindTotals()) };
+const [PAGE_ROWS, PAGE_BYTES] = [500, 2 ** 20];
 const placeOf = (keyHash: string) => `unit ${keyHash}`;
 
 /** One profile's saved units, and the index of its chunks. A chunk is known here only by a keyed hash of its ID. */
@@ -42,18 +45,49 @@ export class SaveTable {
     );
   }
 
-  /** Without keys, all of them. */
-  async units(keys?: readonly string[]): Promise<Map<string, StoredUnit>> {
-    const all = this.db.selectFrom('units').selectAll().where('profileId', '=', this.profileId);
-    const queries = keys ? [...slices(this.hashes(keys))].map((hashes) => all.where('keyHash', 'in', hashes)) : [all];
+  async units(keys: readonly string[]): Promise<Map<string, StoredUnit>> {
     const units = new Map<string, StoredUnit>();
-    for (const query of queries) {
-      for (const { keyHash, sealed } of await query.execute()) {
-        const unit = this.key.openJson<StoredUnit>(sealed, placeOf(keyHash));
-        units.set(unit.key, unit);
-      }
-    }
+    for (const hashes of slices(this.hashes(keys)))
+      for (const unit of await this.read(hashes)) units.set(unit.key, unit);
     return units;
+  }
+
+  /** Every unit, about a megabyte at a time, with a turn for other work in between. Call it outside `locked`. */
+  async *pages(): AsyncGenerator<StoredUnit[]> {
+    const sizes = this.db
+      .selectFrom('units')
+      .where('profileId', '=', this.profileId)
+      .select((row) => ['keyHash', row.fn<number>('length', ['sealed']).as('size')])
+      .orderBy('keyHash')
+      .limit(PAGE_ROWS);
+    for (let after = ''; ; await endOfTurn()) {
+      const hashes: string[] = [];
+      let bytes = 0;
+      for (const { keyHash, size } of await sizes.where('keyHash', '>', after).execute()) {
+        if (bytes >= PAGE_BYTES) break;
+        hashes.push(keyHash);
+        bytes += size;
+        after = keyHash;
+      }
+      if (hashes.length === 0) return;
+      yield await this.read(hashes);
+    }
+  }
+
+  async kindTotals(): Promise<KindTotals> {
+    const { kindTotals } = await this.head();
+    return kindTotals ? JSON.parse(kindTotals) : noKindTotals();
+  }
+
+  /** Saves of format 1 have no totals by kind yet. Call it outside `locked`, and before any change. */
+  async countKinds(): Promise<void> {
+    const { kindTotals, revision } = await this.head();
+    if (kindTotals) return;
+    let totals = noKindTotals();
+    for await (const units of this.pages())
+      for (const { content } of units) totals = withReplaced(totals, null, content);
+    const update = this.db.updateTable('saves').set({ kindTotals: JSON.stringify(totals) });
+    await update.where('profileId', '=', this.profileId).where('revision', '=', revision).execute();
   }
 
   /** Puts units in the place of `replaced`; one with no successor leaves no trace. Returns the new revision. */
@@ -75,10 +109,14 @@ export class SaveTable {
 
     const sizeOf = (units: readonly Unit[]) => units.reduce((sum, { content }) => sum + sizeOfContent(content), 0);
     const { size, units } = await this.head();
+    let totals = await this.kindTotals();
+    for (const { content } of replaced) totals = withReplaced(totals, content, null);
+    for (const { content } of put) totals = withReplaced(totals, null, content);
     const head = {
       revision: randomName(),
       size: size + sizeOf(put) - sizeOf(replaced),
       units: units + put.length - replaced.length,
+      kindTotals: JSON.stringify(totals),
     };
     await db.updateTable('saves').set(head).where('profileId', '=', profileId).execute();
     return head.revision;
@@ -138,6 +176,12 @@ export class SaveTable {
     const used = this.db.selectFrom('chunkUses').select('chunkHash').where('profileId', '=', this.profileId);
     const unused = this.db.deleteFrom('chunks').where('profileId', '=', this.profileId).where('keepUntil', '<=', now);
     return (await unused.where('chunkHash', 'not in', used).returning('name').execute()).map(({ name }) => name);
+  }
+
+  private async read(hashes: string[]): Promise<StoredUnit[]> {
+    const query = this.db.selectFrom('units').selectAll().where('profileId', '=', this.profileId);
+    const rows = await query.where('keyHash', 'in', hashes).execute();
+    return rows.map(({ keyHash, sealed }) => this.key.openJson(sealed, placeOf(keyHash)));
   }
 
   private get chunks() {

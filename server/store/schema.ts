@@ -82,11 +82,13 @@ export interface Tables {
   threads: ThreadRow;
   suggestions: SuggestionRow;
   presence: { threadId: string; node: string; readyGeneration: number | null };
-  sites: { profileId: string; siteHash: string; seq: number; sealed: Buffer };
+  /** `sweepAt` is when the site next has something to be removed (D7). */
+  sites: { profileId: string; siteHash: string; seq: number; sweepAt: number | null; sealed: Buffer };
   items: { profileId: string; siteHash: string; keyHash: string; sealed: Buffer };
   receipts: { profileId: string; threadId: string; siteHash: string; sealed: Buffer };
   activity: { profileId: string; id: string; sealed: Buffer };
-  saves: { profileId: string; revision: string; size: number; units: number };
+  /** `kindTotals` is JSON, and null until the first change since format 1. */
+  saves: { profileId: string; revision: string; size: number; units: number; kindTotals: string | null };
   units: { profileId: string; keyHash: string; sealed: Buffer };
   /** `name` is the chunk's in the chunk store. */
   chunks: { profileId: string; chunkHash: string; name: string; size: number; keepUntil: number; isMissing: boolean };

@@ -1,7 +1,7 @@
 import { CompiledQuery, sql } from 'kysely';
 import { keyOf } from '../../shared/model/item.ts';
 import type { SecretKey } from '../crypto/secret-key.ts';
-import type { Commit } from '../sync/ports.ts';
+import { type Commit, sweepTimeOf } from '../sync/ports.ts';
 import { activityRow, appendActivity } from './activity.ts';
 import { type Engine, slices } from './engine.ts';
 import type { Queries, Tables } from './schema.ts';
@@ -13,12 +13,16 @@ export const place = {
   receipts: (siteHash: string, threadId: string) => `receipts ${siteHash} ${threadId}`,
 };
 
+/** The time of a sweep is stored in the clear, so it does not give a cookie's exact expiry. */
+const SWEEP_STEP_MS = 10_000;
+
 export interface SealedCommit {
   commit: Commit;
   sites: Tables['sites'][];
   items: Tables['items'][];
   /** Without `keyHashes`, all of the site's items. */
   removed: { profileId: string; siteHash: string; keyHashes?: string[] }[];
+  dropped: string[];
   receipts: Tables['receipts'][];
   activity: Tables['activity'][];
 }
@@ -26,12 +30,23 @@ export interface SealedCommit {
 export function sealCommit(key: SecretKey, commit: Commit): SealedCommit {
   const { profileId } = commit;
   const activity = commit.activity.map((entry) => activityRow(key, profileId, entry));
-  const rows: SealedCommit = { commit, sites: [], items: [], removed: [], receipts: [], activity };
+  const dropped = (commit.dropped ?? []).map((site) => key.lookup(site));
+  const rows: SealedCommit = { commit, sites: [], items: [], removed: [], dropped, receipts: [], activity };
   const siteHashes = new Map<string, string>();
-  for (const { head, put, remove } of commit.sites) {
+  for (const { head, put, remove, removeAll } of commit.sites) {
     const siteHash = key.lookup(head.site);
     siteHashes.set(head.site, siteHash);
-    rows.sites.push({ profileId, siteHash, seq: commit.seq + 1, sealed: key.sealJson(head, place.site(siteHash)) });
+    const due = sweepTimeOf(head);
+    const sweepAt =
+      due === undefined ? null : Math.min(Math.ceil(due / SWEEP_STEP_MS) * SWEEP_STEP_MS, Number.MAX_SAFE_INTEGER);
+    if (removeAll) rows.removed.push({ profileId, siteHash });
+    rows.sites.push({
+      profileId,
+      siteHash,
+      seq: commit.seq + 1,
+      sweepAt,
+      sealed: key.sealJson(head, place.site(siteHash)),
+    });
     for (const held of put) {
       const keyHash = key.lookup(keyOf(held.item));
       rows.items.push({ profileId, siteHash, keyHash, sealed: key.sealJson(held, place.item(siteHash, keyHash)) });
@@ -59,6 +74,16 @@ export function writeCommits(engine: Engine, batch: SealedCommit[]): Promise<Set
     for (const { profileId, siteHash, keyHashes } of accepted.flatMap(({ removed }) => removed)) {
       const ofSite = db.deleteFrom('items').where('profileId', '=', profileId).where('siteHash', '=', siteHash);
       await (keyHashes ? ofSite.where('keyHash', 'in', keyHashes) : ofSite).execute();
+    }
+    for (const { commit, dropped } of accepted) {
+      for (const hashes of slices(dropped)) {
+        for (const table of ['sites', 'items', 'receipts'] as const)
+          await db
+            .deleteFrom(table)
+            .where('profileId', '=', commit.profileId)
+            .where('siteHash', 'in', hashes)
+            .execute();
+      }
     }
     for (const table of ['sites', 'items', 'receipts'] as const) await upsert(engine, db, table, accepted);
     await appendActivity(
@@ -91,7 +116,7 @@ async function claim(engine: Engine, db: Queries, batch: SealedCommit[]): Promis
 
 /** The columns of each table's primary key, and those that a later commit replaces. */
 const COLUMNS = {
-  sites: { key: ['profileId', 'siteHash'], replaced: ['seq', 'sealed'] },
+  sites: { key: ['profileId', 'siteHash'], replaced: ['seq', 'sweepAt', 'sealed'] },
   items: { key: ['profileId', 'siteHash', 'keyHash'], replaced: ['sealed'] },
   receipts: { key: ['profileId', 'threadId', 'siteHash'], replaced: ['sealed'] },
 } as const;

@@ -1,14 +1,21 @@
+import type { SelectQueryBuilder } from 'kysely';
 import type { Held } from '../../shared/merge/site-state.ts';
+import { PART_SIZE } from '../../shared/model/limits.ts';
 import { randomName } from '../crypto/ids.ts';
 import { Damaged, type SecretKey } from '../crypto/secret-key.ts';
+import { giveWay } from '../give-way.ts';
 import type { Commit, KeptReceipt, ProfileHead, SiteHead, SiteStore, StoredSite } from '../sync/ports.ts';
-import { endOfTick } from '../turns.ts';
+import { endOfTick, endOfTurn } from '../turns.ts';
 import { Batcher } from './batcher.ts';
 import type { Bus } from './bus.ts';
 import { type Engine, slices } from './engine.ts';
 import type { Keyring } from './keyring.ts';
 import { openNeverSync } from './profiles.ts';
+import type { Tables } from './schema.ts';
 import { place, type SealedCommit, sealCommit, writeCommits } from './site-writer.ts';
+
+const HEADS_A_TURN = 1000;
+const SWEEP_RETRY_MS = 3_600_000;
 
 /** What syncs live, with a sealed row for each item, so that a change costs nothing for the rest of its site. */
 export class SqlSiteStore implements SiteStore {
@@ -29,12 +36,37 @@ export class SqlSiteStore implements SiteStore {
     const profile = await query.executeTakeFirst();
     if (!profile) return undefined;
     const neverSync = [...this.operatorNeverSync, ...(await openNeverSync(this.keyring, profile))];
-    if (profile.seq === since) return { seq: since, neverSync, sites: [] };
+    const ofProfile = db.selectFrom('sites').where('profileId', '=', profileId);
+    const siteCount = async () =>
+      Number((await ofProfile.select((row) => row.fn.countAll().as('count')).executeTakeFirst())?.count);
+    const head: ProfileHead = { seq: profile.seq, neverSync, sites: [], siteCount };
+    if (profile.seq <= since) return head;
     // A site read here may be newer than `seq`. It is then read again next time, which does no harm.
     const key = await this.keyring.of(profileId);
-    const changed = db.selectFrom('sites').where('profileId', '=', profileId).where('seq', '>', since);
-    const rows = await changed.select(['siteHash', 'sealed']).execute();
-    return { seq: profile.seq, neverSync, sites: rows.map((row) => openHead(key, row)) };
+    const changed = ofProfile.where('seq', '>', since).select(['siteHash', 'sealed']);
+    for await (const rows of inPages(changed, HEADS_A_TURN)) head.sites.push(...rows.map((row) => openHead(key, row)));
+    return head;
+  }
+
+  async profilesToSweep(now: number): Promise<string[]> {
+    const due = this.engine.db.selectFrom('sites').where('sweepAt', '<=', now);
+    // A fork that is still being filled has no owner.
+    const owned = this.engine.db.selectFrom('profiles').select('id').where('ownerId', 'is not', null);
+    return (await owned.where('id', 'in', due.select('profileId')).execute()).map(({ id }) => id);
+  }
+
+  async *sitesToSweep(profileId: string, now: number, atOnce: number): AsyncGenerator<string[]> {
+    const key = await this.keyring.of(profileId);
+    const due = this.engine.db.selectFrom('sites').where('profileId', '=', profileId).where('sweepAt', '<=', now);
+    for await (const rows of inPages(due.select(['siteHash', 'sealed']), atOnce))
+      yield rows.map((row) => openHead(key, row).site);
+  }
+
+  /** For a site that cannot be read, which would otherwise be tried every few seconds. */
+  async postponeSweep(profileId: string, site: string): Promise<void> {
+    const siteHash = (await this.keyring.of(profileId)).lookup(site);
+    const update = this.engine.db.updateTable('sites').set({ sweepAt: Date.now() + SWEEP_RETRY_MS });
+    await update.where('profileId', '=', profileId).where('siteHash', '=', siteHash).execute();
   }
 
   async read(profileId: string, sites: string[]): Promise<StoredSite[]> {
@@ -51,7 +83,7 @@ export class SqlSiteStore implements SiteStore {
       });
       const bySite = new Map(heads.map(({ siteHash }) => [siteHash, [] as typeof items]));
       for (const row of items) bySite.get(row.siteHash)?.push(row);
-      for (const row of heads) found.push(openSite(key, openHead(key, row), bySite.get(row.siteHash) ?? []));
+      for (const row of heads) found.push(await openSite(key, openHead(key, row), bySite.get(row.siteHash) ?? []));
     }
     return found;
   }
@@ -79,9 +111,11 @@ export class SqlSiteStore implements SiteStore {
       const old = sites.find((head) => head.site === site);
       if (!old) return;
       const emptied = { version: randomName(), size: 0, count: 0, signedInUntil: 0, updatedAt: Date.now() };
-      const written = [{ head: { site, epoch: old.epoch + 1, ...emptied }, put: [], remove: [] }];
+      const written = [
+        { head: { site, epoch: old.epoch + 1, ...emptied }, put: [], remove: [], removeAll: true as const },
+      ];
       const rows = sealCommit(key, { profileId, seq, sites: written, receipts: [], activity: [], notable: true });
-      isDone = await this.commits.add({ ...rows, removed: [{ profileId, siteHash: key.lookup(site) }] });
+      isDone = await this.commits.add(rows);
     }
   }
 
@@ -109,13 +143,29 @@ export class SqlSiteStore implements SiteStore {
   }
 }
 
-function openHead(key: SecretKey, row: { siteHash: string; sealed: Buffer }): SiteHead {
+type HeadRow = { siteHash: string; sealed: Buffer };
+
+/** SQLite never waits, so other work gets a turn between the pages. */
+async function* inPages(query: SelectQueryBuilder<Tables, 'sites', HeadRow>, size: number): AsyncGenerator<HeadRow[]> {
+  for (let after: string | undefined = ''; after !== undefined; ) {
+    const rows: HeadRow[] = await query.where('siteHash', '>', after).orderBy('siteHash').limit(size).execute();
+    yield rows;
+    after = rows[size - 1]?.siteHash;
+    if (after) await endOfTurn();
+  }
+}
+
+function openHead(key: SecretKey, row: HeadRow): SiteHead {
   return key.openJson(row.sealed, place.site(row.siteHash));
 }
 
-function openSite(key: SecretKey, head: SiteHead, rows: { siteHash: string; keyHash: string; sealed: Buffer }[]) {
+async function openSite(key: SecretKey, head: SiteHead, rows: { siteHash: string; keyHash: string; sealed: Buffer }[]) {
   try {
-    const items = rows.map((row) => key.openJson<Held>(row.sealed, place.item(row.siteHash, row.keyHash)));
+    const items: Held[] = [];
+    for (const row of rows) {
+      if (head.size > PART_SIZE) await giveWay(row.sealed.length);
+      items.push(key.openJson(row.sealed, place.item(row.siteHash, row.keyHash)));
+    }
     // Damage to an index hides a row without touching it.
     if (items.length === head.count) return { head, items };
   } catch (error) {

@@ -1,15 +1,17 @@
+import { agedItems } from '../../shared/merge/ageing.ts';
 import type { Change, Receipt } from '../../shared/merge/change.ts';
 import { decideLease, type LeaseAnswer, type LeaseRequest } from '../../shared/merge/leases.ts';
 import { isOnlyRenewal, merge, type Plan, refusalOf } from '../../shared/merge/merge.ts';
-import type { Delta, Held, SiteState } from '../../shared/merge/site-state.ts';
-import { keyOf } from '../../shared/model/item.ts';
-import { MAX_PROFILE_SIZE, MAX_SITES } from '../../shared/model/limits.ts';
-import { hostOfKey, WHOLE_SITE } from '../../shared/model/scope.ts';
+import type { Delta, SiteState } from '../../shared/merge/site-state.ts';
+import { sizeOf } from '../../shared/model/item.ts';
+import { MAX_SITE_SIZE } from '../../shared/model/limits.ts';
+import { hostOfKey, isInScope, type Scope, WHOLE_SITE } from '../../shared/model/scope.ts';
 import type { ActivityKind } from '../../shared/protocol/profiles.ts';
 import type { Update } from '../../shared/protocol/sync.ts';
-import type { Activity, Commit, SiteHead, Surroundings } from './ports.ts';
+import { type Activity, type Commit, EMPTY_SITE_MS, type SiteHead, type Surroundings } from './ports.ts';
 import type { OpenSite, ProfileCache } from './profile-cache.ts';
 import { withReceipt } from './receipts.ts';
+import { headOf, SiteEdits } from './site-edits.ts';
 
 /** An orb's change, or the owner's, which is made on the site's current state and may have its own name in the log. */
 export type Proposal =
@@ -37,17 +39,18 @@ export interface Outcome {
 
 /** Merges changes into one commit. It alters the open sites as it goes, so they must be dropped if that fails. */
 export class Draft {
-  private readonly sites = new Map<string, { head: SiteHead; items: Map<string, Held | null> }>();
+  private readonly sites: SiteEdits;
   private readonly receipts = new Map<string, Commit['receipts'][number]>();
   private readonly activity: Activity[] = [];
   private notable = false;
-  private growth = 0;
-  private newSites = 0;
 
   constructor(
     private readonly cache: ProfileCache,
     private readonly around: Surroundings,
-  ) {}
+    inUse: ReadonlySet<string>,
+  ) {
+    this.sites = new SiteEdits(cache, inUse, around.newId);
+  }
 
   add(proposal: Proposal, open: OpenSite): Outcome {
     const { site } = proposal;
@@ -63,7 +66,7 @@ export class Draft {
 
     const outcome = this.merge(change, open, threadId);
     // Nothing was applied to a site that does not exist, and an orb could name such sites without end.
-    if (!this.headOf(site)) return outcome;
+    if (!this.sites.headOf(site)) return outcome;
     const kept = withReceipt(earlier, [change.id, connection, outcome.receipt]);
     receipts.set(threadId, kept);
     this.receipts.set(`${threadId} ${site}`, { site, threadId, kept });
@@ -71,50 +74,68 @@ export class Draft {
   }
 
   lease({ site, threadId, request }: LeaseProposal, { state }: OpenSite): LeaseAnswer {
-    const head = this.headOf(site);
+    const head = this.sites.headOf(site);
     if (!head) return { granted: true };
     const now = this.around.now();
     const isNew = state.leases.every(({ id }) => id !== request.id);
     const { leases, answer } = decideLease(state.leases, request, threadId, now);
     if (leases === state.leases) return answer;
     state.leases = leases;
-    this.sites.set(site, { head: { ...head, leases }, items: this.sites.get(site)?.items ?? new Map() });
+    this.sites.write({ ...head, leases });
     if (isNew && answer.earlier === 'unknown')
       this.activity.push({ at: now, kind: 'uncoordinated-renewal', site, threadId });
     return answer;
   }
 
-  finish(): Commit {
-    const sites = [...this.sites.values()].map(({ head, items }) => {
-      const written: Commit['sites'][number] = { head, put: [], remove: [] };
-      for (const [key, held] of items) held ? written.put.push(held) : written.remove.push(key);
-      return written;
-    });
-    const { profileId, seq } = this.cache;
-    const notable = this.notable || this.activity.length > 0;
-    return { profileId, seq, sites, receipts: [...this.receipts.values()], activity: this.activity, notable };
+  /** D7. Returns the update, if the site stays and has lost something. */
+  sweep(site: string, { state }: OpenSite): Update | undefined {
+    const head = this.sites.headOf(site);
+    if (!head) return undefined;
+    const now = this.around.now();
+    const delta = { epoch: state.epoch, put: [], remove: agedItems(state, now) };
+    const isLeftEmpty = delta.remove.length === state.items.size && state.epoch === 0;
+    if (isLeftEmpty && (head.count > 0 ? !head.routes : head.updatedAt + EMPTY_SITE_MS <= now)) {
+      state.apply(delta);
+      this.sites.drop(site);
+    } else if (delta.remove.length > 0) {
+      return this.apply(site, state, delta, head.updatedAt);
+    } else {
+      this.sites.write(headOf(site, state, head.version, head.updatedAt));
+    }
+    return undefined;
   }
 
-  private headOf(site: string): SiteHead | undefined {
-    return this.sites.get(site)?.head ?? this.cache.heads.get(site);
+  /** The sites that subscribers must be given anew once the commit is on disk. */
+  get emptied(): SiteHead[] {
+    return this.sites.emptied.filter((head) => (this.sites.headOf(head.site)?.version ?? '') === head.version);
+  }
+
+  finish(): Commit {
+    const { profileId, seq } = this.cache;
+    const notable = this.notable || this.activity.length > 0 || this.emptied.length > 0;
+    const receipts = [...this.receipts.values()].filter(({ site }) => this.sites.headOf(site));
+    return { profileId, seq, ...this.sites.finish(), receipts, activity: this.activity, notable };
   }
 
   private merge(change: Change, open: OpenSite, threadId: string | null, loggedAs?: ActivityKind): Outcome {
     const { state } = open;
     const { site } = change;
-    const { neverSync, heads, size } = this.cache;
-    if (!this.headOf(site)) {
-      const untouched = { epoch: change.epoch, refused: [], tooLarge: [] };
-      if (neverSync.excludesHost(site)) return { receipt: untouched };
-      if (heads.size + this.newSites >= MAX_SITES) {
-        return { receipt: { ...untouched, tooLarge: change.operations.map(({ key }) => key) } };
-      }
-    }
-    const now = this.around.now();
+    const { neverSync } = this.cache;
     const operations = change.operations.filter(({ item }) => !item || !neverSync.excludes(item));
+    const added = operations.reduce((sum, { key, item }) => sum + sizeOf(item) - sizeOf(state.items.get(key)?.item), 0);
+    const untouched = { epoch: change.epoch, refused: [], tooLarge: [] };
+    if (!this.sites.headOf(site) && neverSync.excludesHost(site)) return { receipt: untouched };
+    if (state.items.size === 0 && added > 0 && !this.sites.makeRoomForSite(this.around.now())) {
+      return { receipt: { ...untouched, tooLarge: change.operations.map(({ key }) => key) } };
+    }
+    if (added <= MAX_SITE_SIZE - state.size) this.sites.makeSpace(added);
+    const now = this.around.now();
     const wasSignedIn = state.isSignedIn(now);
-    const plan = merge(state, { ...change, operations }, now, MAX_PROFILE_SIZE - size - this.growth);
-    const delta = plan.delta && { ...plan.delta, ...this.forgottenHosts(state, plan.delta, loggedAs === 'forgot') };
+    const plan = merge(state, { ...change, operations }, now, this.sites.space);
+    const delta = plan.delta && {
+      ...plan.delta,
+      ...this.forgottenHosts(state, plan.delta, loggedAs === 'forgot' ? (change.scope ?? []) : []),
+    };
     const update = delta ? this.apply(site, state, delta, now) : undefined;
     const kind = loggedAs ?? activityOf(change, plan, wasSignedIn, state.isSignedIn(now));
     const isRoutine = kind === 'lost-conflict' && !change.action;
@@ -126,33 +147,23 @@ export class Draft {
   }
 
   /** Routes and sign-outs name hosts, of which nothing may stay once they are forgotten or excluded (X3). */
-  private forgottenHosts(state: SiteState, delta: Delta, isForgotten: boolean): Pick<Delta, 'routes' | 'signOuts'> {
+  private forgottenHosts(state: SiteState, delta: Delta, forgotten: Scope): Pick<Delta, 'routes' | 'signOuts'> {
     const isExcluded = (host: string) => this.cache.neverSync.excludesHost(host);
     const { routes = state.routes, signOuts = state.signOuts } = delta;
-    const kept = routes.filter(({ key }) => !isForgotten && !isExcluded(hostOfKey(key)));
+    const kept = routes.filter(({ key }) => !isInScope(forgotten, key) && !isExcluded(hostOfKey(key)));
     return {
       ...(kept.length < routes.length && { routes: kept }),
       ...(signOuts.some(([host]) => isExcluded(host)) && { signOuts: [[WHOLE_SITE, delta.epoch]] }),
     };
   }
 
-  private apply(site: string, state: SiteState, delta: Delta, now: number): Update {
-    const old = this.headOf(site);
-    const { epoch, size, items, signedInUntil, signOuts, routes, leases } = state.apply(delta);
-    const version = this.around.newId();
-    const head: SiteHead = { site, version, epoch, size, count: items.size, signedInUntil, updatedAt: now };
-    if (signOuts.length > 0) head.signOuts = signOuts;
-    if (routes.length > 0) head.routes = routes;
-    if (leases.length > 0) head.leases = leases;
-    this.growth += size - (old?.size ?? 0);
-    if (!old) this.newSites++;
+  private apply(site: string, state: SiteState, delta: Delta, updatedAt: number): Update {
+    const old = this.sites.headOf(site);
+    const head = headOf(site, state.apply(delta), this.around.newId(), updatedAt);
+    const now = this.around.now();
     this.notable ||= !old?.count !== !head.count || (old?.signedInUntil ?? 0) > now !== head.signedInUntil > now;
-
-    const written = this.sites.get(site)?.items ?? new Map<string, Held | null>();
-    for (const key of delta.remove) written.set(key, null);
-    for (const held of delta.put) written.set(keyOf(held.item), held);
-    this.sites.set(site, { head, items: written });
-    return { site, version, ...delta };
+    this.sites.write(head, delta);
+    return { site, version: head.version, ...delta };
   }
 }
 

@@ -1,3 +1,4 @@
+import type { Age } from '../../shared/merge/ageing.ts';
 import type { Receipt } from '../../shared/merge/change.ts';
 import type { Lease } from '../../shared/merge/leases.ts';
 import type { RenewalRoute } from '../../shared/merge/renewal-routes.ts';
@@ -9,7 +10,7 @@ import type { Assignment, OrbMessage } from '../../shared/protocol/sync.ts';
 // All that server/sync needs from outside. It has no timers or I/O of its own, so that a simulation can run it.
 
 /** What is known of a site without reading its items. */
-export interface SiteHead {
+export interface SiteHead extends Age {
   site: string;
   version: string;
   epoch: number;
@@ -19,9 +20,21 @@ export interface SiteHead {
   signedInUntil: number;
   updatedAt: number;
   /** Each of these is left out while it is empty. */
+  signedInHosts?: [host: string, until: number][];
   signOuts?: SignOuts;
   routes?: RenewalRoute[];
   leases?: Lease[];
+}
+
+/** Its version is empty, as for a site that never was. */
+export const NO_STATE = { version: '', epoch: 0, size: 0, count: 0, signedInUntil: 0, updatedAt: 0 };
+
+/** An emptied site keeps its receipts this long, so that a retry does not count twice. */
+export const EMPTY_SITE_MS = 7 * 86_400_000;
+
+/** When a site next has something to be removed (D7). One that has had a sign-out keeps its head (M7). */
+export function sweepTimeOf({ count, epoch, updatedAt, firstExpiry }: SiteHead): number | undefined {
+  return count === 0 && epoch === 0 ? updatedAt + EMPTY_SITE_MS : firstExpiry;
 }
 
 export interface ProfileHead {
@@ -30,6 +43,8 @@ export interface ProfileHead {
   /** The operator's and the owner's hosts. Changing them counts as a commit. */
   neverSync: string[];
   sites: SiteHead[];
+  /** How many sites it has in all, which shows whether any have been dropped. */
+  siteCount(): Promise<number>;
 }
 
 export interface StoredSite {
@@ -52,7 +67,9 @@ export interface Commit {
   /** The `seq` that it was merged on. The profile's becomes one more. */
   seq: number;
   /** Each site once, and each key once within it. */
-  sites: { head: SiteHead; put: Held[]; remove: string[] }[];
+  sites: { head: SiteHead; put: Held[]; remove: string[]; removeAll?: true }[];
+  /** Sites of which nothing stays, not even a head. */
+  dropped?: string[];
   /** Each replaces the list of its site and thread. */
   receipts: { site: string; threadId: string; kept: KeptReceipt[] }[];
   activity: Activity[];

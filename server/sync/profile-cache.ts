@@ -2,7 +2,7 @@ import { SiteState } from '../../shared/merge/site-state.ts';
 import { profileDigest } from '../../shared/model/fingerprint.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import type { KeptReceipt, SiteHead, SiteStore } from './ports.ts';
+import { type KeptReceipt, NO_STATE, type SiteHead, type SiteStore } from './ports.ts';
 
 export interface OpenSite {
   state: SiteState;
@@ -22,6 +22,8 @@ export class ProfileGone extends ServiceError {
 export class ProfileCache {
   seq = -1;
   size = 0;
+  /** How many sites have items. */
+  filled = 0;
   neverSync = new NeverSync();
   readonly heads = new Map<string, SiteHead>();
   readonly open = new Map<string, OpenSite>();
@@ -46,20 +48,24 @@ export class ProfileCache {
     const head = await this.store.head(this.profileId, this.seq);
     if (!head) throw new ProfileGone();
     if (head.seq === this.seq) return;
+    const added = head.sites.filter(({ site }) => !this.heads.has(site)).length;
+    const hasDropped = this.seq >= 0 && (await head.siteCount()) < this.heads.size + added;
+    const dropped = hasDropped ? await this.droppedSites() : [];
     // A lease alters a site's head but not its version.
-    await announce(head.sites.filter(({ site, version }) => version !== this.heads.get(site)?.version));
+    const changed = head.sites.filter(({ site, version }) => version !== this.heads.get(site)?.version);
+    await announce([...changed, ...dropped.map((site) => ({ site, ...NO_STATE }))]);
     this.neverSync = new NeverSync(head.neverSync);
     for (const { site } of head.sites) this.open.delete(site);
     for (const { receipts } of this.open.values()) receipts.clear();
-    this.advance(head.seq, head.sites);
+    this.advance(head.seq, head.sites, dropped);
   }
 
-  advance(seq: number, heads: SiteHead[]): void {
+  advance(seq: number, heads: SiteHead[], dropped: readonly string[] = []): void {
     this.seq = seq;
-    for (const head of heads) {
-      this.size += head.size - (this.heads.get(head.site)?.size ?? 0);
-      this.heads.set(head.site, head);
-      this.knownDigest = undefined;
+    for (const head of heads) this.setHead(head.site, head);
+    for (const site of dropped) {
+      this.setHead(site, undefined);
+      this.open.delete(site);
     }
   }
 
@@ -84,5 +90,19 @@ export class ProfileCache {
       open.receipts.set(threadId, await this.store.receipts(this.profileId, site, threadId));
     }
     return open;
+  }
+
+  private setHead(site: string, head: SiteHead | undefined): void {
+    const old = this.heads.get(site);
+    this.size += (head?.size ?? 0) - (old?.size ?? 0);
+    this.filled += Math.sign(head?.count ?? 0) - Math.sign(old?.count ?? 0);
+    head ? this.heads.set(site, head) : this.heads.delete(site);
+    this.knownDigest = undefined;
+  }
+
+  private async droppedSites(): Promise<string[]> {
+    const all = await this.store.head(this.profileId, -1);
+    const left = new Set(all?.sites.map(({ site }) => site));
+    return [...this.heads.keys()].filter((site) => !left.has(site));
   }
 }

@@ -2,7 +2,7 @@ import type { Receipt } from '../../shared/merge/change.ts';
 import type { LeaseAnswer } from '../../shared/merge/leases.ts';
 import { Draft, type LeaseProposal, type Proposal } from './draft.ts';
 import { encode } from './messages.ts';
-import type { SiteHead, StoredSite, Surroundings } from './ports.ts';
+import { NO_STATE, type SiteHead, type StoredSite, type Surroundings } from './ports.ts';
 import { type OpenSite, ProfileCache, ProfileGone } from './profile-cache.ts';
 import { inParts, sitesMessages } from './snapshots.ts';
 import type { Subscription } from './subscription.ts';
@@ -20,8 +20,6 @@ interface Waiting {
   addTo(draft: Draft, open: OpenSite): () => void;
   failed(error: unknown): void;
 }
-
-const NO_STATE = { version: '', epoch: 0, size: 0, count: 0, signedInUntil: 0, updatedAt: 0 };
 
 /** A profile on this node. Its work runs one step at a time, so nobody sees a change before it is on disk. */
 export class Room {
@@ -59,9 +57,24 @@ export class Room {
     this.enqueue({ proposal, addTo, failed });
   }
 
+  /** D7: removes what has aged out of a site. */
+  sweep(site: string): Promise<void> {
+    return new Promise((done, failed) => {
+      const addTo = (draft: Draft, open: OpenSite) => {
+        const update = draft.sweep(site, open);
+        return () => {
+          if (update) this.broadcast([encode({ type: 'update', profileId: this.profileId, update })]);
+          if (this.subscribers.size === 0) this.cache.open.delete(site);
+          done();
+        };
+      };
+      this.enqueue({ proposal: { site }, addTo, failed });
+    });
+  }
+
   /** Resolves once the orb has been told `synced` or `outdated`. */
   async subscribe(subscription: Subscription, have: string | [string, string][]): Promise<void> {
-    await this.using(async () => {
+    await this.whileOpen(async () => {
       await this.step(() => this.catchUp());
       if (typeof have === 'string') {
         return this.step(async () => {
@@ -95,6 +108,15 @@ export class Room {
     return this.step(async () => this.cache.open.clear());
   }
 
+  /** The room and its cache stay for as long as the work takes. */
+  whileOpen<T>(work: () => Promise<T>): Promise<T> {
+    this.users++;
+    return work().finally(() => {
+      this.users--;
+      this.closeIfIdle();
+    });
+  }
+
   /** Submissions that arrive together share a commit, and so do those that arrive while one is under way. */
   private enqueue(submission: Waiting): void {
     if (this.waiting.push(submission) === 1) void this.step(() => this.commitWaiting());
@@ -103,15 +125,7 @@ export class Room {
   private step<T>(work: () => Promise<T>): Promise<T> {
     const result = this.lastStep.then(work);
     this.lastStep = result.catch(() => {});
-    return this.using(() => result);
-  }
-
-  private using<T>(work: () => Promise<T>): Promise<T> {
-    this.users++;
-    return work().finally(() => {
-      this.users--;
-      this.closeIfIdle();
-    });
+    return this.whileOpen(() => result);
   }
 
   private closeIfIdle(): void {
@@ -127,23 +141,33 @@ export class Room {
 
   private *differing(versions: Map<string, string>): Generator<SiteHead> {
     const { heads } = this.cache;
-    for (const head of heads.values()) if (versions.get(head.site) !== head.version) yield head;
+    const now = this.around.now();
+    // A new orb has no use for a site that is about to be swept away whole.
+    const isGone = ({ site, epoch, routes, lastExpiry = now }: SiteHead) =>
+      !versions.has(site) && epoch === 0 && !routes && lastExpiry < now;
+    for (const head of heads.values()) if (versions.get(head.site) !== head.version && !isGone(head)) yield head;
     for (const [site, version] of versions) if (version !== '' && !heads.has(site)) yield { site, ...NO_STATE };
   }
 
   private async sendSites(subscription: Subscription, sites: string[], versions: Map<string, string>): Promise<void> {
     if (!subscription.isActive) return;
+    const stored = await this.read(sites);
+    for (const { head } of stored) versions.set(head.site, head.version);
+    subscription.sendRequested(sitesMessages(this.profileId, stored));
+  }
+
+  /** A site that does not exist reads as an empty one. */
+  private async read(sites: string[]): Promise<StoredSite[]> {
     const stored = new Map<string, StoredSite>(sites.map((site) => [site, { head: { site, ...NO_STATE }, items: [] }]));
     for (const found of await this.around.store.read(this.profileId, sites)) stored.set(found.head.site, found);
-    for (const [site, { head }] of stored) versions.set(site, head.version);
-    subscription.sendRequested(sitesMessages(this.profileId, [...stored.values()]));
+    return [...stored.values()];
   }
 
   private catchUp(): Promise<void> {
     return this.cache.catchUp(async (changed) => {
       if (this.subscribers.size === 0) return;
       for (const sites of inParts(changed)) {
-        this.broadcast([...sitesMessages(this.profileId, await this.around.store.read(this.profileId, sites))]);
+        this.broadcast([...sitesMessages(this.profileId, await this.read(sites))]);
       }
     });
   }
@@ -166,7 +190,7 @@ export class Room {
 
   /** False when another node came first. */
   private async tryCommit(batch: Waiting[]): Promise<boolean> {
-    const draft = new Draft(this.cache, this.around);
+    const draft = new Draft(this.cache, this.around, new Set(batch.map(({ proposal }) => proposal.site)));
     const answers: (() => void)[] = [];
     let committed = false;
     try {
@@ -183,7 +207,10 @@ export class Room {
       committed = await this.around.store.commit(commit);
       if (!committed) return false;
       const heads = commit.sites.map(({ head }) => head);
-      this.cache.advance(commit.seq + 1, heads);
+      this.cache.advance(commit.seq + 1, heads, commit.dropped);
+      const emptied = draft.emptied.map((head) => ({ head, items: [] }));
+      for (const { head } of emptied) this.cache.open.delete(head.site);
+      answers.push(() => this.broadcast([...sitesMessages(this.profileId, emptied)]));
     } finally {
       if (!committed) for (const { proposal } of batch) this.cache.open.delete(proposal.site);
     }

@@ -7,6 +7,7 @@ import {
   Profile,
   ProfileList,
   type ProfilePatch,
+  SHARED_DOMAINS_HEADER,
   SiteList,
   type SiteSummary,
 } from '../protocol/profiles.ts';
@@ -24,6 +25,8 @@ import {
 } from '../protocol/threads.ts';
 import { type ImportBatch, ImportReport, ItemList } from '../protocol/transfers.ts';
 import { path, Requester } from './requester.ts';
+
+const sharedDomainsOf = ({ headers }: Response) => headers.get(SHARED_DOMAINS_HEADER)?.match(/[^, ]+/g) ?? [];
 
 /** The HTTP API. Wherever a profile is named, its ID works too. Every failure is a ServiceError. */
 export class Client extends Requester {
@@ -55,11 +58,12 @@ export class Client extends Requester {
   async listSites(profile: string): Promise<SiteSummary[]> {
     return (await this.json(SiteList, 'GET', path`/v1/profiles/${profile}/sites`)).sites;
   }
-  async signOutSite(profile: string, site: string): Promise<void> {
-    await this.send(path`/v1/profiles/${profile}/sites/${site}/sign-out`, { method: 'POST' });
+  /** Of a host and those below it. Both return the domains above it whose shared cookies went too. */
+  async signOutSite(profile: string, host: string): Promise<string[]> {
+    return sharedDomainsOf(await this.send(path`/v1/profiles/${profile}/sites/${host}/sign-out`, { method: 'POST' }));
   }
-  async forgetSite(profile: string, site: string): Promise<void> {
-    await this.send(path`/v1/profiles/${profile}/sites/${site}`, { method: 'DELETE' });
+  async forgetSite(profile: string, host: string): Promise<string[]> {
+    return sharedDomainsOf(await this.send(path`/v1/profiles/${profile}/sites/${host}`, { method: 'DELETE' }));
   }
   /** One batch of whole sites. `importInto` in shared/formats sends a file's. */
   importBatch(profile: string, batch: ImportBatch): Promise<ImportReport> {

@@ -16,7 +16,15 @@ export async function importInto(
   profile: string,
   { items, passwords, skipped }: Imported,
 ): Promise<ImportReport> {
-  const total: ImportReport = { cookies: 0, entries: 0, records: 0, passwords: 0, sites: [], skipped: [...skipped] };
+  const total: ImportReport = {
+    cookies: 0,
+    entries: 0,
+    records: 0,
+    passwords: 0,
+    sites: [],
+    signIns: [],
+    skipped: [...skipped],
+  };
   // Even a file that gave nothing is sent, so that a wrong profile is reported.
   const batches: (ImportBatch & { size: number })[] = [{ items: [], passwords: [], size: 0 }];
   for (const [site, own] of bySite(items)) {
@@ -37,7 +45,8 @@ export async function importInto(
   for (const report of await pMap(batches, send, { concurrency: 2 })) {
     for (const kind of ['cookies', 'entries', 'records', 'passwords'] as const) total[kind] += report[kind];
     total.sites.push(...report.sites);
+    total.signIns.push(...report.signIns);
     total.skipped.push(...report.skipped);
   }
-  return { ...total, sites: [...new Set(total.sites)].sort() };
+  return { ...total, sites: [...new Set(total.sites)].sort(), signIns: total.signIns.sort() };
 }

@@ -7,6 +7,8 @@ export interface Imported {
   items: Item[];
   passwords: Password[];
   skipped: Skipped[];
+  /** Domains above the chosen hosts, whose cookies came along. */
+  sharedDomains?: string[];
 }
 
 /** The file as a whole cannot be imported. The message is one sentence, and quotes nothing of it. */

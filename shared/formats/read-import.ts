@@ -1,13 +1,12 @@
 import * as z from 'zod';
 import { unitKey } from '../merge/units.ts';
-import { keyOf, siteOf } from '../model/item.ts';
-import { siteOfUrl } from '../model/site.ts';
+import { keyOf } from '../model/item.ts';
 import { addJsonCookies, looksLikeCookie } from './cookie-json.ts';
 import { isCookiesTxt, readCookiesTxt } from './cookies-txt.ts';
 import { assertImportable, type Imported, MAX_TEXT_IMPORT_BYTES, UnreadableFile } from './imported.ts';
 import { findHeader, readPasswordCsv } from './password-csv.ts';
 import { readState, StateFile } from './playwright.ts';
-import { siteFilter } from './site-filter.ts';
+import { SiteFilter } from './site-filter.ts';
 
 /** Enough to tell the formats apart, so that a large file of another kind is refused at once. */
 const START_LENGTH = 64 * 1024;
@@ -24,9 +23,9 @@ export function readImport(
 ): Imported {
   assertImportable(bytes.length);
   const imported = read(textOf(bytes), now);
-  const isWanted = siteFilter(sites);
-  const select = <T>(all: T[], noun: string, site: (each: T) => string | undefined, key: (each: T) => string) => {
-    const wanted = all.filter((each) => isWanted(site(each)));
+  const filter = new SiteFilter(sites);
+  const select = <T>(all: T[], noun: string, isWanted: (each: T) => boolean, key: (each: T) => string) => {
+    const wanted = all.filter(isWanted);
     const distinct = [...new Map(wanted.map((each) => [key(each), each])).values()];
     const skip = (count: number, reason: string) =>
       count > 0 && imported.skipped.push({ what: `${noun} (${count})`, reason });
@@ -34,11 +33,12 @@ export function readImport(
     skip(wanted.length - distinct.length, 'each stands again later in the file');
     return distinct;
   };
-  const items = select(imported.items, 'cookies and entries', siteOf, keyOf);
+  const items = select(imported.items, 'cookies and entries', filter.includes, keyOf);
   return {
     ...imported,
     items,
-    passwords: select(imported.passwords, 'passwords', ({ realm }) => siteOfUrl(realm), unitKey),
+    sharedDomains: filter.sharedDomainsIn(items),
+    passwords: select(imported.passwords, 'passwords', ({ realm }) => filter.includesUrl(realm), unitKey),
   };
 }
 

@@ -1,7 +1,24 @@
-import { siteAsTyped } from '../model/site.ts';
+import { type Item, keyOf } from '../model/item.ts';
+import { NamedHost } from '../model/named-host.ts';
 
-/** A host or an address stands for its whole site. No names means every site. */
-export function siteFilter(names: readonly string[]): (site: string | undefined) => boolean {
-  const sites = new Set(names.map(siteAsTyped));
-  return (site) => sites.size === 0 || sites.has(site ?? '');
+/** The hosts that `--site` names, with those below them (H5). No names means every host. */
+export class SiteFilter {
+  private readonly hosts: NamedHost[];
+
+  constructor(names: readonly string[]) {
+    this.hosts = names.map((name) => new NamedHost(name));
+  }
+
+  readonly includes = (item: Item): boolean =>
+    this.hosts.length === 0 || this.hosts.some((host) => host.includes(item));
+
+  readonly includesUrl = (url: string): boolean =>
+    this.hosts.length === 0 || this.hosts.some((host) => host.includesUrl(url));
+
+  /** The domains that were not named, but of which some of these items are cookies. */
+  sharedDomainsIn(items: readonly Item[]): string[] {
+    const keys = items.map(keyOf);
+    const domains = new Set(this.hosts.flatMap((host) => host.sharedDomainsIn(keys)));
+    return [...domains].filter((domain) => !this.includesUrl(`https://${domain}`));
+  }
 }

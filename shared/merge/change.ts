@@ -46,10 +46,7 @@ export const Operation = z.object({
 export type Operation = z.infer<typeof Operation>;
 
 /** How many sign-outs a site has had. */
-export const Epoch = z
-  .int()
-  .min(0)
-  .max(2 ** 48);
+export const Epoch = z.int().min(0);
 
 /** What one orb altered on one site in one burst. */
 export const Change = z.object({

@@ -1,13 +1,19 @@
 import { isCredential } from '../model/credential.ts';
-import { isIdentical, sizeOf } from '../model/item.ts';
+import { isCookieKey, isIdentical, sizeOf } from '../model/item.ts';
 import { MAX_ITEM_SIZE, MAX_SITE_SIZE } from '../model/limits.ts';
 import { isInScope, scopeOf } from '../model/scope.ts';
+import { surplusCookies } from './ageing.ts';
 import type { Change, Operation, Receipt } from './change.ts';
 import { Comparison, judge, type Verdict } from './conflict.ts';
 import { isSameProvenance, provenanceAfter, provenanceAfterLogin } from './provenance.ts';
 import { withRoutes } from './renewal-routes.ts';
 import { withSignOut } from './sign-outs.ts';
 import type { Delta, Held, SiteState } from './site-state.ts';
+
+// D5. An orb is ahead of a site's epoch after the server was restored from a backup. No orb may push the epoch to
+// where numbers stop being exact.
+const MAX_EPOCH_LEAD = 1_000_000;
+const EPOCH_WITHOUT_LEAD = 2 ** 48;
 
 export interface Plan {
   /** Null when the site stays as it is. */
@@ -20,7 +26,9 @@ export interface Plan {
  * Decides what a change does to a site, and alters nothing. The caller answers a change ID that it knows with the
  * receipt that it kept. `space` is how much the profile may still grow.
  */
-export function merge(state: SiteState, change: Change, now: number, space = Number.POSITIVE_INFINITY): Plan {
+export function merge(state: SiteState, given: Change, now: number, space = Number.POSITIVE_INFINITY): Plan {
+  const lead = state.epoch < EPOCH_WITHOUT_LEAD ? MAX_EPOCH_LEAD : 0;
+  const change = { ...given, epoch: Math.min(given.epoch, state.epoch + lead) };
   const site = new Comparison(state, change, now);
   const credentials: Operation[] = [];
   const others: Operation[] = [];
@@ -42,7 +50,14 @@ export function merge(state: SiteState, change: Change, now: number, space = Num
   for (const operation of fitting) {
     const { key, item } = operation;
     const replaced = state.credentials.has(key) ? site.live(key) : undefined;
-    next.set(key, item && { item, born: replaced?.born ?? epoch, ...provenanceAfter(change, operation, replaced) });
+    const age = item?.kind === 'cookie' && !isCredential(item) && { changedAt: now };
+    next.set(
+      key,
+      item && { item, born: replaced?.born ?? epoch, ...age, ...provenanceAfter(change, operation, replaced) },
+    );
+  }
+  if (fitting.some(({ key }) => isCookieKey(key) && !state.items.has(key))) {
+    for (const key of surplusCookies(new Map([...state.cookies, ...next]))) next.set(key, null);
   }
   if (signedOut && change.action === 'logout') markLogout(signedOut, next);
   if (loggedIn) markLogin(loggedIn, next);

@@ -1,41 +1,69 @@
 import { isCredential } from '../model/credential.ts';
 import { type Item, keyOf } from '../model/item.ts';
-import { WHOLE_SITE } from '../model/scope.ts';
+import { hostOfKey, isInScope, type Scope, toScope, WHOLE_SITE } from '../model/scope.ts';
 import { type Change, type Operation, seen } from './change.ts';
 import type { SiteState } from './site-state.ts';
 
 /** What the owner does to a site is an ordinary change, made on its current state so that it meets no conflict. */
 export type OwnerChange = (state: SiteState) => Omit<Change, 'id' | 'site'>;
 
-function onCurrentState(state: SiteState, items: Iterable<[string, Item | null]>) {
+function onCurrentState(state: SiteState, items: Iterable<[string, Item | null]>, scope: Scope) {
   const operations = [...items].map(([key, item]): Operation => {
     const held = state.items.get(key);
     return { key, old: held ? seen(held.item) : null, item };
   });
   const before: Change['before'] = [...state.credentials].map(([key, held]) => [key, seen(held.item, held)]);
-  return { epoch: state.epoch, before, operations, scope: [WHOLE_SITE] };
+  return { epoch: state.epoch, before, operations, scope: [...scope] };
 }
 
-const removing = (keys: Iterable<string>) => [...keys].map((key): [string, Item | null] => [key, null]);
+const removing = (keys: Iterable<string>, scope: Scope) =>
+  [...keys].filter((key) => isInScope(scope, key)).map((key): [string, Item | null] => [key, null]);
 
-export const signOutSite: OwnerChange = (state) => ({
-  kind: 'sign-out',
-  action: 'logout',
-  ...onCurrentState(state, removing(state.credentials.keys())),
-});
+export function signOutOf(scope: Scope): OwnerChange {
+  return (state) => ({
+    kind: 'sign-out',
+    action: 'logout',
+    ...onCurrentState(state, removing(state.credentials.keys(), scope), scope),
+  });
+}
 
-export const forgetSite: OwnerChange = (state) => ({
-  kind: 'sign-out',
-  action: 'logout',
-  ...onCurrentState(state, removing(state.items.keys())),
-});
+export function forgetAllOf(scope: Scope): OwnerChange {
+  return (state) => ({
+    kind: 'sign-out',
+    action: 'logout',
+    ...onCurrentState(state, removing(state.items.keys(), scope), scope),
+  });
+}
 
-/** Items that include a credential replace the site's sign-in whole. */
-export function importItems(items: readonly Item[]): OwnerChange {
-  const signsIn = items.some(isCredential);
+/** A plain write: leaving items out of the profile is no sign-out. */
+export function removeItems(isUnwanted: (item: Item) => boolean): OwnerChange {
   return (state) => {
-    const next = new Map(signsIn ? removing(state.credentials.keys()) : []);
+    const unwanted = [...state.items].flatMap(([key, { item }]) => (isUnwanted(item) ? key : []));
+    return { kind: 'write', ...onCurrentState(state, removing(unwanted, [WHOLE_SITE]), [WHOLE_SITE]) };
+  };
+}
+
+/** The hosts for which these items have a sign-in, spelled as in a scope. */
+export function hostsSignedInBy(items: readonly Item[]): string[] {
+  return [...new Set(items.filter(isCredential).map((item) => hostOfKey(keyOf(item))))].sort();
+}
+
+/**
+ * H5: items that include a credential replace the sign-in of its host, whole. A sibling host's own sign-in stays, even
+ * where the items bring a cookie that it shares.
+ */
+export function importItems(items: readonly Item[]): OwnerChange {
+  const hosts = hostsSignedInBy(items);
+  const bare = (host: string) => host.replace(/^\./, '');
+  const brought = new Set(hosts.map(bare));
+  return (state) => {
+    const replaced = [...state.credentials.keys()].filter((key) => brought.has(bare(hostOfKey(key))));
+    const next = new Map(removing(replaced, [WHOLE_SITE]));
     for (const item of items) next.set(keyOf(item), item);
-    return { kind: 'write', ...(signsIn && { action: 'login' }), ...onCurrentState(state, next) };
+    return {
+      kind: 'write',
+      ...(hosts.length > 0 && { action: 'login' }),
+      ...onCurrentState(state, next, toScope(hosts)),
+    };
   };
 }

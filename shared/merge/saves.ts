@@ -7,7 +7,13 @@ import {
   type UnitChange,
   type Verdict,
 } from '../protocol/saves.ts';
+import { type KindTotals, outgrowsLimit, withReplaced } from './save-limits.ts';
 import { allowedPart, chunksOf, describeKey, isSound, printOfContent, sizeOfContent, unitKey } from './units.ts';
+
+/** A key stays when its unit is deleted. A real one is little more than a host name. */
+const MAX_KEY_LENGTH = 512;
+/** Chrome takes its whole preferences file for damaged if it is nested too deep. */
+const MAX_SETTING_DEPTH = 20;
 
 /** How much a profile may still grow. */
 export interface Room {
@@ -19,6 +25,7 @@ export interface SaveContext {
   /** The profile's units under the keys in question. */
   current: ReadonlyMap<string, Unit>;
   room: Room;
+  kindTotals: KindTotals;
   neverSync: NeverSync;
   hasChunk: (id: string) => boolean;
 }
@@ -38,6 +45,7 @@ export function admit({ bases, size }: Intent, current: Unit | undefined, room: 
 export function mergeSave(changes: readonly UnitChange[], context: SaveContext): { put: Unit[]; outcomes: Outcome[] } {
   const put = new Map<string, Unit>();
   const room = { ...context.room };
+  let { kindTotals } = context;
   const outcomes = changes.map((change): Outcome => {
     const { key, bases, version, content } = change;
     const current = put.get(key) ?? context.current.get(key);
@@ -46,19 +54,33 @@ export function mergeSave(changes: readonly UnitChange[], context: SaveContext):
     if (current && (current.version === version || agree(current, change))) return stays('accepted');
     // Nothing to delete, and the key could name a host of which the profile may keep no trace.
     if (!current && !content) return stays('accepted');
+    const totalsAfter = withReplaced(kindTotals, current?.content, content);
+    if (outgrowsLimit(kindTotals, totalsAfter)) return stays('too_large');
     const isComplete = chunksOf(content).every(context.hasChunk);
     const verdict = admit({ key, bases, size: sizeOfContent(content) }, current, isComplete ? room : { ...room });
     if (verdict !== 'accepted') return stays(verdict);
     if (!isComplete) return stays('incomplete');
     put.set(key, { key, version, content });
+    kindTotals = totalsAfter;
     return { verdict, version };
   });
   return { put: [...put.values()], outcomes };
 }
 
+function isNestedDeeper(value: unknown, depth: number): boolean {
+  return (
+    typeof value === 'object' &&
+    !!value &&
+    (depth === 0 || Object.values(value).some((inner) => isNestedDeeper(inner, depth - 1)))
+  );
+}
+
 function isValid({ key, content }: Unit, neverSync: NeverSync): boolean {
   if (!content) return true;
-  if (key !== unitKey(content) || (content.kind === 'data' && !isSound(content))) return false;
+  if (content.kind === 'permissions' && content.rules.some(({ setting }) => isNestedDeeper(setting, MAX_SETTING_DEPTH)))
+    return false;
+  if (key.length > MAX_KEY_LENGTH || key !== unitKey(content) || (content.kind === 'data' && !isSound(content)))
+    return false;
   return printOfContent(allowedPart(content, neverSync)) === printOfContent(content);
 }
 

@@ -1,6 +1,7 @@
-import type * as z from 'zod';
+import * as z from 'zod';
 import { isCredential } from '../model/credential.ts';
 import { expiryOf, Item, keyOf, sizeOf } from '../model/item.ts';
+import { hostOfKey } from '../model/scope.ts';
 import { Epoch, Provenance } from './change.ts';
 import type { Lease } from './leases.ts';
 import type { RenewalRoute } from './renewal-routes.ts';
@@ -11,6 +12,8 @@ export const Held = Provenance.extend({
   item: Item,
   /** The epoch in which a credential was created. Replacing it keeps this. */
   born: Epoch,
+  /** When a cookie that is no credential was last written, in milliseconds. */
+  changedAt: z.number().optional(),
 });
 export type Held = z.infer<typeof Held>;
 
@@ -35,6 +38,7 @@ export class SiteState {
   leases: Lease[] = [];
   readonly items = new Map<string, Held>();
   readonly credentials = new Map<string, Held>();
+  readonly cookies = new Map<string, Held>();
 
   apply({ epoch, put, remove, signOuts, routes = this.routes }: Delta): this {
     if (signOuts || epoch !== this.epoch) this.signOuts = signOutsOf({ epoch, signOuts });
@@ -46,6 +50,7 @@ export class SiteState {
       this.delete(key);
       this.items.set(key, held);
       this.size += sizeOf(held.item);
+      if (held.item.kind === 'cookie') this.cookies.set(key, held);
       if (isCredential(held.item)) this.credentials.set(key, held);
     }
     return this;
@@ -60,6 +65,16 @@ export class SiteState {
     return Math.min(until, FOREVER);
   }
 
+  /** The same for each host that has a login, spelled as in a scope. */
+  get signedInHosts(): [host: string, until: number][] {
+    const hosts = new Map<string, number>();
+    for (const [key, { item, login }] of this.credentials) {
+      const until = Math.min((expiryOf(item) ?? FOREVER) * 1000, FOREVER);
+      if (login) hosts.set(hostOfKey(key), Math.max(until, hosts.get(hostOfKey(key)) ?? 0));
+    }
+    return [...hosts];
+  }
+
   isSignedIn(now: number): boolean {
     return this.signedInUntil > now;
   }
@@ -68,5 +83,6 @@ export class SiteState {
     this.size -= sizeOf(this.items.get(key)?.item);
     this.items.delete(key);
     this.credentials.delete(key);
+    this.cookies.delete(key);
   }
 }

@@ -3,6 +3,10 @@ export const MAX_ITEM_SIZE = 11 * 2 ** 20;
 export const MAX_SITE_SIZE = 64 * 2 ** 20;
 export const MAX_PROFILE_SIZE = 512 * 2 ** 20;
 export const MAX_SITES = 20_000;
+/** Sites that hold nothing but the record of their sign-outs. They take no place among the others. */
+export const MAX_EMPTY_SITES = 20_000;
+/** Of one site's cookies that are no credentials, as many as Chrome keeps. */
+export const MAX_PLAIN_COOKIES = 180;
 
 /** What an item costs beside its text. It also bounds how many items a site can have. */
 export const ITEM_OVERHEAD = 100;

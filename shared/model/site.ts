@@ -15,9 +15,3 @@ export function siteOfUrl(url: string): string | undefined {
   const host = hostOfUrl(url);
   return host && siteOfHost(host);
 }
-
-/** The site of what a person typed or pasted: a site, a host, or an address. */
-export function siteAsTyped(text: string): string {
-  const typed = text.trim().toLowerCase();
-  return siteOfUrl(typed.includes('://') ? typed : `https://${typed.replace(/^\./, '')}`) ?? typed;
-}

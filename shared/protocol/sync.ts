@@ -4,7 +4,7 @@ import { LeaseAnswer, LeaseRequest } from '../merge/leases.ts';
 import { RenewalRoute } from '../merge/renewal-routes.ts';
 import { SignOuts } from '../merge/sign-outs.ts';
 import { Held } from '../merge/site-state.ts';
-import { MAX_SITES } from '../model/limits.ts';
+import { MAX_EMPTY_SITES, MAX_SITES } from '../model/limits.ts';
 import { ErrorCode } from './errors.ts';
 
 /** Raised with every change to a message below. */
@@ -40,7 +40,7 @@ export const OrbMessage = z.discriminatedUnion('type', [
   z.object({
     type: z.literal('subscribe'),
     profileId: Id,
-    have: z.union([z.string().max(64), z.array(z.tuple([Site, Version])).max(MAX_SITES)]),
+    have: z.union([z.string().max(64), z.array(z.tuple([Site, Version])).max(MAX_SITES + MAX_EMPTY_SITES)]),
   }),
   z.object({ type: z.literal('change'), profileId: Id, change: Change }),
   /** Asks to be the one orb that renews a token, or says how that went (M17). */

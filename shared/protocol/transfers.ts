@@ -4,7 +4,7 @@ import { Password } from './saves.ts';
 
 export const ItemList = z.object({ items: z.array(Item) });
 
-/** A site's items must come in one batch, since those with a credential replace its sign-in whole. */
+/** A site's items must come in one batch, since those with a credential replace their host's sign-in whole. */
 export const ImportBatch = ItemList.extend({ passwords: z.array(Password) });
 export type ImportBatch = z.infer<typeof ImportBatch>;
 
@@ -19,6 +19,8 @@ export const ImportReport = z.object({
   records: z.int(),
   passwords: z.int(),
   sites: z.array(z.string()),
+  /** The hosts whose sign-in it replaced. One with a leading dot is a cookie that all hosts of that domain share. */
+  signIns: z.array(z.string()),
   skipped: z.array(Skipped),
 });
 export type ImportReport = z.infer<typeof ImportReport>;

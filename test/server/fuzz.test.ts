@@ -1,9 +1,13 @@
+import { randomUUID } from 'node:crypto';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { Replica } from '../../agent/replica/replica.ts';
+import { keyOf, siteOf } from '../../shared/model/item.ts';
+import { NeverSync } from '../../shared/model/never-sync.ts';
 import { ErrorBody } from '../../shared/protocol/errors.ts';
-import { PROTOCOL_VERSION } from '../../shared/protocol/sync.ts';
+import { PROTOCOL_VERSION, ServerMessage } from '../../shared/protocol/sync.ts';
 import { startServer } from '../support/server.ts';
-import { cookie, entry, orbOn, WireOrb } from '../support/wire-orb.ts';
+import { cookie, entry, orbOn, Peer, WireOrb } from '../support/wire-orb.ts';
 import { leastOf, operationsOf } from './operations-of.ts';
 
 // The server runs under a cap on its heap, and the test's time-out is the cap on time. FUZZ_SEED and FUZZ_RUNS go further.
@@ -27,6 +31,23 @@ async function expectUnharmed() {
   expect(server.output).not.toContain('"level":50');
 }
 
+/** Whatever the server took, a new agent's replica gets through all of it, up to what Chrome is given at its start. */
+async function expectReadable(orbToken) {
+  const peer = await new Peer(`${server.url}/v1/sync`, { authorization: `Bearer ${orbToken}` }).opened();
+  peer.send({ type: 'hello', protocol: PROTOCOL_VERSION });
+  const { assignment } = await peer.next('assignment');
+  peer.send({ type: 'subscribe', profileId: assignment.profile.id, have: [] });
+  await peer.until(() => peer.inbox.some(({ type }) => type === 'synced'));
+  await peer.close();
+  const around = { readOnly: false, renew: false, neverSync: new NeverSync(), now: Date.now, newId: randomUUID };
+  const replica = new Replica(assignment.profile.id, around);
+  replica.server.subscribe();
+  for (const message of peer.inbox) replica.receive(ServerMessage.parse(message));
+  replica.takeHoldRules('all');
+  expect(replica.restart().every((item) => siteOf(item))).toBe(true);
+  expect(replica.server.isSynced).toBe(true);
+}
+
 const nasty = fc.oneof(
   fc.jsonValue({ maxDepth: 2, stringUnit: 'binary' }),
   fc.constantFrom(
@@ -40,6 +61,8 @@ const nasty = fc.oneof(
     'x'.repeat(70_000),
     'prf_\0',
     -1,
+    2 ** 48,
+    2 ** 53 - 1,
     2 ** 53,
     1e308,
     0.5,
@@ -73,12 +96,20 @@ test('D5: mangled WebSocket messages get an answer or a reason, and harm nobody'
     cookie('shop.test', 'sid', 'next', { httpOnly: true, expires: 4e9 }),
     entry('shop.test', 'token', 'value'),
   ];
+  const route = { address: 'POST shop.test/token', key: keyOf(items[1]), singleUse: true };
   const messages = [
     ...['write', 'sign-out', 'refusal'].map((kind) => () => ({
       type: 'change',
       profileId,
       change: orb.change(items, { kind }),
     })),
+    ...['login', 'renewal'].map((action) => () => ({
+      type: 'change',
+      profileId,
+      change: orb.change(items, { action, scope: ['shop.test'], leaseId: 'lease', learned: [route] }),
+    })),
+    () => ({ type: 'change', profileId, change: orb.change(items, { kind: 'sign-out', epoch: 2 ** 53 - 1 }) }),
+    () => ({ type: 'lease', profileId, site: 'shop.test', lease: { id: 'lease', subject: 'key', token: 'token' } }),
     () => ({ type: 'subscribe', profileId, have: [...orb.versions] }),
     () => ({ type: 'state', generation: 1, holds: profileId, ready: true }),
   ];
@@ -91,9 +122,10 @@ test('D5: mangled WebSocket messages get an answer or a reason, and harm nobody'
       peer.send('the end');
       expect((await peer.next('error')).code).toMatch(/bad_request|forbidden/);
       await peer.close();
+      await expectReadable(orb.token);
     },
   );
-  await fc.assert(property, options(400));
+  await fc.assert(property, options(250));
   await orbOn(client, 'Work');
   await client.listSites('Work');
   await expectUnharmed();

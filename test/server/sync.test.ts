@@ -166,7 +166,7 @@ test('H1: the owner sees signed-in sites, and signs out of one or forgets it in 
   await a.write(cookie('expired.test', 'access_token', 'old', { expires: 1 }));
   expect((await client.getProfile('Work')).signedInSites).toEqual(['shop.test']);
 
-  await client.signOutSite('Work', 'https://www.shop.test/account');
+  await client.signOutSite('Work', 'https://shop.test/account');
   await b.until(() => b.sites.get('shop.test')?.epoch === 1);
   expect(b.values('shop.test')).toEqual({ theme: 'dark' });
   await client.forgetSite('Work', 'shop.test');

@@ -80,6 +80,38 @@ describe('renewals that go wrong', () => {
     expect([world.server.values, orbs[0].chrome.values]).toEqual([{}, {}]);
   });
 
+  test('M17: a lease that was granted just before a pause is not used after it', async () => {
+    const { world, orbs, tabs, site, run, finish } = await signedIn(tokenSite(), {});
+    const sleeper = site.use(tabs[0]);
+    while (orbs[0].line.down[0]?.type !== 'leased') await world.move();
+    const grant = orbs[0].line.down[0];
+    orbs[0].isPaused = true;
+    await finish(site.use(tabs[1]));
+    world.pass(20_000);
+    // The grant was in the socket, and the news behind it was not.
+    orbs[0].line.down = [grant];
+    orbs[0].deliverDown();
+    orbs[0].drop();
+    orbs[0].isPaused = false;
+    await run(sleeper);
+    expect([site.revocations, site.who(tabs[1])]).toEqual([0, 'ada']);
+  });
+
+  test("M17: a renewed token beats another orb's write to the same entry, which still has the old one", async () => {
+    const { world, orbs, tabs, site, run } = await signedIn(tokenSite(), {});
+    const slow = site.use(tabs[0]);
+    while (site.spent.size < 2) await world.move();
+    const answer = world.pageSteps.splice(0);
+    cut(orbs[0]);
+    site.store(tabs[1], { ...site.stored(tabs[1]), lastSeen: 'now' });
+    while (!world.server.values[site.name].includes('lastSeen')) await world.move();
+    world.pageSteps.push(...answer);
+    while (orbs[0].replica.server.pending === 0) await world.move();
+    orbs[0].isCut = false;
+    await run(slow);
+    expect(site.who(tabs[1])).toBe('ada');
+  });
+
   test('M17: a page that remembers a token is not given that of another account', async () => {
     const { tabs, site, run } = await signedIn(tokenSite('remembers'), {});
     await run(site.use(tabs[1]));

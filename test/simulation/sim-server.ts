@@ -76,7 +76,12 @@ export class SimServer {
     const store = {
       head: async (_profileId, since) => {
         const written = [...this.disk.sites.values()].filter(({ seq }) => seq > since);
-        return { seq: this.disk.seq, neverSync: [], sites: written.map(({ head }) => head) };
+        return {
+          seq: this.disk.seq,
+          neverSync: [],
+          sites: written.map(({ head }) => head),
+          siteCount: async () => this.disk.sites.size,
+        };
       },
       read: async (_profileId, sites) =>
         sites

@@ -1,3 +1,5 @@
+import { randomUUID } from 'node:crypto';
+
 export const password = (secret, origin = 'https://a.test') => ({
   kind: 'password',
   realm: `${origin}/`,
@@ -6,6 +8,17 @@ export const password = (secret, origin = 'https://a.test') => ({
   password: secret,
   note: '',
   scheme: 0,
+});
+
+/** One whose address has this many characters. */
+export const bookmark = (length) => ({
+  kind: 'bookmark',
+  guid: randomUUID(),
+  parent: randomUUID(),
+  position: 0,
+  title: 'A page',
+  url: 'https://a.test/'.padEnd(length, 'x'),
+  added: '0',
 });
 
 /** A site with one file of one block. */

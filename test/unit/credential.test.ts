@@ -2,8 +2,9 @@ import { expect, test } from 'vitest';
 import { isCredential } from '../../shared/model/credential.ts';
 import { fingerprint } from '../../shared/model/fingerprint.ts';
 import { siteOf } from '../../shared/model/item.ts';
+import { NamedHost } from '../../shared/model/named-host.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
-import { siteAsTyped, siteOfHost } from '../../shared/model/site.ts';
+import { siteOfHost } from '../../shared/model/site.ts';
 import { cookie, entry, session } from '../simulation/fake-chrome.ts';
 
 const JWT = 'eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhZGEifQ.c2lnbmF0dXJl';
@@ -112,7 +113,9 @@ test('partitioned data belongs to its top-level site, and what is no web site ha
 
 test('H1: a site can be typed as a host or pasted as an address', () => {
   expect(
-    [' GitHub.com ', 'https://gist.github.com/ada?x=1', '.github.com', 'www.github.com/'].map(siteAsTyped),
+    [' GitHub.com ', 'https://gist.github.com/ada?x=1', '.github.com', 'www.github.com/'].map(
+      (typed) => new NamedHost(typed).site,
+    ),
   ).toEqual(Array(4).fill('github.com'));
 });
 

@@ -52,7 +52,7 @@ describe('H2 cookies in JSON', () => {
     [{ partitionKey: { topLevelSite: 'https://b.test', hasCrossSiteAncestor: false } }, false],
     [{ partitionKey: { sourceOrigin: 'https://b.test', hasCrossSiteAncestor: true } }, true],
   ])('the partition %j belongs to its top-level site', (given, hasCrossSiteAncestor) => {
-    const { items } = read([cookie({ secure: true, ...given })], ['www.b.test']);
+    const { items } = read([cookie({ secure: true, ...given })], ['b.test']);
     expect(items).toMatchObject([{ partitionKey: { topLevelSite: 'https://b.test', hasCrossSiteAncestor } }]);
   });
 

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { seen } from '../../shared/merge/change.ts';
 import { merge } from '../../shared/merge/merge.ts';
-import { importItems, signOutSite } from '../../shared/merge/owner-changes.ts';
+import { importItems, signOutOf } from '../../shared/merge/owner-changes.ts';
 import { SiteState } from '../../shared/merge/site-state.ts';
 import { isCredential } from '../../shared/model/credential.ts';
 import { keyOf } from '../../shared/model/item.ts';
@@ -83,6 +83,6 @@ test("H1: a visitor's cookie is no sign-in until a login promotes it, and a logo
 test("H1 H2: the owner's sign-out takes only credentials, and an import replaces them whole", () => {
   const start = () => holding([session('sid', '1'), entry('access_token', 't'), cookie('theme', 'dark')]);
   const act = (state, make) => run(state, { id: 'id', site: 'app.test', ...make(state) }).values;
-  expect(act(start(), signOutSite)).toEqual({ theme: 'dark' });
+  expect(act(start(), signOutOf(['*']))).toEqual({ theme: 'dark' });
   expect(act(start(), importItems([session('remember', 'r')]))).toEqual({ remember: 'r', theme: 'dark' });
 });

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { noKindTotals } from '../../shared/merge/save-limits.ts';
 import { mergeSave } from '../../shared/merge/saves.ts';
 import { allowedPart, siteOfPatterns, unitKey } from '../../shared/merge/units.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
@@ -10,7 +11,13 @@ const deletion = (content, version, bases) => ({ ...change(content, version, bas
 function profile(room = { bytes: 1000, units: 10 }) {
   const current = new Map();
   return (...changes) => {
-    const context = { current, room, neverSync: new NeverSync(), hasChunk: (id) => !id.startsWith('0') };
+    const context = {
+      current,
+      room,
+      neverSync: new NeverSync(),
+      kindTotals: noKindTotals(),
+      hasChunk: (id) => !id.startsWith('0'),
+    };
     const { put, outcomes } = mergeSave(changes, context);
     for (const unit of put) current.set(unit.key, unit);
     return outcomes.map(({ verdict, version }) => `${verdict} ${version}`.trim());

@@ -5,6 +5,7 @@ import { assertImportable } from '../../../shared/formats/imported.ts';
 import { readImport } from '../../../shared/formats/read-import.ts';
 import { describeImport, describeSkipped } from '../../../shared/formats/report.ts';
 import { type ExportFormat, writeExport } from '../../../shared/formats/write-export.ts';
+import { describeSharedDomains } from '../../../shared/model/named-host.ts';
 import type { Skipped } from '../../../shared/protocol/transfers.ts';
 import { api } from '../api.ts';
 import { Dialog, openDialog } from '../ui/dialog.tsx';
@@ -54,13 +55,17 @@ export function ImportDialog({ profile }: { profile: Profile }) {
     assertImportable(file.size);
     const imported = readImport(new Uint8Array(await file.arrayBuffer()), { sites, now: Date.now() });
     const report = await importInto(api, profile.id, imported);
-    showResult('Import finished', describeImport(report), report.skipped);
+    showResult(
+      'Import finished',
+      `${describeImport(report)} ${describeSharedDomains(imported.sharedDomains ?? [])}`,
+      report.skipped,
+    );
   };
   return (
     <Dialog title={`Import into ${profile.name}`} action="Import" onSubmit={send}>
       <p>
         Playwright or agent-browser state, cookies.txt, cookie JSON, or a password CSV. A sign-in in it replaces that
-        site's.
+        host's.
       </p>
       <label class="field">
         File
@@ -75,12 +80,13 @@ export function ExportDialog({ profile }: { profile: Profile }) {
   const [format, setFormat] = useState<ExportFormat>('playwright');
   const [sites, sitesField] = useSitesField();
   const download = async () => {
-    const { text, skipped } = writeExport(await api.exportItems(profile.id), format, sites);
+    const { text, skipped, sharedDomains } = writeExport(await api.exportItems(profile.id), format, sites);
     const name = format === 'playwright' ? `${profile.name}-state.json` : `${profile.name}-cookies.txt`;
     const href = URL.createObjectURL(new Blob([text]));
     Object.assign(document.createElement('a'), { href, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_MS);
-    if (skipped.length > 0) showResult('Export finished', `Downloaded ${name}.`, skipped);
+    if (skipped.length + sharedDomains.length > 0)
+      showResult('Export finished', `Downloaded ${name}. ${describeSharedDomains(sharedDomains)}`, skipped);
   };
   return (
     <Dialog title={`Export ${profile.name}`} action="Export" onSubmit={download}>

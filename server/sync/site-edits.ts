@@ -1,0 +1,129 @@
+import { ageOf } from '../../shared/merge/ageing.ts';
+import type { Delta, Held, SiteState } from '../../shared/merge/site-state.ts';
+import { keyOf } from '../../shared/model/item.ts';
+import { MAX_EMPTY_SITES, MAX_PROFILE_SIZE, MAX_SITES } from '../../shared/model/limits.ts';
+import { type Commit, NO_STATE, type SiteHead } from './ports.ts';
+import type { ProfileCache } from './profile-cache.ts';
+
+interface Edit {
+  head: SiteHead;
+  items: Map<string, Held | null>;
+  removeAll?: true;
+}
+
+export function headOf(site: string, state: SiteState, version: string, updatedAt: number): SiteHead {
+  const { epoch, size, items, signedInUntil, signedInHosts, signOuts, routes, leases } = state;
+  return {
+    ...{ site, version, epoch, size, count: items.size, signedInUntil, updatedAt },
+    ...ageOf(state),
+    ...(signedInHosts.length > 0 && { signedInHosts }),
+    ...(signOuts.length > 0 && { signOuts }),
+    ...(routes.length > 0 && { routes }),
+    ...(leases.length > 0 && { leases }),
+  };
+}
+
+/** What one commit does to a profile's sites, and how much space that leaves. */
+export class SiteEdits {
+  /** Sites that lose all of their items with no update. Subscribers get them anew. */
+  readonly emptied: SiteHead[] = [];
+  private readonly edits = new Map<string, Edit>();
+  private readonly dropped = new Set<string>();
+  private readonly totals: { size: number; filled: number; all: number };
+
+  /** `inUse` are the sites that this commit has loaded, which must not give way to others. */
+  constructor(
+    private readonly cache: ProfileCache,
+    private readonly inUse: ReadonlySet<string>,
+    private readonly newVersion: () => string,
+  ) {
+    this.totals = { size: cache.size, filled: cache.filled, all: cache.heads.size };
+  }
+
+  get space(): number {
+    return MAX_PROFILE_SIZE - this.totals.size;
+  }
+
+  headOf(site: string): SiteHead | undefined {
+    return this.dropped.has(site) ? undefined : (this.edits.get(site)?.head ?? this.cache.heads.get(site));
+  }
+
+  write(head: SiteHead, { put, remove }: Pick<Delta, 'put' | 'remove'> = { put: [], remove: [] }): void {
+    const { site } = head;
+    this.count(this.headOf(site), head);
+    const edit = this.edits.get(site) ?? {
+      head,
+      items: new Map(),
+      ...(this.dropped.delete(site) && { removeAll: true }),
+    };
+    for (const key of remove) edit.items.set(key, null);
+    for (const held of put) edit.items.set(keyOf(held.item), held);
+    this.edits.set(site, { ...edit, head });
+    if (head.count === 0 && this.totals.all - this.totals.filled > MAX_EMPTY_SITES) {
+      const oldest = this.stalest(({ count }) => count === 0);
+      if (oldest) this.drop(oldest.site);
+    }
+  }
+
+  drop(site: string): void {
+    this.count(this.headOf(site), undefined);
+    this.edits.delete(site);
+    this.dropped.add(site);
+    this.emptied.push({ site, ...NO_STATE });
+  }
+
+  /** D7: a full profile gives up its stalest site that has only cookies which are no credentials. False if it has none. */
+  makeRoomForSite(now: number): boolean {
+    if (this.totals.filled < MAX_SITES) return true;
+    const stalest =
+      this.stalest(({ lastExpiry = now }) => lastExpiry < now) ??
+      this.stalest(({ count, isDispensable }) => count > 0 && !!isDispensable);
+    if (stalest) this.empty(stalest);
+    return !!stalest;
+  }
+
+  /** The same for a profile that is full by size. */
+  makeSpace(needed: number): void {
+    while (this.space < needed) {
+      const stalest = this.stalest(({ count, isDispensable }) => count > 0 && !!isDispensable);
+      if (!stalest) return;
+      this.empty(stalest);
+    }
+  }
+
+  finish(): Pick<Commit, 'sites' | 'dropped'> {
+    const sites = [...this.edits.values()].map(({ head, items, removeAll }) => {
+      const written: Commit['sites'][number] = { head, put: [], remove: [], removeAll };
+      for (const [key, held] of items) held ? written.put.push(held) : written.remove.push(key);
+      return written;
+    });
+    return { sites, dropped: [...this.dropped] };
+  }
+
+  /** The record of a site's sign-outs stays (M7). */
+  private empty({ site, epoch, signOuts, updatedAt }: SiteHead): void {
+    if (epoch === 0) {
+      this.drop(site);
+      return;
+    }
+    const head = { ...NO_STATE, site, version: this.newVersion(), epoch, signOuts, updatedAt };
+    this.write(head);
+    this.edits.set(site, { head, items: new Map(), removeAll: true });
+    this.emptied.push(head);
+  }
+
+  private stalest(mayGo: (head: SiteHead) => boolean): SiteHead | undefined {
+    let stalest: SiteHead | undefined;
+    for (const head of this.cache.heads.values()) {
+      const isFree = () => !this.inUse.has(head.site) && this.headOf(head.site) === head;
+      if (mayGo(head) && (!stalest || head.updatedAt < stalest.updatedAt) && isFree()) stalest = head;
+    }
+    return stalest;
+  }
+
+  private count(old: SiteHead | undefined, next: SiteHead | undefined): void {
+    this.totals.size += (next?.size ?? 0) - (old?.size ?? 0);
+    this.totals.filled += Math.sign(next?.count ?? 0) - Math.sign(old?.count ?? 0);
+    this.totals.all += Number(!!next) - Number(!!old);
+  }
+}

@@ -1,0 +1,40 @@
+import type { Content } from '../protocol/saves.ts';
+
+/** What the server and an orb must hold in memory of a profile's saves: how many units, and how many characters. */
+export const KIND_LIMITS = {
+  passwords: { units: 50_000, size: 32 * 2 ** 20 },
+  bookmarks: { units: 100_000, size: 32 * 2 ** 20 },
+  /** The lists of sites' files, and their permissions. */
+  manifests: { units: 40_000, size: 64 * 2 ** 20 },
+};
+
+export type KindTotals = typeof KIND_LIMITS;
+
+const KINDS = { password: 'passwords', bookmark: 'bookmarks', data: 'manifests', permissions: 'manifests' } as const;
+
+export const noKindTotals = (): KindTotals => ({
+  passwords: { units: 0, size: 0 },
+  bookmarks: { units: 0, size: 0 },
+  manifests: { units: 0, size: 0 },
+});
+
+export function withReplaced(totals: KindTotals, old: Content | null | undefined, next: Content | null): KindTotals {
+  const content = next ?? old;
+  if (!content) return totals;
+  const kind = KINDS[content.kind];
+  const sizeOf = (each: Content | null | undefined) => (each ? JSON.stringify(each).length : 0);
+  const { units, size } = totals[kind];
+  return {
+    ...totals,
+    [kind]: { units: units + Number(!!next) - Number(!!old), size: size + sizeOf(next) - sizeOf(old) },
+  };
+}
+
+/** What shrinks always fits, so a profile from before a limit can be brought under it. */
+export function outgrowsLimit(before: KindTotals, after: KindTotals): boolean {
+  return Object.values(KINDS).some((kind) =>
+    (['units', 'size'] as const).some(
+      (measure) => after[kind][measure] > Math.max(before[kind][measure], KIND_LIMITS[kind][measure]),
+    ),
+  );
+}

@@ -1,0 +1,50 @@
+import { type Item, keyOf, siteOf } from './item.ts';
+import { hostOfKey, isInScope, overlaps, type Scope, WHOLE_SITE } from './scope.ts';
+import { hostOfUrl, siteOfHost } from './site.ts';
+
+/** A host that a person has named in a command. It stands for itself and the hosts below it (H5). */
+export class NamedHost {
+  readonly host: string;
+  readonly site: string;
+
+  /** Takes what was typed or pasted: a host, or an address. */
+  constructor(text: string) {
+    const typed = text.trim().toLowerCase();
+    this.host = hostOfUrl(typed.includes('://') ? typed : `https://${typed.replace(/^\./, '')}`) ?? typed;
+    this.site = siteOfHost(this.host);
+  }
+
+  get isWholeSite(): boolean {
+    return this.host === this.site;
+  }
+
+  /** A whole site includes what its frames of other sites have stored under it. */
+  get scope(): Scope {
+    return [this.isWholeSite ? WHOLE_SITE : `.${this.host}`];
+  }
+
+  /** Whether these hosts see the item. That includes a cookie of a domain above them. */
+  includes(item: Item): boolean {
+    return siteOf(item) === this.site && isInScope(this.scope, keyOf(item));
+  }
+
+  includesUrl(url: string): boolean {
+    const host = hostOfUrl(url) ?? '';
+    return siteOfHost(host) === this.site && `.${host}`.endsWith(`.${this.host}`);
+  }
+
+  isSignedIn({ signedInSites, signedInHosts }: { signedInSites: string[]; signedInHosts: string[] }): boolean {
+    return signedInSites.includes(this.site) && (this.isWholeSite || overlaps(this.scope, signedInHosts));
+  }
+
+  /** The domains above this host to which some of these keys belong. Other hosts share their cookies. */
+  sharedDomainsIn(keys: readonly string[]): string[] {
+    const isAbove = (domain: string) => domain.startsWith('.') && this.host.endsWith(domain);
+    return [...new Set(keys.map(hostOfKey).filter(isAbove))].map((domain) => domain.slice(1)).sort();
+  }
+}
+
+/** Empty if there are none. */
+export function describeSharedDomains(domains: readonly string[]): string {
+  return domains.length > 0 ? `That includes cookies which every host of ${domains.join(' and ')} shares.` : '';
+}
