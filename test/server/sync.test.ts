@@ -171,7 +171,7 @@ test('H1: the owner sees signed-in sites, and signs out of one or forgets it in 
   expect(b.values('shop.test')).toEqual({ theme: 'dark' });
   await client.forgetSite('Work', 'shop.test');
   await b.until(() => b.sites.get('shop.test').items.size === 0);
-  expect((await client.listSites('Work')).map(({ site }) => site)).toEqual(['expired.test', 'visited.test']);
+  expect((await client.listSites('Work')).map(({ site }) => site)).toEqual(['visited.test']);
   expect((await client.activityLog('Work')).slice(0, 2)).toMatchObject([{ kind: 'forgot' }, { kind: 'signed-out' }]);
   await expect(client.signOutSite('Work', 'typo.test')).rejects.toMatchObject({ code: 'not_found' });
 });
