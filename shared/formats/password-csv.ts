@@ -22,11 +22,26 @@ interface Header {
   /** How many lines stand above it. */
   line: number;
   delimiter: string;
+  /** A space follows each delimiter, and is no part of the next cell. */
+  isSpaced: boolean;
   names: string[];
 }
 
 const indexesOf = (names: string[], column: keyof typeof COLUMNS) =>
   names.flatMap((name, index) => (COLUMNS[column].test(name) ? index : []));
+
+/** Whether a space follows a line's delimiters. One before a quoted or an empty cell says nothing either way. */
+function spacingOf(line: string, delimiter: string): 'spaced' | 'tight' | 'mixed' | 'unknown' {
+  const cells = line
+    .trimEnd()
+    .replace(/"[^"]*"/g, '"')
+    .split(delimiter)
+    .slice(1);
+  const isSpaced = cells.some((cell) => cell.startsWith(' '));
+  const isTight = cells.some((cell) => /^[^ "]/.test(cell));
+  if (isSpaced) return isTight ? 'mixed' : 'spaced';
+  return isTight ? 'tight' : 'unknown';
+}
 
 /** A spreadsheet may have put a title above the header, and another separator in it. */
 export function findHeader(start: string): Header | undefined {
@@ -35,19 +50,20 @@ export function findHeader(start: string): Header | undefined {
       const names = text.split(delimiter).map((name) => name.toLowerCase().replace(/[\s"_-]/g, ''));
       if (!REQUIRED.every((column) => indexesOf(names, column).length > 0)) continue;
       // A password is never trimmed, so only the header can tell that a space belongs to the separator.
-      const isSpaced = text.split(`${delimiter} `).length === names.length;
-      return { line, delimiter: isSpaced ? `${delimiter} ` : delimiter, names };
+      const isSpaced = spacingOf(text, delimiter) === 'spaced';
+      return { line, delimiter, isSpaced, names };
     }
   }
   return undefined;
 }
 
 /** Each record after the header, with the line on which it starts. `onBroken` gets the line of a quote left open. */
-function* recordsOf(text: string, { line: above, delimiter }: Header, onBroken: (line: number) => void) {
+function* recordsOf(text: string, { line: above, delimiter, isSpaced }: Header, onBroken: (line: number) => void) {
   const body = text.replace(new RegExp(`^(?:[^\\r\\n]*(?:\\r\\n?|\\n|$)){${above + 1}}`), '');
   let isBroken = false;
-  const records: string[][] = parse(body, {
-    delimiter,
+  const records = parse(body, {
+    delimiter: isSpaced ? [`${delimiter} `, delimiter] : delimiter,
+    info: true,
     record_delimiter: ['\r\n', '\n', '\r'],
     relax_column_count: true,
     relax_quotes: true,
@@ -56,10 +72,15 @@ function* recordsOf(text: string, { line: above, delimiter }: Header, onBroken: 
       isBroken = true;
       return undefined;
     },
-  });
+  }) as unknown as { record: string[]; info: { bytes: number } }[];
   let line = above + 2;
-  for (const cells of records) {
-    yield { line, cells };
+  // The parser's own `raw` text leaves out the space of a delimiter.
+  const [bytes, decoder] = [new TextEncoder().encode(body), new TextDecoder()];
+  let start = 0;
+  for (const { record: cells, info } of records) {
+    const raw = decoder.decode(bytes.subarray(start, info.bytes));
+    start = info.bytes;
+    yield { line, cells, spacing: spacingOf(raw, delimiter) };
     line += cells.join(' ').split(LINE_END).length;
   }
   if (isBroken) onBroken(line);
@@ -81,7 +102,7 @@ export function readPasswordCsv(text: string, header: Header): Imported {
   const skip = (what: string, reason: string) => imported.skipped.push({ what, reason });
   const isBitwarden = names.includes('loginuri');
 
-  for (const { line, cells } of recordsOf(text, header, (at) =>
+  for (const { line, cells, spacing } of recordsOf(text, header, (at) =>
     skip(`line ${at} and all after it`, 'a quote is never closed'),
   )) {
     const cell = (column: keyof typeof COLUMNS) =>
@@ -106,6 +127,8 @@ export function readPasswordCsv(text: string, header: Header): Imported {
     const { data } = Password.array().safeParse(logins);
 
     if (cells.slice(names.length).some(Boolean)) skip(`line ${line}`, 'it has more cells than the header');
+    else if (spacing === (header.isSpaced ? 'mixed' : 'spaced'))
+      skip(`line ${line}`, 'its separators are not spaced like those of the header, so its cells need quotes');
     else if (urls.length === 0) skip(`line ${line}`, 'it has no web address');
     else if (cell('password') === '') skip(`line ${line}`, 'it has no password');
     else if (!data) skip(`line ${line}`, 'a cell is longer than 65,536 characters');

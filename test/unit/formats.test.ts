@@ -141,6 +141,29 @@ describe('H2 password CSV', () => {
     expect(read(text)).toMatchObject({ passwords: [login], skipped: [] });
   });
 
+  test.each(['url, username, password, note', 'url, username, password,"note"'])(
+    'under %j a quoted note with no space before it stays out of the password',
+    (header) => {
+      expect(read(`${header}\na.test, ada, secret,"First line\nSecond, line"\nb.test, bo, other,`)).toMatchObject({
+        passwords: [
+          { username: 'ada', password: 'secret', note: 'First line\nSecond, line' },
+          { username: 'bo', password: 'other', note: '' },
+        ],
+        skipped: [],
+      });
+    },
+  );
+
+  test.each(['url, username, password, note\na.test, ada, se,cret', 'url,username,password\na.test, ada, secret'])(
+    '%j can be read in two ways, and is skipped by its line',
+    (text) => {
+      expect(read(text)).toMatchObject({
+        passwords: [],
+        skipped: [{ what: 'line 2', reason: expect.stringMatching(/spaced/) }],
+      });
+    },
+  );
+
   test('a login with several addresses gives a password for each, and a realm means HTTP authentication', () => {
     const bitwarden = read(
       'login_uri,login_username,login_password\n"https://a.test/?x=1,2,androidapp://c.d,b.test",u,p',
