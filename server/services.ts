@@ -68,7 +68,7 @@ export async function openServices(config: Config, log: Logger = createLog(confi
     transfers: new Transfers(store, rooms, sites, saves),
     suggestions: new Suggestions(store, profiles),
     threads,
-    enrolment: new Enrolment(store, threads, new Oidc(config.oidc)),
+    enrolment: new Enrolment(store, new Oidc(config.oidc)),
     orbs: new Orbs(store),
     users: new Users(store, profiles),
     tokens: new Tokens(store),

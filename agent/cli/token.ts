@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
+import { OFFLINE_KEEPS } from '../../shared/model/offline-orbs.ts';
 import { describeTerms } from '../../shared/model/read-only.ts';
 import { confirmed, print, table } from './output.ts';
 import { owner } from './owner.ts';
@@ -53,12 +54,13 @@ export function token(program: Command): void {
 
   tokens
     .command('revoke')
-    .description('revoke a token, which wipes the orbs of the threads that it made')
+    .description('revoke a token, which wipes the orbs of the threads that it made when they are online')
     .argument('<id>', 'as "token list" shows it')
     .option('-y, --yes', 'do not ask')
     .action(async (id: string, options: { yes?: boolean }, command: Command) => {
-      if (!(await confirmed(`Revoke ${id}, and wipe the orbs of the threads that it made?`, options))) return;
+      if (!(await confirmed(`Revoke ${id}, and wipe the orbs of the threads that it made? ${OFFLINE_KEEPS}`, options)))
+        return;
       await (await owner()).revokeToken(id);
-      print(command, { revoked: id }, `Revoked ${id}.`);
+      print(command, { revoked: id }, `Revoked ${id}. ${OFFLINE_KEEPS}`);
     });
 }

@@ -24,6 +24,12 @@ function view({ id, kind, label, profileId, readOnly, renew, createdAt, expiresA
   return { id, kind: Token.shape.kind.parse(kind), label, profileId, readOnly, renew, ...times };
 }
 
+const usedLink = () =>
+  new ServiceError(
+    'unauthorized',
+    'This sign-in link has expired or was already used; get a new one with `amp-profile-server user link <name>`.',
+  );
+
 export class Tokens {
   constructor(private readonly store: Store) {}
 
@@ -68,9 +74,11 @@ export class Tokens {
   }
 
   /** There is one at a time, so making a new one is how a leaked one is revoked. */
-  async replaceAdminToken(): Promise<string> {
-    await this.store.records.tokens.revoke({ kind: 'admin' });
-    return (await this.store.records.tokens.issue('admin', {})).secret;
+  replaceAdminToken(): Promise<string> {
+    return this.store.asOperator(async ({ tokens }) => {
+      await tokens.revoke({ kind: 'admin' });
+      return (await tokens.issue('admin', {})).secret;
+    });
   }
 
   async signInLink(userId: string): Promise<Pass> {
@@ -80,15 +88,12 @@ export class Tokens {
 
   /** Uses a link up and gives the secret of a new browser session (X7). */
   async signIn(linkSecret: string): Promise<string> {
-    const { tokens } = this.store.records;
-    const link = await tokens.bySecret(linkSecret);
-    if (link?.kind !== 'link' || (link.expiresAt ?? 0) <= Date.now() || !(await tokens.revoke({ id: link.id }))) {
-      throw new ServiceError(
-        'unauthorized',
-        'This sign-in link has expired or was already used; get a new one with `amp-profile-server user link <name>`.',
-      );
-    }
-    return (await tokens.issue('session', { userId: link.userId, expiresAt: Date.now() + SESSION_MS })).secret;
+    const link = await this.store.records.tokens.bySecret(linkSecret);
+    if (link?.kind !== 'link' || !link.userId || link.revoked || (link.expiresAt ?? 0) <= Date.now()) throw usedLink();
+    return this.store.asOwner(link.userId, async ({ tokens }) => {
+      if (!(await tokens.revoke({ id: link.id }))) throw usedLink();
+      return (await tokens.issue('session', { userId: link.userId, expiresAt: Date.now() + SESSION_MS })).secret;
+    });
   }
 
   async desktopLink(userId: string, threadId: string): Promise<Pass> {

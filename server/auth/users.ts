@@ -13,11 +13,12 @@ export class Users {
     private readonly profiles: Profiles,
   ) {}
 
-  async add(name: string): Promise<CreatedUser> {
-    const user = await this.store.records.users.insert(name);
-    if (!user) throw new ServiceError('name_taken', `There is already a user named "${name}"; choose another name.`);
-    const { secret } = await this.store.records.tokens.issue('user', { userId: user.id });
-    return { id: user.id, name, token: secret };
+  add(name: string, label?: string): Promise<CreatedUser> {
+    return this.store.asOperator(async ({ users, tokens }) => {
+      const user = await users.insert(name);
+      if (!user) throw new ServiceError('name_taken', `There is already a user named "${name}"; choose another name.`);
+      return { id: user.id, name, token: (await tokens.issue('user', { userId: user.id, label })).secret };
+    });
   }
 
   async find(nameOrId: string): Promise<UserRow> {

@@ -1,6 +1,6 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import { type Caller, identify } from '../auth/callers.ts';
+import { type Caller, identify, valid } from '../auth/callers.ts';
 import type { Services } from '../services.ts';
 import type { App } from './app-type.ts';
 import { checkSameOrigin, sessionCookieName } from './origin.ts';
@@ -90,5 +90,10 @@ export function guardRoutes(app: App, services: Services): void {
       if (!(isSocket && request.ws)) throw error;
       request.admitted = services.report(error);
     });
+  });
+  // A sender can hold a body back until after its token is revoked. An orb's token is checked again wherever it is used.
+  app.addHook('preHandler', async ({ admitted, method }) => {
+    if (method === 'GET' || !admitted || admitted instanceof ServiceError || admitted.kind === 'orb') return;
+    valid(await services.store.records.tokens.byId(admitted.tokenId));
   });
 }

@@ -2,6 +2,7 @@ import { PART_SIZE } from '../../shared/model/limits.ts';
 import { badMessage } from '../sync/messages.ts';
 import type { Fleet } from '../threads/fleet.ts';
 import { callerOf } from './access.ts';
+import { confirmLongMessages, dropIfSilent } from './pulse.ts';
 import { SocketTransport } from './socket-transport.ts';
 import type { Sockets } from './sockets.ts';
 
@@ -12,8 +13,10 @@ const HELLO_MS = 10_000;
 
 export function syncRoute(sockets: Sockets, fleet: Fleet): void {
   sockets.route('/v1/sync', ['orb'], { summary: "The orbs' WebSocket" }, (socket, request) => {
-    const transport = new SocketTransport(socket, request.raw.socket);
-    const { connection, leave } = fleet.join(callerOf(request, 'orb'), transport);
+    const tcp = request.raw.socket;
+    const transport = new SocketTransport(socket, tcp);
+    const { connection, leave } = fleet.join(callerOf(request, 'orb'), transport, () => dropIfSilent(socket, tcp));
+    confirmLongMessages(socket, tcp);
     const silence = setTimeout(() => connection.fail(badMessage('no hello')), HELLO_MS);
     let unfinished = 0;
 

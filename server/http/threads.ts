@@ -8,6 +8,7 @@ import {
   NewThread,
   OrbToken,
   Thread,
+  ThreadEnding,
   ThreadList,
   ThreadPatch,
 } from '../../shared/protocol/threads.ts';
@@ -75,18 +76,34 @@ export function threadRoutes(app: App, services: Services): void {
   );
   app.delete(
     '/v1/threads/:id',
-    { config, schema: { summary: 'Delete a thread and revoke its orb token', params, response: NO_CONTENT } },
+    {
+      config,
+      schema: {
+        summary: 'Let an online orb save, then delete the thread and revoke its orb token',
+        params,
+        querystring: ThreadEnding,
+        response: NO_CONTENT,
+      },
+    },
     async (request, reply) => {
-      await threads.delete(ownerOf(request), request.params.id);
+      await threads.delete(ownerOf(request), request.params.id, request.query);
       await wantOrb(request, request.params.id, null);
       return reply.status(204).send();
     },
   );
   app.post(
     '/v1/threads/:id/reset',
-    { config, schema: { summary: 'Declare the orb fresh and replace its token', params, response: { 200: OrbToken } } },
+    {
+      config,
+      schema: {
+        summary: 'Let an online orb save, then declare the orb fresh and replace its token',
+        params,
+        querystring: ThreadEnding,
+        response: { 200: OrbToken },
+      },
+    },
     async (request) => {
-      const reset = await threads.reset(ownerOf(request), request.params.id);
+      const reset = await threads.reset(ownerOf(request), request.params.id, request.query);
       await wantOrb(request, request.params.id, reset.orbToken);
       return reset;
     },

@@ -2,6 +2,7 @@ import pMap from 'p-map';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { NewProfile, Profile, ProfilePatch } from '../../shared/protocol/profiles.ts';
 import { type EnrolCaller, type OrbCaller, type UserCaller, valid } from '../auth/callers.ts';
+import { checkRoomForProfile } from '../auth/user-limits.ts';
 import { newId } from '../crypto/ids.ts';
 import { Damaged } from '../crypto/secret-key.ts';
 import type { ProfileRecord } from '../store/profiles.ts';
@@ -17,6 +18,11 @@ async function checkNameIsFree({ profiles }: Records, ownerId: string, name: str
   if (holder && holder.id !== exceptId) {
     throw new ServiceError('name_taken', `You already have a profile named "${holder.name}"; choose another name.`);
   }
+}
+
+async function checkCanAdd(records: Records, ownerId: string, name: string) {
+  await checkNameIsFree(records, ownerId, name);
+  await checkRoomForProfile(records, ownerId);
 }
 
 export class Profiles {
@@ -60,7 +66,7 @@ export class Profiles {
     return this.withNewKey(wanted, (blank) =>
       this.store.asOwner(ownerId, async (records) => {
         const profile = { ...blank, ownerId };
-        await checkNameIsFree(records, ownerId, profile.name);
+        await checkCanAdd(records, ownerId, profile.name);
         await records.profiles.insert(profile, this.sites.purgeMark);
         await alongside?.(records, profile);
         return profile;
@@ -71,7 +77,7 @@ export class Profiles {
   /** The copy has no owner until it is whole, so a crash leaves nothing half-made in sight (H3). */
   async fork(ownerId: string, nameOrId: string, wanted: NewProfile): Promise<ProfileRecord> {
     const source = await this.find(ownerId, nameOrId);
-    await checkNameIsFree(this.store.records, ownerId, wanted.name);
+    await checkCanAdd(this.store.records, ownerId, wanted.name);
     return this.withNewKey(wanted, async (blank) => {
       const copy = { ...blank, neverSync: source.neverSync };
       await this.store.records.profiles.insert(copy, this.sites.purgeMark);
@@ -89,7 +95,7 @@ export class Profiles {
       await this.saves.forked(source.id, copy.id);
       return this.store.asOwner(ownerId, async (records) => {
         await findProfile(records, ownerId, source.id);
-        await checkNameIsFree(records, ownerId, copy.name);
+        await checkCanAdd(records, ownerId, copy.name);
         await records.profiles.update({ ...copy, ownerId });
         return { ...copy, ownerId };
       });

@@ -1,6 +1,7 @@
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { Suggestion, SuggestionAnswer } from '../../shared/protocol/suggestions.ts';
 import type { OrbCaller } from '../auth/callers.ts';
+import { checkRoomForProfile } from '../auth/user-limits.ts';
 import { newId } from '../crypto/ids.ts';
 import type { SuggestionRow } from '../store/schema.ts';
 import type { Records, Store } from '../store/store.ts';
@@ -29,6 +30,7 @@ export class Suggestions {
     return this.store.asOwner(ownerId, async (records) => {
       // Refused now if the thread could not take the profile once approved.
       await granted(records, await activeThreadOf(records, orb), { profileId: newId('prf') });
+      await checkRoomForProfile(records, ownerId);
       const [same] = await records.suggestions.where({ ownerId, threadId, name, state: 'pending' });
       const suggestion = same ?? { id: newId('sug'), ownerId, threadId, name, state: 'pending', createdAt: Date.now() };
       await records.suggestions.replace(suggestion);

@@ -26,6 +26,9 @@ async function tablesOf(version: number): Promise<Map<string, string[]>> {
     table: async (name: string, key: string[]) => void tables.set(name, key),
     index: async () => {},
     addFlag: async () => {},
+    addText: async () => {},
+    dropIndex: async () => {},
+    repair: async () => {},
   };
   for (const migration of MIGRATIONS.slice(0, version)) await migration(recorder);
   return tables;

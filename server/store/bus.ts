@@ -7,6 +7,8 @@ export interface Events {
   owner: { userId: string; threadIds: string[] };
   sites: { profileId: string; seq: number; notable: boolean }[];
   erased: { profileId: string };
+  /** A request waits for this thread's orb, which must soon count as offline if it is paused or cut off. */
+  awaited: { threadId: string };
   /** Someone wants to watch this thread's Desktop. */
   watch: { threadId: string; session: string; generation: number };
   /** Traffic for one end of a Desktop session. */

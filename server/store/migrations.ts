@@ -1,6 +1,7 @@
 import { type ColumnDefinitionBuilder, type CreateTableBuilder, sql } from 'kysely';
 import type { Engine } from './engine.ts';
 import type { Queries } from './schema.ts';
+import { separateTwinThreads } from './twin-threads.ts';
 
 type Type = 'text' | 'bigint' | 'boolean' | 'bytes';
 /** `?` marks a column that may be null. `profiles`, `users` and `threads` hold that table's ID and go with its row. */
@@ -11,6 +12,11 @@ export interface SchemaEditor {
   index(table: string, columns: string[], options?: { unique: true }): Promise<void>;
   /** Adds a boolean column, which is false in the rows that exist. */
   addFlag(table: string, column: string): Promise<void>;
+  /** Adds a text column, which is null in the rows that exist. */
+  addText(table: string, column: string): Promise<void>;
+  dropIndex(table: string, columns: string[]): Promise<void>;
+  /** Changes the rows that exist. */
+  repair(work: (db: Queries) => Promise<void>): Promise<void>;
 }
 
 /** The stored format's version is how many of these have run. Add one for each change; never edit a released one. */
@@ -109,10 +115,14 @@ export const MIGRATIONS: ((schema: SchemaEditor) => Promise<void>)[] = [
     });
     await table('chunkUses', ['profileId', 'keyHash', 'chunkHash'], { ...chunk, keyHash: 'text' });
   },
-  async ({ addFlag }) => {
+  async ({ addFlag, addText, repair, dropIndex, index }) => {
     await addFlag('tokens', 'renew');
     await addFlag('threads', 'renew');
     await addFlag('threads', 'orbRenew');
+    await addText('threads', 'formerExternalId');
+    await repair(separateTwinThreads);
+    await dropIndex('threads', ['ownerId', 'externalId']);
+    await index('threads', ['ownerId', 'externalId'], { unique: true });
   },
 ];
 
@@ -140,6 +150,9 @@ export function schemaEditor(db: Queries, kind: Engine['kind']): SchemaEditor {
         .columns(columns);
       await (options?.unique ? index.unique() : index).execute();
     },
+    dropIndex: (table, columns) => db.schema.dropIndex([table, ...columns].join('_')).execute(),
+    repair: (work) => work(db),
+    addText: (table, column) => db.schema.alterTable(table).addColumn(column, text).execute(),
     async addFlag(table, column) {
       await db.schema
         .alterTable(table)

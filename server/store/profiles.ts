@@ -27,6 +27,11 @@ export class ProfileTable {
     return Promise.all(rows.map((row) => this.open(row)));
   }
 
+  async count(ownerId: string): Promise<number> {
+    const query = this.db.selectFrom('profiles').select((row) => row.fn.countAll<number>().as('count'));
+    return (await query.where('ownerId', '=', ownerId).executeTakeFirstOrThrow()).count;
+  }
+
   /** By ID, or by name without regard to case (P1). */
   async find(ownerId: string, nameOrId: string): Promise<ProfileRecord | undefined> {
     const match = nameOrId.includes('_') ? { id: nameOrId } : { lowerName: nameOrId.toLowerCase() };

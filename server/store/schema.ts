@@ -54,6 +54,8 @@ export interface ThreadRow extends Omit<ThreadState, 'mayHold'> {
   ownerId: string;
   title: string | null;
   externalId: string | null;
+  /** The host's thread ID that it shared with another thread in format 1. Such twins are shared together (X8). */
+  formerExternalId: string | null;
   enrolTokenId: string | null;
   orbTokenId: string;
   appliedId: string | null;

@@ -73,6 +73,14 @@ export class Store {
     return result;
   }
 
+  /** The same for what belongs to no user. The one row of `format` serves as the lock. */
+  asOperator<T>(work: (records: Records) => Promise<T>): Promise<T> {
+    return this.engine.db.transaction().execute(async (db) => {
+      await sql`update format set version = version`.execute(db);
+      return work(tablesOn(db, this.keyring));
+    });
+  }
+
   /** The operator's hosts and the owner's (X3). */
   neverSyncOf(profile: ProfileRecord | undefined): string[] {
     return [...this.neverSync, ...(profile?.neverSync ?? [])];

@@ -34,6 +34,19 @@ export class ThreadTable {
     return (await query.execute()).map(fromRow);
   }
 
+  /** The thread that has a host's thread ID, and any that had it too in format 1. */
+  async ofHostThread(ownerId: string, externalId: string): Promise<ThreadRecord[]> {
+    const query = this.all
+      .where('ownerId', '=', ownerId)
+      .where((row) => row('externalId', '=', externalId).or('formerExternalId', '=', externalId));
+    return (await query.execute()).map(fromRow);
+  }
+
+  async countLive(ownerId: string): Promise<number> {
+    const query = this.db.selectFrom('threads').select((row) => row.fn.countAll<number>().as('count'));
+    return (await query.where('ownerId', '=', ownerId).where('archived', '=', false).executeTakeFirstOrThrow()).count;
+  }
+
   async anySharedFrom(enrolTokenId: string): Promise<boolean> {
     const query = this.all.where('enrolTokenId', '=', enrolTokenId).where('exposure', '=', 'shared');
     return !!(await query.limit(1).executeTakeFirst());

@@ -2,13 +2,12 @@ import { ServiceError } from '../../shared/protocol/errors.ts';
 import { valid } from '../auth/callers.ts';
 import type { Oidc } from '../auth/oidc.ts';
 import type { Store } from '../store/store.ts';
-import { replaceOrbToken, type Threads } from './threads.ts';
+import { insertThread, replaceOrbToken } from './threads.ts';
 
 /** Trades an orb's ID token for the orb token of its thread, so that the orb needs no stored secret. */
 export class Enrolment {
   constructor(
     private readonly store: Store,
-    private readonly threads: Threads,
     private readonly oidc: Oidc,
   ) {}
 
@@ -22,18 +21,20 @@ export class Enrolment {
         'The ID token belongs to a user who does not exist; check AMP_PROFILE_OIDC_USERS.',
       );
 
-    const { tokenId, orbToken } = await this.store.asOwner(userId, async (records) => {
+    // One transaction finds or makes the thread, so two orbs that enrol at once cannot each make one (X8).
+    return this.store.asOwner(userId, async (records) => {
       const { tokens, threads } = records;
-      const { id: tokenId } = valid(await tokens.standingFor(userId, externalId));
-      const thread = (await threads.where({ ownerId: userId, externalId })).at(-1);
-      if (!thread) return { tokenId };
+      const token = valid(await tokens.standingFor(userId, externalId));
+      const [thread] = await threads.where({ ownerId: userId, externalId });
+      // In format 1 any enrol token could claim the ID. The host's orb must not join such a thread.
+      const isClaimed = thread?.enrolTokenId && thread.enrolTokenId !== token.id;
+      if (isClaimed) await threads.save({ ...thread, externalId: null, formerExternalId: externalId });
+      if (!thread || isClaimed) return { orbToken: (await insertThread(records, { externalId }, token)).orbToken };
       // One that was copied before a reset, or has been used already, is older than the thread's token.
       if (issuedAt < Math.floor(valid(await tokens.byId(thread.orbTokenId)).createdAt / 1000)) {
         throw new ServiceError('unauthorized', "The ID token is older than its thread's orb token; make a new one.");
       }
-      const enrolTokenId = thread.enrolTokenId ?? tokenId;
-      return { tokenId, orbToken: await replaceOrbToken(records, { ...thread, enrolTokenId }) };
+      return { orbToken: await replaceOrbToken(records, { ...thread, enrolTokenId: token.id }) };
     });
-    return orbToken ? { orbToken } : this.threads.create({ kind: 'enrol', tokenId, userId }, { externalId });
   }
 }

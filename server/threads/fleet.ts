@@ -11,6 +11,7 @@ interface Member {
   orb: OrbCaller;
   connection: OrbConnection;
   readyGeneration: number | null;
+  dropIfSilent(): void;
 }
 
 /** The orbs connected to this node. It keeps them in step with the store, whichever process wrote to it. */
@@ -28,6 +29,9 @@ export class Fleet {
       'sites',
       (moved, fromHere) => fromHere || Promise.all(moved.map(({ profileId, seq }) => rooms.hint(profileId, seq))),
     );
+    store.bus.on('awaited', ({ threadId }) => {
+      for (const member of this.members([threadId])) member.dropIfSilent();
+    });
     store.bus.on('recheck', () => this.recheck());
     store.bus.on('rejoined', async () => {
       await store.presence.forgetThisNode();
@@ -44,7 +48,7 @@ export class Fleet {
   }
 
   /** Call `leave` when the socket has closed. */
-  join(orb: OrbCaller, transport: Transport): { connection: OrbConnection; leave(): void } {
+  join(orb: OrbCaller, transport: Transport, dropIfSilent: () => void): { connection: OrbConnection; leave(): void } {
     const { orbs, rooms, report } = this.services;
     const thread: OrbThread = {
       standing: () => orbs.standing(orb),
@@ -58,7 +62,7 @@ export class Fleet {
       },
     };
     const connection = new OrbConnection(rooms, thread, transport, report);
-    const member: Member = { orb, connection, readyGeneration: null };
+    const member: Member = { orb, connection, readyGeneration: null, dropIfSilent };
     const clones = this.byThread.get(orb.threadId) ?? new Set();
     this.byThread.set(orb.threadId, clones.add(member));
     void this.announce(orb);

@@ -73,6 +73,7 @@ export const asOrbTerms = ({ readOnly, renew }: ReadOnlyTerms) => ({ orbReadOnly
 /** The terms in force: the orb's own can only add to the owner's. */
 export const termsOf = (thread: ThreadState) => stricterTerms(thread, orbTerms(thread));
 export const isClearing = (thread: ThreadState) => thread.mayHold.some((held) => held.profileId !== thread.assignedId);
+export const isHandingIn = (thread: ThreadState) => thread.mayHold.some((held) => held.handIn);
 export const mayHold = (thread: ThreadState, profileId: string | null) =>
   thread.mayHold.some((held) => held.profileId === profileId);
 

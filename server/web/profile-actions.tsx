@@ -1,4 +1,5 @@
 import type { Profile, Thread } from '../../shared/client/index.ts';
+import { offlineNote } from '../../shared/model/offline-orbs.ts';
 import { api, attempt } from './api.ts';
 import { confirmThen, openDialog } from './ui/dialog.tsx';
 import type { MenuEntry } from './ui/menu.tsx';
@@ -48,10 +49,10 @@ export function threadProfileChoices(profiles: Profile[], thread: Thread): MenuE
 /** Turning it off restarts the shared threads that use the profile (G3), so that is asked first. */
 export function setAllowMultiplayer(profile: Profile, threads: Thread[], allowMultiplayer: boolean): void {
   const update = () => api.updateProfile(profile.id, { allowMultiplayer });
-  const shared = threads.filter(({ profileId, wasShared }) => profileId === profile.id && wasShared).length;
-  if (allowMultiplayer || shared === 0) void attempt(update);
+  const shared = threads.filter(({ profileId, wasShared }) => profileId === profile.id && wasShared);
+  if (allowMultiplayer || shared.length === 0) void attempt(update);
   else {
-    const consequence = `${count(shared, 'shared thread')} will restart with no profile. Whatever a guest has already copied cannot be recalled, so sign out of any site that matters.`;
+    const consequence = `${count(shared.length, 'shared thread')} will restart with no profile.${offlineNote(shared, profile.id)} Whatever a guest has already copied cannot be recalled, so sign out of any site that matters.`;
     confirmThen(`Keep ${profile.name} out of multiplayer?`, consequence, 'Turn Off', update);
   }
 }

@@ -19,11 +19,14 @@ import {
   type OrbChoice,
   OrbToken,
   Thread,
+  type ThreadEnding,
   ThreadList,
   type ThreadPatch,
 } from '../protocol/threads.ts';
 import { type ImportBatch, ImportReport, ItemList } from '../protocol/transfers.ts';
 import { path, Requester } from './requester.ts';
+
+const queryOf = (ending?: ThreadEnding) => (ending?.discard ? '?discard=true' : '');
 
 /** The HTTP API. Wherever a profile is named, its ID works too. Every failure is a ServiceError. */
 export class Client extends Requester {
@@ -86,11 +89,11 @@ export class Client extends Requester {
   updateThread(id: string, patch: ThreadPatch): Promise<Thread> {
     return this.json(Thread, 'PATCH', path`/v1/threads/${id}`, patch);
   }
-  async deleteThread(id: string): Promise<void> {
-    await this.send(path`/v1/threads/${id}`, { method: 'DELETE' });
+  async deleteThread(id: string, ending?: ThreadEnding): Promise<void> {
+    await this.send(path`/v1/threads/${id}` + queryOf(ending), { method: 'DELETE' });
   }
-  resetThread(id: string): Promise<{ orbToken: string }> {
-    return this.json(OrbToken, 'POST', path`/v1/threads/${id}/reset`);
+  resetThread(id: string, ending?: ThreadEnding): Promise<{ orbToken: string }> {
+    return this.json(OrbToken, 'POST', path`/v1/threads/${id}/reset` + queryOf(ending));
   }
   desktopLink(id: string): Promise<Link> {
     return this.json(Link, 'POST', path`/v1/threads/${id}/desktop-link`);

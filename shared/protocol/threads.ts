@@ -11,7 +11,9 @@ export const NewThread = z
     readOnly: z.boolean(),
     renew: Renew,
     title: Line,
-    externalId: Line,
+    externalId: Line.describe(
+      "The host's own ID for it. No two threads of a user have the same, and an enrol token cannot give one.",
+    ),
     temporary: z.boolean().describe('It is deleted once its orb has been away for an hour or two.'),
   })
   .partial();
@@ -21,6 +23,10 @@ export const ThreadPatch = NewThread.omit({ externalId: true, temporary: true })
   .extend({ multiplayer: z.boolean(), archived: z.boolean() })
   .partial();
 export type ThreadPatch = z.infer<typeof ThreadPatch>;
+
+/** How a thread is deleted or reset. An online orb saves first, unless what it has not saved is to be discarded (P9). */
+export const ThreadEnding = z.object({ discard: z.stringbool().optional() });
+export type ThreadEnding = z.infer<typeof ThreadEnding>;
 
 /** An orb's own choice (P5). */
 export const OrbChoice = z.strictObject({
@@ -50,6 +56,8 @@ export const Thread = z.object({
   appliedProfile: z.string().nullable(),
   /** Its orb may still hold an earlier profile (G2). */
   clearing: z.boolean(),
+  /** Every profile that may be in its orb now, whatever was chosen since (G7). A deleted one has no name. */
+  mayHold: z.array(z.object({ id: z.string(), name: z.string().nullable() })),
   createdAt: z.iso.datetime(),
 });
 export type Thread = z.infer<typeof Thread>;

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createServer } from 'node:http';
+import { createServer, request } from 'node:http';
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from 'jose';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Client } from '../../shared/client/index.ts';
@@ -7,11 +7,9 @@ import { TestOrb } from '../support/orb.ts';
 import { freePort, startServer } from '../support/server.ts';
 
 const keys = await generateKeyPair('RS256');
-const issuer = createServer(async (request, response) => {
+const issuer = createServer(async ({ url }, response) => {
   const published = { keys: [await exportJWK(keys.publicKey)] };
-  response.end(
-    JSON.stringify(request.url === '/keys' ? published : { issuer: issuerUrl, jwks_uri: `${issuerUrl}/keys` }),
-  );
+  response.end(JSON.stringify(url === '/keys' ? published : { issuer: issuerUrl, jwks_uri: `${issuerUrl}/keys` }));
 });
 await once(issuer.listen(0, '127.0.0.1'), 'listening');
 const issuerUrl = `http://127.0.0.1:${issuer.address().port}`;
@@ -95,4 +93,26 @@ test('G5: a new ID token gets a guest of a shared thread no fresh start, and one
   await owner.updateThread(id, { multiplayer: true });
   await owner.deleteThread(id);
   await expect(enrol({ thread_id: 'T-2' })).rejects.toMatchObject({ code: 'token_revoked' });
+});
+
+test("X8: an enrol token cannot claim a host's thread ID, and the owner cannot give one twice", async () => {
+  const enrolled = server.client((await owner.createToken()).token);
+  await expect(enrolled.createThread({ externalId: 'T-3' })).rejects.toMatchObject({ code: 'forbidden' });
+  await enrol({ thread_id: 'T-3' });
+  await expect(enrolled.createThread({ externalId: 'T-3' })).rejects.toMatchObject({ code: 'forbidden' });
+  await expect(owner.createThread({ externalId: 'T-3' })).rejects.toMatchObject({ code: 'name_taken' });
+  const [{ id }] = await owner.listThreads({ externalId: 'T-3' });
+  await owner.deleteThread(id);
+  await owner.createThread({ externalId: 'T-3' });
+  await (await server.addUser()).client.createThread({ externalId: 'T-3' });
+});
+
+test('X6: a request whose body arrives after its token was revoked is refused', async () => {
+  const { id, token } = await owner.createToken({ kind: 'user' });
+  const headers = { authorization: `Bearer ${token}`, 'content-type': 'application/json', expect: '100-continue' };
+  const held = request(`${server.url}/v1/tokens`, { method: 'POST', headers });
+  await once(held, 'continue');
+  await owner.revokeToken(id);
+  const [response] = await once(held.end('{"kind":"user"}'), 'response');
+  expect(response.resume().statusCode).toBe(401);
 });

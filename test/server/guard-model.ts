@@ -36,7 +36,9 @@ export const guardSteps = fc.record({
   ),
 });
 
-export async function runGuardSteps({ store, profiles, threads, orbs, users }, userId, { first, steps }, seen) {
+/** Calls that are made at once go to the `nodes` in turn. */
+export async function runGuardSteps(nodes, userId, { first, steps }, seen) {
+  const [{ store, profiles, threads, orbs }] = nodes;
   const ids = {};
   for (const name of ['Private', 'Shared', 'Toggled']) {
     ids[name] = (await profiles.create(userId, { name, allowAgent: true, allowMultiplayer: name !== 'Private' })).id;
@@ -76,7 +78,7 @@ export async function runGuardSteps({ store, profiles, threads, orbs, users }, u
   let orbTurn = doings.hear().then(doings.follow);
   await orbTurn;
 
-  async function perform(call) {
+  async function perform(call, { profiles, threads, orbs, users }) {
     if (call.patch) await threads.update(userId, id, call.patch);
     else if ('choose' in call) await orbs.choose(orb.caller, { profile: call.choose });
     else if ('allow' in call) await profiles.update(userId, 'Toggled', { allowMultiplayer: call.allow });
@@ -95,7 +97,7 @@ export async function runGuardSteps({ store, profiles, threads, orbs, users }, u
       continue;
     }
     const refusal = (error) => (error instanceof ServiceError ? seen.add(error.code) : Promise.reject(error));
-    await Promise.all(step.map((call) => perform(call).catch(refusal)));
+    await Promise.all(step.map((call, index) => perform(call, nodes[index % nodes.length]).catch(refusal)));
     if (!hadGuests) continue;
     seen.add('shared');
     expect(orb.disk).not.toBe(ids.Private);

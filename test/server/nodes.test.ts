@@ -112,7 +112,7 @@ test('a lost notification loses nothing', async () => {
   const [writer, reader, leaver] = [await orbOn(one, 'Work'), await orbOn(two, 'Work'), await orbOn(two, 'Work')];
   const listeners = "from pg_stat_activity where application_name like 'amp-profile node%'";
   await postgres.query(nodes[0].env.DATABASE_URL, `select pg_terminate_backend(pid, 5000) ${listeners}`);
-  await Promise.all([writer.signIn('shop.test'), one.deleteThread(leaver.id)]);
+  await Promise.all([writer.signIn('shop.test'), one.deleteThread(leaver.id, { discard: true })]);
   await reader.until(() => reader.values('shop.test').sid);
   expect(await leaver.next('error')).toMatchObject({ code: 'token_revoked' });
   await expect.poll(() => one.getThread(reader.id)).toMatchObject({ online: true });
@@ -177,4 +177,17 @@ test('backup and restore move a server from SQLite to PostgreSQL and back, with 
     expect((await WireOrb.connect(small.url, orb.token)).sites).toEqual(orb.sites);
     expect(await hasSaved(small.url, orb, 'bytes')).toBe(true);
   }
+});
+
+test('P9: a deletion on one node waits for an orb on the other to hand in its changes', async () => {
+  const orb = await orbOn(two, 'Work');
+  const profileId = orb.assignment.profile.id;
+  await expect.poll(() => one.getThread(orb.id)).toMatchObject({ online: true });
+  const deleted = one.deleteThread(orb.id);
+  await orb.until(() => orb.assignment.handIn.length > 0);
+  await orb.submit(orb.change([cookie('late.test', 'sid', 'late')]), profileId);
+  orb.report();
+  await deleted;
+  expect(await orb.next('error')).toMatchObject({ code: 'token_revoked' });
+  expect((await orbOn(one, 'Work')).values('late.test')).toEqual({ sid: 'late' });
 });

@@ -2,16 +2,19 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { identify } from '../../server/auth/callers.ts';
 import { readConfig } from '../../server/config.ts';
 import { keepHouse } from '../../server/housekeeping.ts';
 import { openServices } from '../../server/services.ts';
 import { KEPT_ACTIVITY } from '../../server/store/activity.ts';
+import { slices } from '../../server/store/engine.ts';
 import { migrate, storedFormat } from '../../server/store/migrate.ts';
 import { MIGRATIONS } from '../../server/store/migrations.ts';
+import { Enrolment } from '../../server/threads/enrolment.ts';
 import { HAND_IN_MS } from '../../server/threads/guard.ts';
 import { keyOf } from '../../shared/model/item.ts';
+import { MAX_LIVE_THREADS, MAX_PROFILES } from '../../shared/model/user-limits.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { startPostgres } from '../support/postgres.ts';
 import { entry } from '../support/wire-orb.ts';
@@ -19,7 +22,7 @@ import { guardSteps, runGuardSteps } from './guard-model.ts';
 
 describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
   const folder = mkdtempSync(join(tmpdir(), 'amp-profile-store-'));
-  let postgres, services, store;
+  let postgres, services, store, nodes;
   let users = 0;
 
   beforeAll(async () => {
@@ -31,9 +34,13 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
     };
     services = await openServices(readConfig(env));
     ({ store } = services);
+    // Each has its own connections, so that only the database keeps their calls apart.
+    nodes = postgres
+      ? [services, await openServices(readConfig(env)), await openServices(readConfig(env))]
+      : [services];
   });
   afterAll(async () => {
-    await store.close();
+    await Promise.all(nodes.map((node) => node.store.close()));
     await postgres?.close();
     rmSync(folder, { recursive: true });
   });
@@ -163,13 +170,105 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
 
   test('G4: no order or interleaving of calls gets a private profile to a guest', async () => {
     const seen = new Set();
-    const property = fc.asyncProperty(guardSteps, async (steps) =>
-      runGuardSteps(services, await newUser(), steps, seen),
-    );
-    await fc.assert(property, { numRuns: kind === 'SQLite' ? 200 : 20, endOnFailure: true });
+    const property = fc.asyncProperty(guardSteps, async (steps) => runGuardSteps(nodes, await newUser(), steps, seen));
+    await fc.assert(property, { numRuns: kind === 'SQLite' ? 200 : 60, endOnFailure: true });
     expect([...seen]).toEqual(
       expect.arrayContaining(['shared', 'profile_in_use', 'profile_clearing', 'profile_not_multiplayer']),
     );
+  });
+
+  test('P9: an online orb that does not finish saving keeps its thread, until the owner discards its changes', async () => {
+    const { threads, orbs } = services;
+    const { id: profile, ownerId } = await newProfile();
+    const { id, orbToken } = await threads.create({ kind: 'user', userId: ownerId }, { profile });
+    await orbs.hold(await identify(store.records, orbToken, 'header'), profile);
+    vi.useFakeTimers({ toFake: ['performance'] });
+    const online = vi.spyOn(store.presence, 'of').mockImplementation(async () => {
+      vi.advanceTimersByTime(20_000);
+      return new Map([[id, 1]]);
+    });
+    onTestFinished(() => {
+      online.mockRestore();
+      vi.useRealTimers();
+    });
+    await expect(threads.delete(ownerId, id)).rejects.toMatchObject({ code: 'profile_clearing' });
+    expect(await threads.get(ownerId, id)).toMatchObject({ archived: true });
+    await threads.delete(ownerId, id, { discard: true });
+    expect(await threads.list(ownerId)).toEqual([]);
+  });
+
+  /** Six calls at once, spread over the nodes. Gives the error code of each, or `done`. */
+  const race = (call) =>
+    Promise.all(
+      Array.from({ length: 6 }, (_, n) =>
+        call(nodes[n % nodes.length], n).then(
+          () => 'done',
+          (error) => error.code,
+        ),
+      ),
+    );
+  const winners = (outcomes) => outcomes.filter((outcome) => outcome === 'done').length;
+
+  test("X8: orbs that enrol at once, and a host that makes their thread, give one thread for the host's ID", async () => {
+    const userId = await newUser();
+    for (let round = 0; round < 10; round++) {
+      const externalId = `T-${round}`;
+      const oidc = { verify: async () => ({ user: userId, externalId, issuedAt: Date.now() / 1000 + 60 }) };
+      const outcomes = await race((node, n) =>
+        n === 5
+          ? node.threads.create({ kind: 'user', userId }, { externalId })
+          : new Enrolment(node.store, oidc).enrol(''),
+      );
+      expect(outcomes.filter((outcome) => !['done', 'name_taken'].includes(outcome))).toEqual([]);
+      expect(await services.threads.list(userId, externalId)).toHaveLength(1);
+    }
+  });
+
+  test('X6 X7: calls at once leave one admin token, and one session for a link', async () => {
+    const secrets = [];
+    await race(async ({ tokens }) => secrets.push(await tokens.replaceAdminToken()));
+    expect(winners(await race((_, n) => identify(store.records, secrets[n], 'header')))).toBe(1);
+    const { secret } = await services.tokens.signInLink(await newUser());
+    expect(winners(await race(({ tokens }) => tokens.signIn(secret)))).toBe(1);
+  });
+
+  test('D4: calls at once do not get past the limit on profiles, which is refused by name', async () => {
+    const { ownerId, ...first } = await newProfile();
+    await store.asOwner(ownerId, async ({ profiles }) => {
+      for (let n = 2; n < MAX_PROFILES; n++)
+        await profiles.insert({ ...first, ownerId, id: `prf_${n}`, name: `Filler-${n}` }, services.sites.purgeMark);
+    });
+    const add = ({ profiles }, n) =>
+      n % 2 ? profiles.create(ownerId, { name: `New-${n}` }) : profiles.fork(ownerId, 'Work', { name: `New-${n}` });
+    expect(winners(await race(add))).toBe(1);
+    const { orbToken } = await services.threads.create({ kind: 'user', userId: ownerId }, {});
+    const orb = await identify(store.records, orbToken, 'header');
+    for (const call of [
+      () => add(services, 6),
+      () => add(services, 7),
+      () => services.suggestions.suggest(orb, 'More'),
+    ])
+      await expect(call()).rejects.toMatchObject({
+        code: 'too_large',
+        message: expect.stringContaining('500 profiles'),
+      });
+  });
+
+  test('D4: nor past the limit on live threads, to which archived ones do not count', async () => {
+    const userId = await newUser();
+    const create = ({ threads }) => threads.create({ kind: 'user', userId }, {});
+    const { id } = await create(services);
+    const row = await store.engine.db.selectFrom('threads').selectAll().where('id', '=', id).executeTakeFirst();
+    const fillers = Array.from({ length: MAX_LIVE_THREADS - 2 }, (_, n) => ({ ...row, id: `thr_${n}` }));
+    for (const rows of slices(fillers)) await store.engine.db.insertInto('threads').values(rows).execute();
+    expect(winners(await race(create))).toBe(1);
+    await services.threads.update(userId, id, { archived: true });
+    await create(services);
+    for (const call of [() => create(services), () => services.threads.update(userId, id, { archived: false })])
+      await expect(call()).rejects.toMatchObject({
+        code: 'too_large',
+        message: expect.stringContaining('10,000 live threads'),
+      });
   });
 
   test('D6: a migration backs up first and is undone if it fails, and an older release refuses the result', async () => {

@@ -184,7 +184,7 @@ test('an orb hears of a rename, and X4: of a deletion, with nothing to hand in',
 });
 
 test('X4: only a token that is known to be revoked is called revoked', async () => {
-  await client.deleteThread(a.id);
+  await client.deleteThread(a.id, { discard: true });
   expect(await a.next('error')).toMatchObject({ code: 'token_revoked' });
   expect(await new WireOrb(server.url, a.token).next('error')).toMatchObject({ code: 'token_revoked' });
   expect(await new WireOrb(server.url, 'apo_unknown').next('error')).toMatchObject({ code: 'unauthorized' });

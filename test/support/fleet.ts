@@ -26,7 +26,7 @@ async function serverState(client, profile) {
   socket.send(JSON.stringify({ type: 'subscribe', profileId, have: [] }));
   await synced;
   socket.terminate();
-  await client.deleteThread(id);
+  await client.deleteThread(id, { discard: true });
   return sites;
 }
 

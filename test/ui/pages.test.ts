@@ -247,6 +247,49 @@ test('P6: a suggestion is declined, or renamed and approved, in a dialog that a 
   expect((await client.getThread(id)).profile).toBe('Food');
 });
 
+test('P6: a double click on Approve answers one suggestion, and not the next', async () => {
+  for (const name of ['First', 'Other'])
+    await server.client((await client.createThread({ title: name })).orbToken).suggestProfile(name);
+  await page.clock.install();
+  await page.reload();
+  const approve = dialog().getByRole('button', { name: 'Approve' });
+  await approve.hover();
+  await expect.poll(() => approve.isEnabled()).toBe(true);
+  await page.clock.pauseAt(await page.evaluate(() => Date.now() + 1000));
+  const click = (clickCount) => page.mouse.down({ clickCount }).then(() => page.mouse.up({ clickCount }));
+  await click(1);
+  await expect.poll(() => page.clock.runFor(20).then(() => dialog().innerText())).toContain('Other');
+  await click(1);
+  await page.clock.resume();
+  await expect.poll(() => approve.isEnabled()).toBe(true);
+  await click(2);
+  await press(dialog(), 'Decline');
+  await dialog().waitFor({ state: 'detached' });
+  expect(await client.listProfiles()).toMatchObject([{ name: 'First' }]);
+});
+
+test.each([
+  ['archived', (id) => client.updateThread(id, { archived: true }), 'Work'],
+  ['barred from multiplayer', () => client.updateProfile('Work', { allowMultiplayer: false }), 'Work'],
+  ['switched off', () => client.updateSettings({ profilesEnabled: false }), 'Work'],
+  ['deleted', () => client.deleteProfile('Work'), 'a deleted profile'],
+])('G7: the pages say that an offline orb may still hold a profile that was %s', async (_what, act, name) => {
+  await client.createProfile({ name: 'Work', allowMultiplayer: true });
+  const orb = await orbOn(client, 'Work');
+  await client.updateThread(orb.id, { multiplayer: true });
+  await orb.close();
+  await act(orb.id);
+  for (const path of ['/', `/threads/${orb.id}/desktop`, `/threads/${orb.id}`]) {
+    await page.goto(server.url + path);
+    await sees(page, `May still hold ${name}`);
+    expect(await page.locator(path === '/' ? '.facts' : 'main').innerText()).not.toMatch(/no profile/i);
+  }
+  await sees(page, 'Its Chrome stays signed in until the orb connects');
+  await inspect(page, 'thread-still-holding');
+  await pick(page, 'Actions for', 'Delete');
+  await sees(dialog(), 'what it has not yet sent or saved is lost');
+});
+
 test('U6: a thread is made and its profile chosen by keyboard alone', async () => {
   for (const name of ['Personal', 'Work']) await client.createProfile({ name });
   await page.reload();

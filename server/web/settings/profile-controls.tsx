@@ -1,4 +1,5 @@
 import type { Profile } from '../../../shared/client/index.ts';
+import { offlineNote } from '../../../shared/model/offline-orbs.ts';
 import { useAccount } from '../account.ts';
 import { api, attempt } from '../api.ts';
 import { setAllowMultiplayer } from '../profile-actions.tsx';
@@ -34,6 +35,7 @@ export function ProfileToggles({ profile, explained }: { profile: Profile; expla
 }
 
 export function ProfileMenu({ profile: { id, name } }: { profile: Profile }) {
+  const { threads } = useAccount();
   const rename = () =>
     openDialog(
       <NameDialog
@@ -49,8 +51,7 @@ export function ProfileMenu({ profile: { id, name } }: { profile: Profile }) {
         The copy starts with the same sign-ins and then goes its own way.
       </NameDialog>,
     );
-  const consequence =
-    'Its sign-ins, passwords, site data and activity are erased, and every orb that uses it restarts clean. This cannot be undone.';
+  const consequence = `Its sign-ins, passwords, site data and activity are erased, and every online orb that uses it restarts clean.${offlineNote(threads, id)} This cannot be undone.`;
   const erase = () =>
     confirmThen(`Delete ${name}?`, consequence, 'Delete', async () => {
       await api.deleteProfile(id);

@@ -1,3 +1,4 @@
+import { OFFLINE_KEEPS } from '../../../shared/model/offline-orbs.ts';
 import { useAccount } from '../account.ts';
 import { api, attempt } from '../api.ts';
 import { Link, useTitle } from '../router.tsx';
@@ -39,8 +40,8 @@ function ExperimentalFeatures() {
           checked={settings.profilesEnabled}
           onChange={(profilesEnabled) => attempt(() => api.updateSettings({ profilesEnabled }))}
         >
-          Lets your threads share sign-ins through profiles. While this is off, every orb runs with no profile. Nothing
-          stored is lost.
+          Lets your threads share sign-ins through profiles. While this is off, every online orb runs with no profile.{' '}
+          {OFFLINE_KEEPS} Nothing stored is lost.
         </Switch>
       </div>
     </>

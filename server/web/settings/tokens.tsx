@@ -1,4 +1,5 @@
 import type { Profile, Token } from '../../../shared/client/index.ts';
+import { OFFLINE_KEEPS } from '../../../shared/model/offline-orbs.ts';
 import { describeTerms } from '../../../shared/model/read-only.ts';
 import { useAccount } from '../account.ts';
 import { api, useLive } from '../api.ts';
@@ -9,7 +10,10 @@ import { dateOf } from '../words.ts';
 import { NewTokenDialog } from './new-token-dialog.tsx';
 
 const KINDS: Record<Token['kind'], { name: string; whenRevoked: string }> = {
-  enrol: { name: 'Enrol token', whenRevoked: 'It stops working, and the orbs of every thread that it made are wiped.' },
+  enrol: {
+    name: 'Enrol token',
+    whenRevoked: `It stops working, and the orbs of the threads that it made are wiped. ${OFFLINE_KEEPS}`,
+  },
   user: { name: 'User token', whenRevoked: 'Any command line or host that uses it is logged out.' },
   session: { name: 'Browser session', whenRevoked: 'That browser is signed out, which may be this one.' },
 };

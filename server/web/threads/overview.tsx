@@ -7,7 +7,7 @@ import { Link } from '../router.tsx';
 import { CopyBox } from '../ui/copy-box.tsx';
 import { Dialog, openDialog } from '../ui/dialog.tsx';
 import { Switch } from '../ui/switch.tsx';
-import { dateOf } from '../words.ts';
+import { dateOf, leftProfiles } from '../words.ts';
 import { orbTokens } from './orb-tokens.ts';
 import { askToReset } from './thread-menu.tsx';
 
@@ -16,6 +16,7 @@ export function Overview({ thread }: { thread: Thread }) {
     <>
       <section class="card padded">
         <h2>Orb</h2>
+        {thread.clearing && <Clearing thread={thread} />}
         <Orb thread={thread} />
       </section>
       <section class="card padded">
@@ -32,11 +33,20 @@ export function Overview({ thread }: { thread: Thread }) {
   );
 }
 
+function Clearing({ thread }: { thread: Thread }) {
+  const left = <strong>{leftProfiles(thread, useAccount().settings.profilesEnabled)}</strong>;
+  if (thread.online) return <p>The orb has not yet confirmed that it has removed {left}.</p>;
+  return <p>The orb is offline and may still hold {left}. Its Chrome stays signed in until the orb connects.</p>;
+}
+
 function Orb({ thread }: { thread: Thread }) {
   const token = useObservable(orbTokens)[thread.id];
-  if (thread.archived) return <p>This thread is archived. Its orb holds no profile, and its token is suspended.</p>;
+  if (thread.archived)
+    return (
+      <p>This thread is archived, and its token is suspended.{!thread.clearing && ' Its orb holds no profile.'}</p>
+    );
   if (thread.online) {
-    if (!thread.ready) return <p>The orb is connected and is starting Chrome.</p>;
+    if (!thread.ready) return thread.clearing ? null : <p>The orb is connected and is starting Chrome.</p>;
     return (
       <p>
         Chrome is running with {thread.appliedProfile ? <strong>{thread.appliedProfile}</strong> : 'no profile'}.{' '}

@@ -1,4 +1,5 @@
 import type { Thread } from '../../../shared/client/index.ts';
+import { leftProfiles } from '../words.ts';
 
 function statusOf(thread: Thread): [label: string, tone: 'good' | 'busy' | 'idle'] {
   if (thread.archived) return ['Archived', 'idle'];
@@ -12,7 +13,8 @@ export function ThreadFacts({ thread, showProfile }: { thread: Thread; showProfi
   return (
     <p class="facts">
       <span class={`status ${tone}`}>{label}</span>
-      {showProfile && <span>{thread.profile ?? 'No Profile'}</span>}
+      {showProfile && (thread.profile || !thread.clearing) && <span>{thread.profile ?? 'No Profile'}</span>}
+      {thread.clearing && <span class="badge">May still hold {leftProfiles(thread, showProfile)}</span>}
       {thread.readOnly && <span class="badge">{thread.renew ? 'Read-only with renewals' : 'Read-only'}</span>}
       {thread.multiplayer && <span class="badge">Multiplayer</span>}
     </p>

@@ -1,4 +1,4 @@
-import type { Thread } from '../../../shared/client/index.ts';
+import { ServiceError, type Thread } from '../../../shared/client/index.ts';
 import { useAccount } from '../account.ts';
 import { api, attempt } from '../api.ts';
 import { threadProfileChoices } from '../profile-actions.tsx';
@@ -6,22 +6,45 @@ import { navigate } from '../router.tsx';
 import { confirmThen } from '../ui/dialog.tsx';
 import { Icon } from '../ui/icon.tsx';
 import { Menu, type MenuEntry } from '../ui/menu.tsx';
-import { titleOf } from '../words.ts';
+import { choiceOf, titleOf } from '../words.ts';
 import { rememberOrbToken } from './orb-tokens.ts';
 
-export function askToReset({ id }: Thread): void {
-  const consequence =
-    'This declares that the old orb is gone for good. Its token stops working, which wipes it if it connects again, and you get a new token for a fresh orb.';
-  confirmThen('Reset this orb?', consequence, 'Reset', async () => {
-    rememberOrbToken(id, (await api.resetThread(id)).orbToken);
-    navigate(`/threads/${id}`);
+/** What becomes of the orb when its thread is deleted or reset (P9, G7). */
+function fateOfOrb({ online, readOnly, mayHold }: Thread): string {
+  if (online)
+    return readOnly ? 'Its orb is wiped.' : 'Its orb saves its last changes to the profile, and is then wiped.';
+  if (mayHold.length === 0) return 'Its orb is offline, and is wiped if it connects again.';
+  return 'Its orb is offline. It stays signed in until it connects and is wiped, and what it has not yet sent or saved is lost.';
+}
+
+/** If the orb needs longer to save than a request can wait, the owner chooses between waiting and discarding. */
+function askToEnd(
+  thread: Thread,
+  title: string,
+  consequence: string,
+  action: string,
+  end: (discard: boolean) => Promise<void>,
+): void {
+  confirmThen(title, `${fateOfOrb(thread)} ${consequence}`, action, () =>
+    end(false).catch((error) => {
+      if (!(error instanceof ServiceError && error.code === 'profile_clearing')) throw error;
+      const choice = 'The thread is archived meanwhile. Cancel and try again later, or lose what is not saved yet.';
+      confirmThen('The orb is still saving', choice, `${action} Anyway`, () => end(true));
+    }),
+  );
+}
+
+export function askToReset(thread: Thread): void {
+  const consequence = 'You declare it gone for good: its token stops working, and you get a new one for a fresh orb.';
+  askToEnd(thread, 'Reset this orb?', consequence, 'Reset', async (discard) => {
+    rememberOrbToken(thread.id, (await api.resetThread(thread.id, { discard })).orbToken);
+    navigate(`/threads/${thread.id}`);
   });
 }
 
 function askToDelete(thread: Thread): void {
-  const consequence = 'Its orb is wiped and its token stops working. The profile keeps everything.';
-  confirmThen(`Delete “${titleOf(thread)}”?`, consequence, 'Delete', async () => {
-    await api.deleteThread(thread.id);
+  askToEnd(thread, `Delete “${titleOf(thread)}”?`, 'Its token stops working.', 'Delete', async (discard) => {
+    await api.deleteThread(thread.id, { discard });
     navigate('/');
   });
 }
@@ -30,7 +53,7 @@ export function ThreadMenu({ thread }: { thread: Thread }) {
   const { profiles, settings } = useAccount();
   const { id, readOnly, renew, archived } = thread;
   const profileItems: MenuEntry[] = [
-    { label: 'Profile', detail: thread.profile ?? 'No Profile', items: threadProfileChoices(profiles, thread) },
+    { label: 'Profile', detail: choiceOf(thread), items: threadProfileChoices(profiles, thread) },
     {
       label: 'Read-only',
       role: 'menuitemcheckbox',

@@ -8,7 +8,7 @@ import { Link, useTitle } from '../router.tsx';
 import { Icon } from '../ui/icon.tsx';
 import { Menu } from '../ui/menu.tsx';
 import { Empty, Loading } from '../ui/states.tsx';
-import { signedInTo, titleOf } from '../words.ts';
+import { choiceOf, signedInTo, titleOf } from '../words.ts';
 import { orbTokens } from './orb-tokens.ts';
 import { Overview } from './overview.tsx';
 import { ThreadFacts } from './status.tsx';
@@ -78,12 +78,12 @@ function ProfileMenu({ thread }: { thread: Thread }) {
   }
   return (
     <Menu
-      label={`Profile: ${profile ? `${profile.name}, ${signedInTo(profile)}` : 'No Profile'}`}
+      label={`Profile: ${profile ? `${profile.name}, ${signedInTo(profile)}` : choiceOf(thread)}`}
       align="left"
       items={items}
     >
       <Icon name="person" />
-      <span class="clip">{profile?.name ?? 'No Profile'}</span>
+      <span class="clip">{choiceOf(thread)}</span>
       <Icon name="down" />
     </Menu>
   );

@@ -1,7 +1,10 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { useEffect, useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { messageOf, refresh } from '../api.ts';
 import { Observable, useObservable } from '../observable.ts';
+
+/** A dialog that opens unasked takes no answer for this long: the click was meant for what was there before. */
+const UNREAD_MS = 750;
 
 const shown = new Observable<VNode | null>(null);
 
@@ -29,12 +32,24 @@ export interface DialogProps {
   children: ComponentChildren | ((error: string | undefined) => ComponentChildren);
 }
 
+/** The first click of a double click may have opened this dialog, or answered the one before it. */
+function ignoreSecondClick(event: MouseEvent): void {
+  if (event.detail < 2) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
 export function Dialog({ title, action, cancel = 'Cancel', onCancel = closeDialog, children, ...props }: DialogProps) {
   const id = useId();
   const element = useRef<HTMLDialogElement>(null);
   const [error, setError] = useState<string>();
   const [isBusy, setBusy] = useState(false);
+  const [isUnread, setUnread] = useState(!!props.isUnasked);
 
+  useEffect(() => {
+    const timer = setTimeout(() => setUnread(false), UNREAD_MS);
+    return () => clearTimeout(timer);
+  }, []);
   useLayoutEffect(() => {
     const dialog = element.current;
     dialog?.showModal();
@@ -46,7 +61,7 @@ export function Dialog({ title, action, cancel = 'Cancel', onCancel = closeDialo
 
   const submit = async (event: Event) => {
     event.preventDefault();
-    if (isBusy) return;
+    if (isBusy || isUnread) return;
     const opened = shown.value;
     setBusy(true);
     try {
@@ -79,13 +94,13 @@ export function Dialog({ title, action, cancel = 'Cancel', onCancel = closeDialo
             {error}
           </p>
         )}
-        <div class="buttons">
+        <div class="buttons" onClickCapture={ignoreSecondClick}>
           {cancel && (
-            <button type="button" onClick={onCancel}>
+            <button type="button" disabled={isUnread} onClick={onCancel}>
               {cancel}
             </button>
           )}
-          <button type="submit" class={props.isDangerous ? 'danger' : 'primary'} aria-busy={isBusy}>
+          <button type="submit" class={props.isDangerous ? 'danger' : 'primary'} disabled={isUnread} aria-busy={isBusy}>
             {action}
           </button>
         </div>
