@@ -3,6 +3,7 @@ import WebSocket from 'ws';
 import { MAX_DESKTOP_MESSAGE_BYTES, ViewerMessage } from '../../shared/protocol/desktop.ts';
 import { connect } from '../chrome/cdp.ts';
 import type { Chrome } from '../chrome/chrome.ts';
+import { blockDevTools } from './devtools-block.ts';
 import { Frames } from './frames.ts';
 import { unawaited } from './tab.ts';
 import { Tabs } from './tabs.ts';
@@ -40,20 +41,23 @@ export async function serveViewer(url: string, token: string, chrome: Chrome): P
       lastView = text;
     },
   });
+  const started = once(socket, 'open')
+    .then(() => blockDevTools(cdp))
+    .then(() => tabs.start());
 
   socket.on('error', end).on('ping', () => silence.refresh());
   socket.on('message', (data) => {
     try {
       const message = ViewerMessage.parse(JSON.parse(String(data)));
-      message.type === 'seen' ? frames.seen() : unawaited(tabs.perform(message));
+      if (message.type === 'seen') frames.seen();
+      else unawaited(started.then(() => tabs.perform(message)));
     } catch {
       end();
     }
   });
   let titles: NodeJS.Timeout | undefined;
   try {
-    await once(socket, 'open');
-    await tabs.start();
+    await started;
     titles = setInterval(() => unawaited(tabs.readTitles()), TITLES_MS);
     await Promise.race([closed, chrome.disconnected]);
   } finally {

@@ -1,5 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { attach, connect, evaluate } from '../../agent/chrome/cdp.ts';
 import { useFleet } from '../support/fleet.ts';
 import { desktopShows, launchViewer, onDesktop, signedInPage } from '../support/web.ts';
 import { Peer } from '../support/wire-orb.ts';
@@ -174,6 +175,36 @@ test('a viewer that draws nothing gets no more frames, and the orb opens no file
   await viewer.closed;
   await expect.poll(tabTitles).toEqual(['Busy']);
   await visit(fleet.site.url('app.test', '/', { html: html(GREEN, 'Calm', '') }), GREEN);
+});
+
+test("X1: the Desktop does not show another orb's DevTools address, typed or not, but a local server's /json", async () => {
+  const { a, b, site } = fleet;
+  await b.open(site.url('app.test', '/', { html: '<title>Private tab</title>' }));
+  const list = `${b.cdpUrl}/json/list`;
+  const cdp = await connect((await (await fetch(`${a.cdpUrl}/json/version`)).json()).webSocketDebuggerUrl);
+  onTestFinished(() => cdp.dispose());
+  const { targetInfos } = await cdp.send('Target.getTargets', { filter: [{ type: 'page' }] });
+  const tab = await attach(cdp, targetInfos[0].targetId);
+  const text = () => evaluate(tab, 'document.body.innerText').catch(() => '');
+  site.route('/json/own', (_request, response) =>
+    response.setHeader('content-type', 'text/html').end(html(GREEN, 'Own', '')),
+  );
+  site.route('/away', (_request, response) => response.writeHead(302, { location: list }).end());
+  const own = site.url('localhost', '/json/own');
+
+  for (const url of [list, list.replace('127.0.0.1', 'localhost'), site.url('app.test', '/away')]) {
+    await page.getByLabel('Address').fill(url);
+    await page.keyboard.press('Enter');
+    await expect.poll(text).toContain('the Desktop does not open');
+    await visit(own, GREEN);
+  }
+
+  await page.getByRole('link', { name: 'Overview' }).click();
+  await expect.poll(() => tab.send('Page.navigate', { url: list }).then(text)).toContain('Private tab');
+  await page.getByRole('link', { name: 'Desktop', exact: true }).click();
+  await expect.poll(text).toContain('the Desktop does not open');
+  await expect.poll(() => page.getByLabel('Address').inputValue()).toContain('/json/list');
+  await visit(own, GREEN);
 });
 
 test('a host can embed a desktop link, which ends when the profile changes; the owner sees the new Chrome', async () => {
