@@ -12,6 +12,9 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+/** The cause in an error's sentence, for a caller that knows a better next step. */
+export const withoutNextStep = (message: string) => message.replace(/;[^;]*$|\.$/, '');
+
 export function describeError(error: unknown): { code: string; message: string } {
   const { code } = error as { code?: unknown };
   return { code: typeof code === 'string' ? code : 'failed', message: messageOf(error) };

@@ -7,6 +7,7 @@ import { seedStartupPreferences } from '../disk/startup-preferences.ts';
 import { within } from '../waiting.ts';
 import { connect, whenDisconnected } from './cdp.ts';
 import type { ChromeSettings } from './flags.ts';
+import { isOnPort } from './ports.ts';
 import { endChrome, removeLocks, runsOn, signalChrome, spawnChrome } from './process.ts';
 
 const CLOSE_GRACE_MS = 10_000;
@@ -58,7 +59,7 @@ export class Chrome {
     const left = leftRunning(userDataDir);
     if (!left) return undefined;
     signalChrome(left.pid, 'SIGCONT');
-    const isUsable = left.endpoint && new URL(left.endpoint).port === String(cdpPort);
+    const isUsable = left.endpoint && isOnPort(left.endpoint, cdpPort);
     const cdp = isUsable && (await within(ADOPT_TIMEOUT_MS, connect(left.endpoint ?? '')).catch(() => undefined));
     if (cdp) return new Chrome(left.pid, cdp, userDataDir);
     await endChrome(left.pid, 0);

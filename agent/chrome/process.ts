@@ -8,7 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Failure, unlessGone } from '../failure.ts';
 import { findChrome } from './find.ts';
 import { type ChromeSettings, chromeFlags } from './flags.ts';
-import { assertPortIsFree } from './ports.ts';
+import { assertPortIsFree, isOnPort, portTaken } from './ports.ts';
 
 const START_TIMEOUT_MS = 60_000;
 const EXIT_POLL_MS = 5;
@@ -96,11 +96,14 @@ export async function spawnChrome(userDataDir: string, settings: ChromeSettings)
     const read = (chunk: Buffer) => {
       output += chunk;
       const address = /DevTools listening on (\S+)\s/.exec(output)?.[1];
-      if (!address) return;
+      if (!address && !output.includes('Cannot start http server for devtools')) return;
       clearTimeout(timer);
       // From here on Chrome's output can name sites, so it is dropped.
       (child.stderr.off('data', read).resume() as Socket).unref();
-      resolve(address);
+      if (address && isOnPort(address, settings.cdpPort)) resolve(address);
+      else if (address && new URL(address).hostname !== '[::1]')
+        reject(failure('opened another DevTools port than AMP_PROFILE_CDP_PORT'));
+      else reject(portTaken(settings.cdpPort));
     };
     child.stderr.on('data', read);
     child.once('exit', (code, signal) => {

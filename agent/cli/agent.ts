@@ -1,6 +1,7 @@
 import { type Command, Option } from 'commander';
 import { askOrStartAgent } from '../control/detach.ts';
 import { assertLinux, homeFrom } from '../orb/home.ts';
+import { serviceFrom } from '../orb/service.ts';
 import { print } from './output.ts';
 import { describeStatus } from './status.ts';
 
@@ -15,7 +16,10 @@ export function agent(program: Command): void {
     .addOption(new Option('--await-command').hideHelp())
     .action(async (options: { detach?: boolean; awaitCommand?: boolean }, command: Command) => {
       if (options.detach) {
-        const status = await askOrStartAgent(homeFrom(process.env), { command: 'ready' });
+        const status = await askOrStartAgent(homeFrom(process.env), {
+          command: 'ready',
+          service: serviceFrom(process.env),
+        });
         return print(command, status, describeStatus(status));
       }
       assertLinux();

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { askAgent } from '../control/client.ts';
-import { cdpUrlOf, homeFrom } from '../orb/home.ts';
+import { homeFrom } from '../orb/home.ts';
 import { print, shellQuote } from './output.ts';
 
 /** The variables by which automation tools find a running Chrome. */
@@ -13,9 +13,9 @@ export function env(program: Command): void {
     .command('env')
     .description("print the export lines that point tools at this orb's Chrome")
     .action(async (_options: unknown, command: Command) => {
-      const status = await askAgent(homeFrom(process.env), { command: 'status' });
-      const cdpUrl =
-        status?.cdpUrl ?? cdpUrlOf((await import('../orb/settings.ts')).chromeSettingsFrom(process.env).cdpPort);
+      const home = homeFrom(process.env);
+      const status = await askAgent(home, { command: 'status' });
+      const cdpUrl = status?.cdpUrl ?? (await (await import('../orb/orphan.ts')).cdpUrlWithoutAgent(home));
       const variables = toolVariables(cdpUrl);
       const lines = Object.entries(variables).map(([name, value]) => `export ${name}=${shellQuote(value)}`);
       print(command, variables, lines.join('\n'));

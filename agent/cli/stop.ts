@@ -1,6 +1,8 @@
 import type { Command } from 'commander';
 import { askAgent } from '../control/client.ts';
+import { Failure } from '../failure.ts';
 import { homeFrom } from '../orb/home.ts';
+import { QUEUE_LOST } from '../orb/status.ts';
 import { count, print } from './output.ts';
 import { withProgress } from './progress.ts';
 
@@ -13,6 +15,7 @@ export function stop(program: Command): void {
       const status =
         (await withProgress((show) => askAgent(home, { command: 'stop' }, show))) ??
         (await (await import('../orb/orphan.ts')).stopOrphan(home));
+      if (status.isQueueInMemory) throw new Failure(QUEUE_LOST);
       const waiting =
         status.pending > 0
           ? ` ${count(status.pending, 'change')} will be sent when the agent next reaches the server.`

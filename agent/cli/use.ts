@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { describeTerms } from '../../shared/model/read-only.ts';
 import { askOrStartAgent } from '../control/detach.ts';
 import { homeFrom } from '../orb/home.ts';
+import { serviceFrom } from '../orb/service.ts';
 import { print } from './output.ts';
 import { withProgress } from './progress.ts';
 import { READ_ONLY_HELP, RENEW_HELP } from './read-only.ts';
@@ -13,8 +14,9 @@ export async function switchTo(
   options: { readOnly?: boolean; renew?: boolean; discard?: boolean },
   command: Command,
 ): Promise<void> {
+  const service = serviceFrom(process.env);
   const status = await withProgress((show) =>
-    askOrStartAgent(homeFrom(process.env), { command: 'choose', profile, ...options }, show),
+    askOrStartAgent(homeFrom(process.env), { command: 'choose', profile, ...options, service }, show),
   );
   const using = status.profile ? [status.profile, describeTerms(status)].filter(Boolean).join(', ') : 'no profile';
   print(command, status, [`Using ${using}. Chrome is at ${status.cdpUrl}`, ...status.problems].join('\n'));

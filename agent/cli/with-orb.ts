@@ -29,10 +29,20 @@ export async function withOrb(client: Client, wish: Wish, work: (inUse: OrbInUse
   };
 
   const orb = new TemporaryOrb(client);
+  const end = async () => {
+    const { lines, isLost } = await withProgress((show) => orb.end(show)).finally(() => orb.letGo());
+    for (const line of lines) tell(line);
+    return isLost;
+  };
+  let exitStatus: number;
   try {
     const status = await withProgress((show) => orb.start(wish, show));
-    return early ? statusOfSignal(early) : await work({ orb, status, onSignal });
-  } finally {
-    for (const line of await withProgress((show) => orb.end(show)).finally(() => orb.letGo())) tell(line);
+    exitStatus = early ? statusOfSignal(early) : await work({ orb, status, onSignal });
+  } catch (error) {
+    await end();
+    throw error;
   }
+  // Work that failed keeps its own status. Work that succeeded has still failed if its changes are lost (D8).
+  const isLost = await end();
+  return exitStatus || (isLost ? 1 : 0);
 }

@@ -10,6 +10,8 @@ const TICK_MS = 1000;
 /** A tick this late means that the orb was paused, and its socket is dead whatever it says (D3). */
 const PAUSE_MS = 3000;
 const PING_MS = 5000;
+/** An empty ping and an empty pong together. */
+const IDLE_BYTES = 4;
 const SILENCE_MS = 15_000;
 /** A page waits for the answer to a request for a lease, so a dead line has to be noticed sooner. */
 const LEASE_SILENCE_MS = 2000;
@@ -22,7 +24,10 @@ export interface LinkListener {
 
 /** The orb's socket to the server. It reconnects until it is stopped. */
 export class Link {
+  /** When the server last sent part of a message, or confirmed part of ours, by `performance.now()`. */
+  movedAt = 0;
   private socket?: WebSocket;
+  private pingedAt = 0;
   private retry?: NodeJS.Timeout;
   private ticker?: NodeJS.Timeout;
   private retryMs = FIRST_RETRY_MS;
@@ -90,8 +95,13 @@ export class Link {
     };
 
     socket.on('upgrade', ({ socket: tcp }) => {
-      // A large message on a slow line is no silence, in either direction.
-      this.traffic.bytes = () => tcp.bytesRead - tcp.writableLength;
+      // A large message on a slow line is no silence, in either direction: the server confirms ours as it arrives.
+      this.traffic.bytes = () => tcp.bytesRead;
+      socket.once('open', () =>
+        tcp.on('data', ({ length }: Buffer) => {
+          if (length > IDLE_BYTES) this.movedAt = performance.now();
+        }),
+      );
     });
     socket.on('open', () => this.send({ type: 'hello', protocol: PROTOCOL_VERSION }));
     socket.on('error', () => end(this.unreachable()));
@@ -132,7 +142,11 @@ export class Link {
     const silence = Date.now() - this.traffic.at;
     const isOverdue = Math.min(silence, Date.now() - (this.leaseAskedAt ?? Date.now())) > LEASE_SILENCE_MS;
     if (silence > SILENCE_MS || isOverdue) this.reconnect();
-    else if (silence > PING_MS) this.socket.ping();
+    else if (Date.now() - this.pingedAt >= PING_MS) {
+      // Also during a long download, behind which the server's own pings wait.
+      this.pingedAt = Date.now();
+      this.socket.ping();
+    }
   }
 
   private unreachable(): ServiceError {

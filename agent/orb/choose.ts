@@ -1,6 +1,6 @@
 import { changeTerms, isSameTerms, type ReadOnlyTerms } from '../../shared/model/read-only.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import { Failure } from '../failure.ts';
+import { Failure, withoutNextStep } from '../failure.ts';
 import { flushAndSave } from './flush.ts';
 import type { Orb } from './orb.ts';
 
@@ -40,12 +40,13 @@ export async function choose(orb: Orb, choice: Choice): Promise<void> {
   await orb.conditions.until(() => orb.uplink.state.is !== 'connecting', ASSIGNMENT_MS);
   if (isInUse(orb, choice)) return orb.converge();
 
+  const { losses } = orb;
   const keep = choice.discard ? orb.holdings.discard() : undefined;
   try {
     if (!choice.discard && orb.holding) {
       await flushAndSave(orb).catch((error: Error) => {
         throw new Failure(
-          `${error.message.replace(/[;.][^;]*$/, '')}, so the profile in use cannot be saved and nothing was changed; try again later, or give up its unsaved changes with --discard.`,
+          `${withoutNextStep(error.message)}, so the profile in use cannot be saved and nothing was changed; try again later, or give up its unsaved changes with --discard.`,
         );
       });
     }
@@ -55,6 +56,10 @@ export async function choose(orb: Orb, choice: Choice): Promise<void> {
       else throw error;
     });
     await orb.converge();
+    if (orb.losses > losses)
+      throw new Failure(
+        'The switch was made, but the last changes to the earlier profile are lost; check the sign-ins that they touched.',
+      );
   } finally {
     keep?.();
   }

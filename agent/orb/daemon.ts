@@ -1,20 +1,23 @@
 import { chmodSync, mkdirSync } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import Database from 'better-sqlite3';
+import { claimPort } from '../chrome/ports.ts';
 import type { Greeting } from '../control/detach.ts';
 import type { Request } from '../control/requests.ts';
 import { type Handler, serveControl } from '../control/server.ts';
+import { writeJsonFile } from '../disk/json-file.ts';
 import { describeError, Failure } from '../failure.ts';
 import { log } from '../log.ts';
 import { Turns, within } from '../waiting.ts';
 import { choose } from './choose.ts';
 import { flushAndSave } from './flush.ts';
 import type { Home } from './home.ts';
-import { establishIdentity } from './identity.ts';
+import { establishIdentity, isNewToken } from './identity.ts';
 import { liveStatus } from './live-status.ts';
 import { Orb } from './orb.ts';
+import { prepareNewToken } from './replace-token.ts';
 import { settingsFrom } from './settings.ts';
-import type { Status } from './status.ts';
+import { QUEUE_LOST, type Status } from './status.ts';
 
 const SETTLE_MS = 500;
 
@@ -39,17 +42,39 @@ async function serve(awaitsCommand: boolean): Promise<void> {
   process.umask(0o077);
   const settings = settingsFrom(process.env);
   const held = lock(settings.home);
-  const orb = new Orb(settings, await establishIdentity(settings.home, process.env));
-  const adopted = orb.adopt();
+  const port = await claimPort(settings.chrome.cdpPort);
+  let orb = new Orb(settings, await establishIdentity(settings.home, process.env));
+  let adopted = orb.adopt();
 
+  let isEnding = false;
   let requestStop = () => {};
   const stopRequested = new Promise<void>((resolve) => {
     requestStop = resolve;
   });
-  const stopped = stopRequested.then(() => orb.stop());
+  const stopped = stopRequested.then(() => {
+    isEnding = true;
+    return orb.stop();
+  });
   for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.on(signal, requestStop);
 
   const choices = new Turns();
+  /** The process stays, since a supervisor may be watching it. */
+  const takeNewToken = async (request: Extract<Request, { command: 'ready' | 'choose' }>) => {
+    const { service = {} } = request;
+    const isNew = () => !isEnding && isNewToken(orb.uplink.identity, service.token);
+    if (!isNew()) return;
+    await choices.take(async () => {
+      await adopted;
+      if (!isNew()) return;
+      const identity = await prepareNewToken(orb, service, 'discard' in request && request.discard);
+      await orb.stop();
+      if (isEnding) return;
+      orb = new Orb(settings, identity);
+      adopted = orb.adopt();
+      writeJsonFile(settings.home.identity, identity);
+      log('Took a new token.');
+    });
+  };
   const answer = async (request: Request): Promise<Status> => {
     if (request.command === 'stop') {
       requestStop();
@@ -73,9 +98,16 @@ async function serve(awaitsCommand: boolean): Promise<void> {
     if (request.command === 'save') await flushAndSave(orb);
     return liveStatus(orb);
   };
-  const handle: Handler = (request, onProgress) => {
-    orb.saving.listeners.add(onProgress);
-    return answer(request).finally(() => orb.saving.listeners.delete(onProgress));
+  const handle: Handler = async (request, onProgress) => {
+    const before = orb;
+    if (request.command === 'ready' || request.command === 'choose') await takeNewToken(request);
+    const { listeners } = orb.saving;
+    listeners.add(onProgress);
+    return answer(request).finally(() => {
+      listeners.delete(onProgress);
+      // Even if its choice was refused, an orb with a new token must get its Chrome back.
+      if (orb !== before) orb.converge().catch(() => {});
+    });
   };
   const control = await serveControl(settings.home.root, handle);
   greet({ listening: true });
@@ -87,10 +119,13 @@ async function serve(awaitsCommand: boolean): Promise<void> {
     // An agent that cannot bring up its first Chrome ends and says why. Later failures are retried.
     await Promise.race([stopRequested, Promise.all([adopted, commandEnded]).then(() => orb.converge())]);
     await stopRequested;
+    await stopped;
+    if (liveStatus(orb).isQueueInMemory) throw new Failure(QUEUE_LOST);
   } finally {
     requestStop();
     await stopped;
     control.close();
+    port.close();
     held.close();
     // Lets the last replies out.
     await nextTurn();

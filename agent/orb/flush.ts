@@ -1,17 +1,29 @@
 import { Failure } from '../failure.ts';
 import type { Orb } from './orb.ts';
 
-const FLUSH_MS = 10_000;
+/** How long the link may carry nothing. */
+const STALL_MS = 10_000;
+/** A link that breaks in the middle of each attempt would otherwise seem to move for ever. */
+const MAX_BREAKS = 3;
 
-/** Returns once the server has every change made so far, and throws if it cannot be reached. */
+/** Returns once the server has every change made so far, however slow the link. Throws if it stalls or is down. */
 export async function flush(orb: Orb): Promise<void> {
   const { uplink, conditions } = orb;
+  const began = performance.now();
   uplink.retry();
-  await Promise.all([orb.browser?.settle(), conditions.until(() => uplink.state.is !== 'connecting', FLUSH_MS)]);
-  const isDone = orb.holding && orb.holdings.mayHandIn ? orb.holding.replica.server.watchPending() : () => true;
-  await conditions.until(() => isDone() || uplink.state.is !== 'up', FLUSH_MS);
+  await Promise.all([orb.browser?.settle(), conditions.until(() => uplink.state.is !== 'connecting', STALL_MS)]);
+  const isAcknowledged = orb.holding?.replica.server.watchPending();
+  const isDone = () => !orb.holdings.mayHandIn || !!isAcknowledged?.();
+  const isUp = () => uplink.state.is === 'up';
+  for (let breaks = 0; isUp() && !isDone(); ) {
+    const waitedFrom = performance.now();
+    await conditions.until(() => isDone() || !isUp(), STALL_MS);
+    if (isUp() && uplink.movedAt < waitedFrom) break;
+    if (!isUp() && uplink.movedAt > began && ++breaks <= MAX_BREAKS)
+      await conditions.until(() => isUp() || isDone(), STALL_MS);
+  }
   if (uplink.state.is === 'down') throw uplink.state.reason;
-  if (uplink.state.is !== 'up' || !isDone()) throw new Failure('The server does not answer; check it, then try again.');
+  if (!isUp() || !isDone()) throw new Failure('The server does not answer; check it, then try again.');
 }
 
 /** The same, with all the site data that the server would ever take. */

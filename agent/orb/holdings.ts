@@ -1,6 +1,6 @@
-import { mkdirSync } from 'node:fs';
+import { existsSync, mkdirSync } from 'node:fs';
 import { rename, rm } from 'node:fs/promises';
-import { unlessGone } from '../failure.ts';
+import { describeError, Failure, unlessGone } from '../failure.ts';
 import type { ProfileMessage } from '../replica/conversation.ts';
 import { Holding, type HoldingContext } from './holding.ts';
 import type { Home } from './home.ts';
@@ -31,6 +31,16 @@ export class Holdings {
     return (
       !!this.current && !this.discarded.has(this.current) && [profile?.id, ...handIn].includes(this.current.profile.id)
     );
+  }
+
+  /** Part of an earlier profile is still on the disk. */
+  get hasTrash(): boolean {
+    return existsSync(this.home.trash);
+  }
+
+  /** The current profile has changes that the server lacks, and nobody has chosen to give them up. */
+  get hasUnsentChanges(): boolean {
+    return !!this.current && !this.discarded.has(this.current) && this.current.replica.server.pending > 0;
   }
 
   /** Call whenever the assignment or the current profile has changed. */
@@ -71,11 +81,19 @@ export class Holdings {
 
   /** Chrome must have ended. */
   async wipe(): Promise<void> {
-    await rm(this.home.trash, { recursive: true, force: true });
+    await this.emptyTrash();
     await rename(this.home.profile, this.home.trash).catch(unlessGone);
     this.current?.close();
     this.current = undefined;
-    await rm(this.home.trash, { recursive: true, force: true });
+    await this.emptyTrash();
+  }
+
+  async emptyTrash(): Promise<void> {
+    await rm(this.home.trash, { recursive: true, force: true }).catch((error) => {
+      throw new Failure(
+        `The files of an earlier profile cannot be removed (${describeError(error).code}); remove ${this.home.trash} yourself.`,
+      );
+    });
   }
 
   close(): void {

@@ -28,12 +28,16 @@ export function clientOf({ url, token }: { url: string; token?: string }): Clien
   return new Client({ url, token, allowPlainHttp: allowsPlainHttp(process.env) });
 }
 
+const isFor = ({ token, revoked, enrolledWith }: Identity, given: string) =>
+  given === token || (!revoked && fingerprint(given) === enrolledWith);
+
+const isOfPerson = (token: string) => kindOfToken(token) === 'user' || kindOfToken(token) === 'admin';
+
 /** The identity that this home already has, if the environment names no other. */
 export function storedIdentity(home: Home, env: NodeJS.ProcessEnv): Identity | undefined {
   const stored = readJsonFile(home.identity, Identity);
   const { url = stored?.url, token } = serviceFrom(env);
-  const isSame = !token || token === stored?.token || (!stored?.revoked && fingerprint(token) === stored?.enrolledWith);
-  return stored && url && isSame ? { ...stored, url } : undefined;
+  return stored && url && (!token || isFor(stored, token)) ? { ...stored, url } : undefined;
 }
 
 /** An orb that has no stored secret asks its host who it is. */
@@ -53,17 +57,26 @@ async function orbTokenFor(url: string, token: string): Promise<string> {
   return token.startsWith('eyJ') ? (await clientOf({ url }).enrol(token)).orbToken : token;
 }
 
-/** A new token is tried on the server before it replaces the old one, so that a wrong one loses nothing. */
+/** Whether a command brings a token that is to replace the orb's. A user's token is meant for other commands. */
+export function isNewToken(identity: Identity, token: string | undefined): boolean {
+  return !!token && !isFor(identity, token) && !isOfPerson(token);
+}
+
 export async function establishIdentity(home: Home, env: NodeJS.ProcessEnv): Promise<Identity> {
   const stored = storedIdentity(home, env);
   if (stored) return stored;
+  const identity = await newIdentity(home, env);
+  writeJsonFile(home.identity, identity);
+  return identity;
+}
 
+/** A new token is tried on the server before it replaces the old one, so that a wrong one loses nothing. */
+export async function newIdentity(home: Home, env: NodeJS.ProcessEnv): Promise<Identity> {
   const { url = readJsonFile(home.identity, Identity)?.url, token: given = idTokenFrom(env) } = serviceFrom(env);
   if (!url) throw new Failure("AMP_PROFILE_URL is not set; set it to your amp-profile server's address.");
   if (!given)
     throw new Failure("AMP_PROFILE_TOKEN is not set; set it to this thread's orb token, or to an enrol token.");
-  const kind = kindOfToken(given);
-  if (kind === 'user' || kind === 'admin') {
+  if (isOfPerson(given)) {
     throw new Failure(
       'A user token must never enter an orb; make an enrol token with "amp-profile token create" and set AMP_PROFILE_TOKEN to that.',
     );
@@ -71,7 +84,5 @@ export async function establishIdentity(home: Home, env: NodeJS.ProcessEnv): Pro
 
   const token = await orbTokenFor(url, given);
   const enrolledWith = token === given ? undefined : fingerprint(given);
-  const identity = { url, token, enrolledWith, assignment: await clientOf({ url, token }).assignment() };
-  writeJsonFile(home.identity, identity);
-  return identity;
+  return { url, token, enrolledWith, assignment: await clientOf({ url, token }).assignment() };
 }

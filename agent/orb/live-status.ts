@@ -18,6 +18,8 @@ export function liveStatus(orb: Orb): Status {
     threadId: uplink.assignment.threadId,
     pid: process.pid,
     chromePid: browser?.chrome.pid,
+    isQueueInMemory: !!holding?.hasUnstored && holding.replica.server.pending > 0,
+    hasUnsendable: orb.losses > 0 || !!holding?.replica.oversizedSites.length,
     notices: holding?.replica.notices ?? [],
     problems: [
       ...(problem ? [problem] : []),

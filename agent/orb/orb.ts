@@ -1,5 +1,4 @@
 import { existsSync } from 'node:fs';
-import { rm } from 'node:fs/promises';
 import { Chrome } from '../chrome/chrome.ts';
 import { Desktop } from '../desktop/desktop.ts';
 import { Failure, messageOf } from '../failure.ts';
@@ -36,6 +35,9 @@ export class Orb {
   readonly conditions = new Conditions();
   readonly holdings: Holdings;
   browser?: Browser;
+  /** How often a profile was wiped with changes that the server never got (D8). */
+  losses = 0;
+  private stopped?: Promise<void>;
   private phase: Phase = { is: 'working' };
   private life: 'waiting' | 'running' | 'stopping' = 'waiting';
   private readonly desktop = new Desktop(this);
@@ -117,7 +119,7 @@ export class Orb {
   adopt(): Promise<void> {
     return this.turns.take(async () => {
       const { home, chrome } = this.settings;
-      await rm(home.trash, { recursive: true, force: true });
+      await this.holdings.emptyTrash();
       // A folder with no replica is a profile that was never complete, or one whose record has been lost.
       if (!this.holding && existsSync(home.replica)) await this.wipe();
       else this.watch(await Browser.adopt(home, chrome, this.holding));
@@ -126,12 +128,13 @@ export class Orb {
 
   /** What cannot be sent stays on disk for the next start. */
   stop(): Promise<void> {
+    if (this.stopped) return this.stopped;
     this.life = 'stopping';
     this.saving.stop();
     // A restore can be long, and the last save below finds whatever one that is under way has found.
     void this.saving.interrupt();
     this.conditions.changed();
-    return this.turns.take(async () => {
+    this.stopped = this.turns.take(async () => {
       clearTimeout(this.restart.timer);
       await this.endBrowser('close');
       await flush(this).catch(() => log('Stopping with the server out of reach.'));
@@ -141,6 +144,7 @@ export class Orb {
       this.uplink.stop();
       this.holdings.close();
     });
+    return this.stopped;
   }
 
   private follow(): void {
@@ -156,7 +160,8 @@ export class Orb {
 
   private async takeStep(): Promise<void> {
     this.phase = { is: 'working' };
-    if (this.holdings.holdsWanted) await this.startBrowser();
+    if (this.holdings.hasTrash) await this.holdings.emptyTrash();
+    else if (this.holdings.holdsWanted) await this.startBrowser();
     else if (this.holding) await this.leave(this.holding);
     else await this.fetch();
   }
@@ -190,7 +195,9 @@ export class Orb {
     let isSaved = !this.holdings.holdsWanted && (await trySave());
     while (!isSaved && Date.now() < deadline && !(await this.conditions.until(isCalledOff, SAVE_RETRY_MS)))
       isSaved = await trySave();
-    if (!this.holdings.holdsWanted && ((isOver() && isSaved) || !isCalledOff())) await this.wipe();
+    if (this.holdings.holdsWanted || (isCalledOff() && !(isOver() && isSaved))) return;
+    if (this.holdings.hasUnsentChanges || !isSaved) this.losses++;
+    await this.wipe();
   }
 
   private async fetch(): Promise<void> {
@@ -243,7 +250,9 @@ export class Orb {
     this.phase = phase;
     const { generation } = this.uplink.assignment;
     const holds = (this.holding ?? this.holdings.incoming)?.profile.id ?? null;
-    if (this.uplink.state.is === 'up' && (this.holdings.holdsWanted || !this.holdings.incoming))
+    // The server takes this as the orb's word that no other profile is on its disk (G2).
+    const canVouch = !this.holdings.hasTrash && (this.holdings.holdsWanted || !this.holdings.incoming);
+    if (this.uplink.state.is === 'up' && canVouch)
       this.uplink.send({ type: 'state', generation, holds, ready: this.isReady });
     this.conditions.changed();
   }

@@ -33,6 +33,7 @@ export class TemporaryOrb {
   readonly env: NodeJS.ProcessEnv;
   private readonly janitor;
   private thread?: Client;
+  private hasRun = false;
 
   constructor(private readonly client: Client) {
     assertLinux();
@@ -56,7 +57,9 @@ export class TemporaryOrb {
     this.thread = clientOf({ url: this.client.url, token: orbToken });
     this.env.AMP_PROFILE_CDP_PORT = String(port);
     const env = { ...withLoopbackSync(this.env), AMP_PROFILE_TOKEN: orbToken };
-    return askOrStartAgent(this.home, { command: 'ready' }, onProgress, env);
+    const status = await askOrStartAgent(this.home, { command: 'ready' }, onProgress, env);
+    this.hasRun = true;
+    return status;
   }
 
   /** What Chrome started with, as a Playwright state file that goes with the orb. */
@@ -72,8 +75,11 @@ export class TemporaryOrb {
   }
 
   /** Saves, then wipes whatever came of that. Returns what the user should know. */
-  async end(onProgress: (text: string) => void): Promise<string[]> {
-    const status = (await askAgent(this.home, { command: 'stop' }, onProgress)) ?? (await stopOrphan(this.home));
+  async end(onProgress: (text: string) => void): Promise<ReturnType<typeof finalReport>> {
+    // If the agent has died meanwhile, a new one saves what it left.
+    const status = this.hasRun
+      ? await askOrStartAgent(this.home, { command: 'stop' }, onProgress, withLoopbackSync(this.env))
+      : ((await askAgent(this.home, { command: 'stop' }, onProgress)) ?? (await stopOrphan(this.home)));
     rmSync(this.home.root, { recursive: true, force: true });
     // With the server away, the thread expires by itself.
     await this.thread?.leave().catch(() => {});

@@ -18,7 +18,7 @@ export class Uplink {
   private readonly link: Link;
 
   constructor(
-    private identity: Identity,
+    public identity: Identity,
     private readonly identityPath: string,
     private readonly listener: UplinkListener,
   ) {
@@ -31,6 +31,11 @@ export class Uplink {
 
   get assignment(): Assignment {
     return this.identity.assignment;
+  }
+
+  /** When the link last carried more than a ping, by `performance.now()`. */
+  get movedAt(): number {
+    return this.link.movedAt;
   }
 
   get client() {

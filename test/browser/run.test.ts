@@ -5,6 +5,7 @@ import { createInterface } from 'node:readline';
 import { chromium } from 'playwright-core';
 import { expect, onTestFinished, test } from 'vitest';
 import { reservePort } from '../../agent/chrome/ports.ts';
+import { startLine } from '../support/line.ts';
 import { COMMAND, runCommand } from '../support/orb.ts';
 import { put, records } from '../support/site-data.ts';
 import { useTools } from '../support/tools.ts';
@@ -83,6 +84,68 @@ test('P8 run --renew and use --renew show their terms, and a read-only token or 
   await tools.client.updateThread(id, { renew: false });
   await expect.poll(async () => (await inside('status')).stdout).toContain('Work (read-only)');
   expect(await inside('use', 'Work', '--renew')).toMatchObject(refusal);
+});
+
+async function beginRunOnLine() {
+  const line = await startLine(tools.server.port);
+  onTestFinished(line.close);
+  const run = await beginRun([], { AMP_PROFILE_URL: line.url });
+  return { ...run, line, page: await (await contextAt(run.said.CDP_URL)).newPage() };
+}
+
+test('D8 L8: run waits while a slow link moves 4.8 MB on four sites and then a sign-in', async () => {
+  const { child, ended, line, page } = await beginRunOnLine();
+  line.slowUploads(125_000);
+  const hosts = [1, 2, 3, 4].map((n) => `large-${n}.test`);
+  for (const host of hosts) {
+    await page.goto(tools.site.url(host));
+    await page.evaluate(() => localStorage.setItem('draft', 'x'.repeat(1_200_000)));
+  }
+  await page.goto(tools.site.url('last.test', '/login', { set: 'sid=last; HttpOnly' }));
+  child.stdin.end();
+  expect(await ended).toBe(0);
+  const state = await tools.state();
+  expect(state['last.test'].items).toMatchObject([{ value: 'last' }]);
+  for (const host of hosts) expect(state[host].items[0].value).toHaveLength(1_200_000);
+  for (const host of hosts) await tools.client.forgetSite('Work', host);
+});
+
+test.each([
+  ['is cut', 1, ({ line }) => line.cut()],
+  ['is cut after the last change', 0, null],
+])('D8: a run whose link %s exits with %i', async (_what, status, before) => {
+  const run = await beginRunOnLine();
+  before?.(run);
+  await run.page.goto(tools.site.url(`cut-${status}.test`, '/login', { set: 'sid=1; HttpOnly' }));
+  if (!before) await runCommand(['save'], run.said).then(run.line.cut);
+  run.child.stdin.end();
+  expect(await run.ended).toBe(status);
+  await tools.client.deleteThread((await tools.client.listThreads())[0].id, { discard: true });
+});
+
+test('D8: open exits with a failure when its sign-in is lost', async () => {
+  const line = await startLine(tools.server.port);
+  onTestFinished(line.close);
+  const { child, ended, said } = await begin(['open', 'Work', '--json'], { AMP_PROFILE_URL: line.url });
+  line.cut();
+  await (await (await contextAt(said.cdpUrl)).newPage()).goto(
+    tools.site.url('lost.test', '/login', { set: 'sid=1; HttpOnly' }),
+  );
+  child.kill('SIGINT');
+  expect(await ended).toBe(1);
+});
+
+test('D8: run saves what its agent and Chrome left when they died', async () => {
+  const { child, ended, said } = await beginRun();
+  const page = await (await contextAt(said.CDP_URL)).newPage();
+  await page.goto(tools.site.url('died.test'));
+  await page.evaluate(put, ['by', 'run']);
+  const { pid, chromePid } = (await runCommand(['status', '--json'], said)).json;
+  for (const target of [pid, -chromePid]) process.kill(target, 'SIGKILL');
+  await expect.poll(() => runCommand(['status'], said).then(({ stdout }) => stdout)).toContain('not running');
+  child.stdin.end();
+  expect(await ended).toBe(0);
+  expect(await (await tools.startOrb()).visit(tools.site.url('died.test'), records)).toEqual({ by: 'run' });
 });
 
 test('a run that is killed is stopped and wiped all the same', async () => {

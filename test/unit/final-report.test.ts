@@ -1,8 +1,18 @@
 import { expect, test } from 'vitest';
 import { finalReport } from '../../agent/orb/status.ts';
 
-test('P8: run ends with each notice once, and with other problems only if changes were lost', () => {
-  const status = { saves: { problems: [] }, notices: ['Not renewed.'], problems: ['No server.', 'Not renewed.'] };
-  expect(finalReport({ ...status, pending: 0 })).toEqual(['Not renewed.']);
-  expect(finalReport({ ...status, pending: 1 })).toEqual(['Not renewed.', 'No server.', expect.stringMatching(/lost/)]);
+const status = {
+  pending: 0,
+  saves: { problems: [] },
+  notices: ['Not renewed.'],
+  problems: ['No server.', 'Not renewed.'],
+};
+
+test('P8: run ends with each notice once, and with no other problem if nothing was lost', () => {
+  expect(finalReport(status)).toEqual({ lines: ['Not renewed.'], isLost: false });
+});
+
+test.each([{ pending: 1 }, { saves: { failed: true } }, { hasUnsendable: true }])('D8: %j is a loss', (fields) => {
+  const lines = ['Not renewed.', 'No server.', expect.stringMatching(/lost/)];
+  expect(finalReport({ ...status, ...fields })).toEqual({ lines, isLost: true });
 });

@@ -1,0 +1,31 @@
+import { ServiceError } from '../../shared/protocol/errors.ts';
+import type { Service } from '../control/requests.ts';
+import { Failure, withoutNextStep } from '../failure.ts';
+import { flushAndSave } from './flush.ts';
+import { type Identity, newIdentity } from './identity.ts';
+import type { Orb } from './orb.ts';
+
+/** Saves what a running orb owes its old thread, and tries a new token. If this throws, the orb runs on as it was. */
+export async function prepareNewToken(orb: Orb, { url, token }: Service, discard = false): Promise<Identity> {
+  const { uplink, settings } = orb;
+  // First, since an ID token revokes the orb token before it.
+  if (orb.holding && !discard) {
+    await flushAndSave(orb).catch((error: Error) => {
+      if (uplink.identity.revoked) return;
+      throw new Failure(
+        `${withoutNextStep(error.message)}, so the profile in use cannot be saved and the new token was not taken; try again later, or give up its unsaved changes with "amp-profile none --discard".`,
+      );
+    });
+  }
+  const env = { AMP_PROFILE_URL: url ?? uplink.server.url, AMP_PROFILE_TOKEN: token };
+  const identity = await newIdentity(settings.home, env).catch((error) => {
+    if (!(error instanceof ServiceError)) throw error;
+    throw new Failure(
+      `${withoutNextStep(error.message)}, so the agent keeps its earlier token; correct AMP_PROFILE_TOKEN, or unset it.`,
+      error.code,
+    );
+  });
+  // What a revoked token gave the orb must be gone before another thread takes it over (X4).
+  if (uplink.identity.revoked && orb.holding) await orb.converge();
+  return identity;
+}
