@@ -1,18 +1,26 @@
-import { type ChildProcess, execFile, spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 
 export type Program = 'amp-profile' | 'amp-profile-server';
 
 const pathOf = (program: Program) => fileURLToPath(new URL(`${program}.js`, import.meta.url));
 
-/** Runs one of our two commands to its end, and returns what it prints under --json. */
-export function runJson(program: Program, args: string[], env: NodeJS.ProcessEnv): Promise<unknown> {
-  return new Promise((resolve, reject) => {
-    execFile(process.execPath, [pathOf(program), ...args, '--json'], { env }, (error, stdout, stderr) =>
-      error ? reject(new Error(stderr.trim() || error.message)) : resolve(JSON.parse(stdout)),
-    );
+/**
+ * Runs one of our two commands to its end, and returns what it prints under --json. It has a process group of its own,
+ * so that Ctrl-C does not cut it off with an agent half started.
+ */
+export async function runJson(program: Program, args: string[], env: NodeJS.ProcessEnv): Promise<unknown> {
+  const child = spawn(process.execPath, [pathOf(program), ...args, '--json'], {
+    env,
+    detached: true,
+    windowsHide: true,
+    stdio: ['ignore', 'pipe', 'pipe'],
   });
+  const [stdout, stderr, [status]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
+  if (status !== 0) throw new Error(stderr.trim() || `${program} ${args[0]} was cut off; run "npm start" again.`);
+  return JSON.parse(stdout);
 }
 
 /** Ends a detached process if this one is killed: a shell waits for our end of a pipe to close. Returns the way to untie it. */

@@ -1,18 +1,21 @@
 import * as z from 'zod';
+import type { Turns } from '../agent/waiting.ts';
 import type { RunningServer } from './child.ts';
 import type { LocalOrbs } from './orbs.ts';
 
 const Offer = z.object({ threadId: z.string(), orbToken: z.string().nullable() });
 
-/** Plays the host: a thread that is made or reset in the web app gets an orb, and a deleted one loses it. */
-export function giveNewThreadsOrbs(server: RunningServer, orbs: LocalOrbs): void {
-  let last: Promise<unknown> = Promise.resolve();
+/**
+ * Plays the host: a thread that is made or reset in the web app gets an orb, and a deleted one loses it. Once
+ * `stopping`, the orb is only noted for the next run.
+ */
+export function giveNewThreadsOrbs(server: RunningServer, orbs: LocalOrbs, turns: Turns, stopping: AbortSignal): void {
   server.onMessage((message) => {
     const { threadId, orbToken } = Offer.parse(message);
     const follow = async () => {
-      await orbs.remove(threadId);
-      if (orbToken) console.log(`New orb   ${(await orbs.start(threadId, orbToken)).cdpUrl}`);
+      await orbs.replace(threadId, orbToken);
+      if (orbToken && !stopping.aborted) console.log(`New orb   ${(await orbs.start(threadId)).cdpUrl}`);
     };
-    last = last.then(follow).catch((error: Error) => console.error(error.message));
+    turns.take(follow).catch((error: Error) => console.error(error.message));
   });
 }

@@ -17,9 +17,13 @@ export function storeLogin(login: Login): void {
   placeJsonFile(loginPath(), login);
 }
 
+export function storedLogin(): Login | undefined {
+  return readJsonFile(loginPath(), Login);
+}
+
 /** The environment's token, else the stored login, which goes only to the server that it was made for. */
 export function currentLogin(): Login {
-  const stored = readJsonFile(loginPath(), Login);
+  const stored = storedLogin();
   const { url = stored?.url, token = url === stored?.url ? stored?.token : undefined } = serviceFrom(process.env);
   if (url && token) return { url, token };
   throw new Failure(
