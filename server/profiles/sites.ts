@@ -1,5 +1,6 @@
 import { forgetAllOf, type OwnerChange, removeItems, signOutOf } from '../../shared/merge/owner-changes.ts';
 import type { Item } from '../../shared/model/item.ts';
+import { PART_SIZE } from '../../shared/model/limits.ts';
 import { NamedHost } from '../../shared/model/named-host.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
 import { siteOfHost } from '../../shared/model/site.ts';
@@ -102,12 +103,19 @@ export class Sites {
   async forget(profileId: string, name: string): Promise<string[]> {
     const named = new NamedHost(name);
     const forget = () => this.actOn(profileId, named, forgetAllOf(named.scope), 'forgot');
-    const shared = await forget().catch(async (error) => {
-      if (!(error instanceof Damaged) || !named.isWholeSite) throw error;
+    const discardUnread = async () => {
       await this.store.sites.discard(profileId, named.site);
       await this.rooms.hint(profileId, undefined);
       return forget();
-    });
+    };
+    const size = named.isWholeSite
+      ? ((await this.heads(profileId)).find(({ site }) => site === named.site)?.size ?? 0)
+      : 0;
+    const shared = await (size > PART_SIZE
+      ? discardUnread()
+      : forget().catch((error) =>
+          error instanceof Damaged && named.isWholeSite ? discardUnread() : Promise.reject(error),
+        ));
     await this.saves.forgot(profileId, named);
     return shared;
   }

@@ -27,6 +27,8 @@ async function tablesOf(version: number): Promise<Map<string, string[]>> {
     index: async () => {},
     addFlag: async () => {},
     addColumn: async () => {},
+    dropIndex: async () => {},
+    repair: async () => {},
   };
   for (const migration of MIGRATIONS.slice(0, version)) await migration(recorder);
   return tables;

@@ -1,6 +1,7 @@
 import { type ColumnDefinitionBuilder, type CreateTableBuilder, sql } from 'kysely';
 import type { Engine } from './engine.ts';
 import type { Queries } from './schema.ts';
+import { separateTwinThreads } from './twin-threads.ts';
 
 type Type = 'text' | 'bigint' | 'boolean' | 'bytes';
 /** `?` marks a column that may be null. `profiles`, `users` and `threads` hold that table's ID and go with its row. */
@@ -13,6 +14,9 @@ export interface SchemaEditor {
   addFlag(table: string, column: string): Promise<void>;
   /** Adds a column that may be null, and is `initial` in the rows that exist. */
   addColumn(table: string, column: string, type: Type, initial: number | null): Promise<void>;
+  dropIndex(table: string, columns: string[]): Promise<void>;
+  /** Changes the rows that exist. */
+  repair(work: (db: Queries) => Promise<void>): Promise<void>;
 }
 
 /** The stored format's version is how many of these have run. Add one for each change; never edit a released one. */
@@ -111,7 +115,7 @@ export const MIGRATIONS: ((schema: SchemaEditor) => Promise<void>)[] = [
     });
     await table('chunkUses', ['profileId', 'keyHash', 'chunkHash'], { ...chunk, keyHash: 'text' });
   },
-  async ({ addFlag, addColumn, index }) => {
+  async ({ addFlag, addColumn, repair, dropIndex, index }) => {
     await addFlag('tokens', 'renew');
     await addFlag('threads', 'renew');
     await addFlag('threads', 'orbRenew');
@@ -119,6 +123,10 @@ export const MIGRATIONS: ((schema: SchemaEditor) => Promise<void>)[] = [
     await addColumn('sites', 'sweepAt', 'bigint', 0);
     await index('sites', ['sweepAt']);
     await addColumn('saves', 'kindTotals', 'text', null);
+    await addColumn('threads', 'formerExternalId', 'text', null);
+    await repair(separateTwinThreads);
+    await dropIndex('threads', ['ownerId', 'externalId']);
+    await index('threads', ['ownerId', 'externalId'], { unique: true });
   },
 ];
 
@@ -152,6 +160,8 @@ export function schemaEditor(db: Queries, kind: Engine['kind']): SchemaEditor {
         .addColumn(column, types[type], (definition) => definition.defaultTo(initial))
         .execute();
     },
+    dropIndex: (table, columns) => db.schema.dropIndex([table, ...columns].join('_')).execute(),
+    repair: (work) => work(db),
     async addFlag(table, column) {
       await db.schema
         .alterTable(table)

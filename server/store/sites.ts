@@ -82,7 +82,7 @@ export class SqlSiteStore implements SiteStore {
         ] as const;
       });
       const bySite = new Map(heads.map(({ siteHash }) => [siteHash, [] as typeof items]));
-      for (const row of items) bySite.get(row.siteHash)?.push(row);
+      for (const row of items.splice(0)) bySite.get(row.siteHash)?.push(row);
       for (const row of heads) found.push(await openSite(key, openHead(key, row), bySite.get(row.siteHash) ?? []));
     }
     return found;
@@ -103,7 +103,7 @@ export class SqlSiteStore implements SiteStore {
     return this.commits.add(sealCommit(await this.keyring.of(commit.profileId), commit));
   }
 
-  /** Empties a site without reading its items, as a sign-out. It is the way out when one of them is damaged. */
+  /** Empties a site without reading its items, as a sign-out. That is for a large site, or a damaged one. */
   async discard(profileId: string, site: string): Promise<void> {
     const key = await this.keyring.of(profileId);
     for (let isDone = false; !isDone; ) {
@@ -162,7 +162,8 @@ function openHead(key: SecretKey, row: HeadRow): SiteHead {
 async function openSite(key: SecretKey, head: SiteHead, rows: { siteHash: string; keyHash: string; sealed: Buffer }[]) {
   try {
     const items: Held[] = [];
-    for (const row of rows) {
+    // Each row is let go as it is opened, so that a large site is not in memory twice.
+    for (let row = rows.reverse().pop(); row; row = rows.pop()) {
       if (head.size > PART_SIZE) await giveWay(row.sealed.length);
       items.push(key.openJson(row.sealed, place.item(row.siteHash, row.keyHash)));
     }

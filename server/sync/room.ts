@@ -1,5 +1,6 @@
 import type { Receipt } from '../../shared/merge/change.ts';
 import type { LeaseAnswer } from '../../shared/merge/leases.ts';
+import { PART_SIZE } from '../../shared/model/limits.ts';
 import { Draft, type LeaseProposal, type Proposal } from './draft.ts';
 import { encode } from './messages.ts';
 import { NO_STATE, type SiteHead, type StoredSite, type Surroundings } from './ports.ts';
@@ -82,14 +83,20 @@ export class Room {
           else subscription.send([encode({ type: 'outdated', profileId: this.profileId })]);
         });
       }
-      // All but the last part go at the orb's pace while the room carries on. Then comes what still differs.
+      // Large parts go at the orb's pace while the room carries on. Then comes what still differs.
       const versions = new Map(have);
-      for (const sites of [...inParts(this.differing(versions))].slice(0, -1)) {
-        await this.sendSites(subscription, sites, versions);
-        await subscription.drained();
+      const heads = [...this.differing(versions)];
+      const isLarge = heads.reduce((sum, { size }) => sum + size, 0) > PART_SIZE;
+      for (const sites of isLarge ? inParts(heads) : []) {
+        for (const message of await this.snapshotsFor(subscription, sites, versions)) {
+          subscription.sendRequested([message]);
+          // A reader that keeps up never makes this wait, and other users must get their turn all the same.
+          await Promise.all([subscription.drained(), this.around.inputRead()]);
+        }
       }
       await this.step(async () => {
-        for (const sites of inParts(this.differing(versions))) await this.sendSites(subscription, sites, versions);
+        for (const sites of inParts(this.differing(versions)))
+          subscription.sendRequested(await this.snapshotsFor(subscription, sites, versions));
         this.admit(subscription);
       });
     });
@@ -149,11 +156,15 @@ export class Room {
     for (const [site, version] of versions) if (version !== '' && !heads.has(site)) yield { site, ...NO_STATE };
   }
 
-  private async sendSites(subscription: Subscription, sites: string[], versions: Map<string, string>): Promise<void> {
-    if (!subscription.isActive) return;
+  private async snapshotsFor(
+    subscription: Subscription,
+    sites: string[],
+    versions: Map<string, string>,
+  ): Promise<Iterable<string>> {
+    if (!subscription.isActive) return [];
     const stored = await this.read(sites);
     for (const { head } of stored) versions.set(head.site, head.version);
-    subscription.sendRequested(sitesMessages(this.profileId, stored));
+    return sitesMessages(this.profileId, stored);
   }
 
   /** A site that does not exist reads as an empty one. */

@@ -1,8 +1,11 @@
 import { sizeOf } from '../../shared/model/item.ts';
-import { ITEM_OVERHEAD, PART_SIZE } from '../../shared/model/limits.ts';
+import { PART_SIZE } from '../../shared/model/limits.ts';
 import type { Snapshot } from '../../shared/protocol/sync.ts';
 import { encode } from './messages.ts';
-import type { SiteHead, StoredSite } from './ports.ts';
+import type { Commit, SiteHead, StoredSite } from './ports.ts';
+
+/** Reading a site takes about as long as reading this many characters of it. */
+const SITE_OVERHEAD = 2000;
 
 /** Sites in groups of about one part, so that a large profile is never in memory at once. */
 export function* inParts(heads: Iterable<SiteHead>): Generator<string[]> {
@@ -10,7 +13,7 @@ export function* inParts(heads: Iterable<SiteHead>): Generator<string[]> {
   let size = 0;
   for (const head of heads) {
     sites.push(head.site);
-    size += head.size + ITEM_OVERHEAD;
+    size += head.size + SITE_OVERHEAD;
     if (size < PART_SIZE) continue;
     yield sites;
     [sites, size] = [[], 0];
@@ -18,24 +21,38 @@ export function* inParts(heads: Iterable<SiteHead>): Generator<string[]> {
   if (sites.length > 0) yield sites;
 }
 
-export function* sitesMessages(profileId: string, stored: StoredSite[]): Generator<string> {
-  let sites: Snapshot[] = [];
+/** Whole sites in groups of about one part. A large site is cut, and all but its last piece say that `more` follows. */
+function* inPieces(stored: StoredSite[]): Generator<(StoredSite & { more?: true })[]> {
+  let pieces: (StoredSite & { more?: true })[] = [];
   let size = 0;
   for (const { head, items } of stored) {
-    const { site, version, epoch, signOuts, routes } = head;
-    const begin = (): Snapshot => ({ site, version, epoch, signOuts, routes, items: [] });
-    let part = begin();
+    let piece: StoredSite = { head, items: [] };
     for (const held of items) {
       const itemSize = sizeOf(held.item);
       if (size > 0 && size + itemSize > PART_SIZE) {
-        if (part.items.length > 0) sites.push({ ...part, more: true });
-        yield encode({ type: 'sites', profileId, sites });
-        [sites, size, part] = [[], 0, begin()];
+        if (piece.items.length > 0) pieces.push({ ...piece, more: true });
+        yield pieces;
+        [pieces, size, piece] = [[], 0, { head, items: [] }];
       }
-      part.items.push(held);
+      piece.items.push(held);
       size += itemSize;
     }
-    sites.push(part);
+    pieces.push(piece);
   }
-  if (sites.length > 0) yield encode({ type: 'sites', profileId, sites });
+  if (pieces.length > 0) yield pieces;
+}
+
+export function* sitesMessages(profileId: string, stored: StoredSite[]): Generator<string> {
+  for (const pieces of inPieces(stored)) {
+    const sites = pieces.map(({ head: { site, version, epoch, signOuts, routes }, items, more }): Snapshot => {
+      return { site, version, epoch, signOuts, routes, items, more };
+    });
+    yield encode({ type: 'sites', profileId, sites });
+  }
+}
+
+/** For a copy of these sites that nobody reads before it is whole. */
+export function* inCommits(stored: StoredSite[]): Generator<Commit['sites']> {
+  for (const pieces of inPieces(stored))
+    yield pieces.map(({ head, items }) => ({ head: { ...head, leases: undefined }, put: items, remove: [] }));
 }

@@ -56,7 +56,7 @@ export async function makeProfile(client, name, sites) {
     if (JSON.parse(reply).type !== 'ack') throw new Error(`The server answered ${reply}`);
   }
   socket.close();
-  await client.deleteThread(id);
+  await client.deleteThread(id, { discard: true });
   return profile;
 }
 
