@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { offlineNote } from '../../shared/model/offline-orbs.ts';
 import { confirmed, print } from './output.ts';
 import { owner } from './owner.ts';
 
@@ -13,11 +14,13 @@ export function forget(program: Command): void {
       const { NamedHost, describeSharedDomains } = await import('../../shared/model/named-host.ts');
       const { host } = new NamedHost(typed);
       if (!(await confirmed(`Erase all that ${name} holds of ${host}?`, options))) return;
-      const sharedDomains = await (await owner()).forgetSite(name, host);
+      const client = await owner();
+      const sharedDomains = await client.forgetSite(name, host);
+      const offline = offlineNote(await client.listThreads(), name);
       print(
         command,
         { forgotten: host, sharedDomains },
-        `${name} has forgotten ${host}. A running Chrome is signed out, but keeps the site's data and passwords, and saves no more of its data, until it restarts. ${describeSharedDomains(sharedDomains)}`.trim(),
+        `${name} has forgotten ${host}. An online orb's Chrome is signed out, but keeps the site's data and passwords, and saves no more of its data, until it restarts.${offline} ${describeSharedDomains(sharedDomains)}`.trim(),
       );
     });
 }
