@@ -5,7 +5,7 @@ import { expiryOf, type Item, isExpired, keyOf } from '../../shared/model/item.t
 import { NeverSync } from '../../shared/model/never-sync.ts';
 import { isRecordMark } from '../../shared/model/record.ts';
 import { siteOfUrl } from '../../shared/model/site.ts';
-import type { ImportBatch, ImportReport } from '../../shared/protocol/transfers.ts';
+import { emptyImportReport, type ImportBatch, type ImportReport } from '../../shared/protocol/transfers.ts';
 import type { Saves } from '../saves/saves.ts';
 import type { ProfileRecord } from '../store/profiles.ts';
 import type { Store } from '../store/store.ts';
@@ -29,15 +29,7 @@ export class Transfers {
   /** Items are ordinary changes, which running orbs get at once. Passwords are saves. */
   async import(profile: ProfileRecord, { items, passwords }: ImportBatch): Promise<ImportReport> {
     const neverSync = new NeverSync(this.store.neverSyncOf(profile));
-    const report: ImportReport = {
-      cookies: 0,
-      entries: 0,
-      records: 0,
-      passwords: 0,
-      sites: [],
-      signIns: [],
-      skipped: [],
-    };
+    const report = emptyImportReport();
     const importSite = async ([site, all]: [string, Item[]]) => {
       const skip = (count: number, reason: string) =>
         count > 0 && report.skipped.push({ what: `cookies and entries of ${site} (${count})`, reason });

@@ -3,7 +3,7 @@ import type { Client } from '../client/client.ts';
 import { groupBy } from '../model/group.ts';
 import { type Item, siteOf, sizeOf } from '../model/item.ts';
 import { MAX_SITE_SIZE, PART_SIZE } from '../model/limits.ts';
-import type { ImportBatch, ImportReport } from '../protocol/transfers.ts';
+import { emptyImportReport, type ImportBatch, type ImportReport } from '../protocol/transfers.ts';
 import type { Imported } from './imported.ts';
 
 const PASSWORDS_A_BATCH = 500;
@@ -16,15 +16,7 @@ export async function importInto(
   profile: string,
   { items, passwords, skipped }: Imported,
 ): Promise<ImportReport> {
-  const total: ImportReport = {
-    cookies: 0,
-    entries: 0,
-    records: 0,
-    passwords: 0,
-    sites: [],
-    signIns: [],
-    skipped: [...skipped],
-  };
+  const total = { ...emptyImportReport(), skipped: [...skipped] };
   // Even a file that gave nothing is sent, so that a wrong profile is reported.
   const batches: (ImportBatch & { size: number })[] = [{ items: [], passwords: [], size: 0 }];
   for (const [site, own] of bySite(items)) {

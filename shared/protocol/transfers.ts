@@ -24,3 +24,13 @@ export const ImportReport = z.object({
   skipped: z.array(Skipped),
 });
 export type ImportReport = z.infer<typeof ImportReport>;
+
+export const emptyImportReport = (): ImportReport => ({
+  cookies: 0,
+  entries: 0,
+  records: 0,
+  passwords: 0,
+  sites: [],
+  signIns: [],
+  skipped: [],
+});

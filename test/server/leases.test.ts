@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest';
 import { startPostgres } from '../support/postgres.ts';
-import { freePort, TestServer } from '../support/server.ts';
+import { startTwoNodes } from '../support/server.ts';
 import { entry, orbOn } from '../support/wire-orb.ts';
 
 const SITE = 'app.test';
@@ -10,10 +10,7 @@ let postgres, nodes, clients, a, b;
 
 beforeAll(async () => {
   postgres = await startPostgres();
-  const first = new TestServer(await freePort(), { DATABASE_URL: await postgres.newDatabase() });
-  const port = await freePort();
-  nodes = [first, new TestServer(port, { ...first.env, PORT: `${port}` })];
-  await Promise.all(nodes.map((node) => node.start()));
+  nodes = await startTwoNodes(await postgres.newDatabase());
 });
 afterAll(async () => {
   await Promise.all(nodes.map((node) => node.close()));

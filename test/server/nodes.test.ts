@@ -4,7 +4,7 @@ import { startLine } from '../support/line.ts';
 import { startOrb } from '../support/orb.ts';
 import { startPostgres } from '../support/postgres.ts';
 import { hasSaved, saveSite } from '../support/saved.ts';
-import { freePort, startServer, TestServer } from '../support/server.ts';
+import { startServer, startTwoNodes } from '../support/server.ts';
 import { startSite } from '../support/site.ts';
 import { cookie, orbOn, Peer, WireOrb } from '../support/wire-orb.ts';
 import { writeUntilCutOff } from './load.ts';
@@ -13,11 +13,7 @@ let postgres, nodes, one, two, token;
 
 beforeAll(async () => {
   postgres = await startPostgres();
-  const first = new TestServer(await freePort(), { DATABASE_URL: await postgres.newDatabase() });
-  const port = await freePort();
-  // The nodes share a key and a folder of chunks, and both start on the empty database at once.
-  nodes = [first, new TestServer(port, { ...first.env, PORT: `${port}` })];
-  await Promise.all(nodes.map((node) => node.start()));
+  nodes = await startTwoNodes(await postgres.newDatabase());
 });
 afterAll(async () => {
   await Promise.all(nodes.map((node) => node.close()));

@@ -127,3 +127,12 @@ export class TestServer {
 export async function startServer(env: Record<string, string> = {}): Promise<TestServer> {
   return new TestServer(await freePort(), env).start();
 }
+
+/** They share a key and a folder of chunks, and both start on the database at once. */
+export async function startTwoNodes(databaseUrl) {
+  const first = new TestServer(await freePort(), { DATABASE_URL: databaseUrl });
+  const port = await freePort();
+  const nodes = [first, new TestServer(port, { ...first.env, PORT: `${port}` })];
+  await Promise.all(nodes.map((node) => node.start()));
+  return nodes;
+}
