@@ -130,7 +130,10 @@ export class Collector {
   private async drain(site: string, waiting: Sighting[]): Promise<void> {
     // Chrome may be gone, and what was seen before that still counts.
     await this.complete(site, waiting).catch(() => {});
-    const otherwise: Cause = { by: this.probes.hasPage(site) ? 'page' : 'tool' };
+    // Only a page can write to storage, though it may have closed by now.
+    const isStored = (sighting: Sighting) =>
+      !!sighting.item && !isCookieKey(sighting.key) && this.isUnexplained(site, sighting);
+    const otherwise: Cause = { by: this.probes.hasPage(site) || waiting.some(isStored) ? 'page' : 'tool' };
     const completeCount = () => {
       const open = waiting.findIndex(({ response }) => response && !response.isStored);
       return open < 0 ? waiting.length : open;
@@ -146,6 +149,7 @@ export class Collector {
     try {
       const at = hasWaited ? heardAt : undefined;
       for (const burst of burstsOf(sightings, otherwise)) this.replica.observe({ site, at, ...burst });
+      if (hasWaited) this.replica.setUndecided(site, []);
       this.onObserved();
     } catch (error) {
       log('Could not record a change.', error);

@@ -5,7 +5,14 @@ import { addressOf } from '../replica/renewals/request.ts';
 
 const LOGOUT = /(?<![a-z])(?:log|sign)[-_ ]?(?:out|off)(?![a-z])|end[-_]?session/i;
 const LOGIN = /(?<![a-z])(?:log|sign)[-_ ]?(?:in|on)(?![a-z])|authenticate|authorize|sessions?\/new/i;
-const LOGIN_STEP = /2fa|mfa|otp|two[-_]?factor|challenge|verify|error/i;
+const SECOND_FACTOR = /(?<![a-z\d])(?:2fa|mfa|t?otp|two[-_ ]?factor)(?![a-z\d])/i;
+/** Captchas and payments are verified too, so these words need one of `SIGNING_IN` beside them. */
+const CHECK = /challenge|verify/i;
+const SIGNING_IN = /auth|log.?in|sign.?in|session|callback|sso|oidc|(?<![a-z])cb$/i;
+/** Codes for a voucher or a country are shorter. */
+const ISSUED_CODE = /^(?=.*\d)(?=.*[a-z])\S{20,}$/;
+const OWN_SESSION = /(?:sessions?|login|tokens?)(?:\/(?:current|me|self))?(?:\/|\.json)?$/i;
+const STATIC_FILE = /\.(?:svg|png|gif|jpe?g|webp|m?js|css|map|json|html?)$/i;
 const PASSWORD_FIELD =
   /pass(?:word|wd|code)?\]?"\s*:|pass(?:word|wd|code)?(?:%5D)?=|"pwd"|name="password"|"authenticatorData"/i;
 /** Parameters that say where to go afterwards, not what is being done. */
@@ -31,8 +38,20 @@ export function headerValues(headers: readonly [string, string][], wanted: strin
   return headers.flatMap(([name, value]) => (name === wanted ? [value] : []));
 }
 
-const isCallback = ({ body }: ResponseReport, url: URL) =>
-  url.searchParams.has('code') || url.searchParams.has('ticket') || body.includes('SAMLResponse');
+function isCallback({ body }: ResponseReport, { searchParams, pathname }: URL): boolean {
+  const code = searchParams.get('code') ?? searchParams.get('ticket');
+  if (!code) return body.includes('SAMLResponse');
+  const hasState = (searchParams.get('state') ?? '').length > 2;
+  return hasState || SIGNING_IN.test(pathname) || ISSUED_CODE.test(code) || code.startsWith('ST-');
+}
+
+const isLoginStep = (path: string) => SECOND_FACTOR.test(apart(path)) || (CHECK.test(path) && SIGNING_IN.test(path));
+
+/** Where a site sends someone whose login is not complete. */
+function asksForMore({ pathname, search }: URL): boolean {
+  const target = apart(pathname + search);
+  return LOGIN.test(apart(pathname)) || SECOND_FACTOR.test(target) || CHECK.test(target) || /error/i.test(target);
+}
 
 /** A number in the query only keeps caches out of the way. */
 function presentsOnlyCookies({ method, body, isNavigation, requestHeaders }: ResponseReport, url: URL): boolean {
@@ -50,11 +69,9 @@ function loginOf(report: ResponseReport, url: URL, redirect: URL | undefined, pr
     hasPassword ||
     isCallback(report, url) ||
     (isAtLogin && (submits || !!redirect)) ||
-    (submits && LOGIN_STEP.test(url.pathname));
+    (submits && isLoginStep(url.pathname));
   if (!isAttempt) return previous?.login === 'likely' || previous?.login === 'confirmed' ? 'likely' : 'no';
-  const goesOn =
-    redirect && (LOGIN.test(apart(redirect.pathname)) || LOGIN_STEP.test(redirect.pathname + redirect.search));
-  if (report.status >= 400 || goesOn) return 'failed';
+  if (report.status >= 400 || (redirect && asksForMore(redirect))) return 'failed';
   return hasPassword && redirect ? 'confirmed' : 'likely';
 }
 
@@ -73,10 +90,11 @@ export function exchangeOf(report: ResponseReport, now: number, previous?: Excha
     ].join(' '),
   );
 
+  const isAsset = report.method === 'GET' && !report.isNavigation && STATIC_FILE.test(url.pathname);
   const logout =
-    LOGOUT.test(asked) ||
+    (LOGOUT.test(asked) && !isAsset) ||
     formSaysLogout(report.body) ||
-    (report.method === 'DELETE' && /session|login|token/i.test(url.pathname)) ||
+    (report.method === 'DELETE' && OWN_SESSION.test(url.pathname)) ||
     headerValues(report.responseHeaders, 'clear-site-data').some((types) => /cookies|storage|\*/.test(types));
   const afterLogout = logout || !!previous?.afterLogout;
   const login = afterLogout ? 'no' : loginOf(report, url, redirect, previous);

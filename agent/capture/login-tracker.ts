@@ -79,7 +79,8 @@ export class LoginTracker {
         attempt: { ...attempt, hasFailed: attempt.hasFailed || !!earlier?.hasFailed },
       });
     } else {
-      const attempt = exchange.awaitsPage || earlier ? attemptAs('likely-login', earlier) : undefined;
+      const mayBeLogin = exchange.login === 'likely' || exchange.login === 'confirmed';
+      const attempt = mayBeLogin || earlier ? attemptAs('likely-login', earlier) : undefined;
       this.enter(frame, { ...flow, stage: 'loading', attempt });
     }
   }

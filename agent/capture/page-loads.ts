@@ -62,7 +62,10 @@ export class PageLoads {
       const [loaded] = untouched;
       const wasLoading = lacking || (!loaded && removedAt - startedAt < LOAD_MS && Date.now() - removedAt > LATE_MS);
       const goneAt = Math.min(removedAt, lacking?.at ?? removedAt);
-      const isUsed = successes.some((exchange) => exchange.answeredAt >= goneAt && shows(exchange, entry));
+      const uses = successes.filter((exchange) => shows(exchange, entry));
+      // An error can come with status 200. If one may have caused the removal, only a later request counts.
+      const followsAnswer = !!loaded && lacking !== loaded && uses.some(({ answeredAt }) => answeredAt < goneAt);
+      const isUsed = uses.some((use) => (followsAnswer ? use.startedAt : use.answeredAt) >= goneAt);
       if (wasLoading && isUsed) return 'used';
       const mayHaveBeenLoading =
         lacking || (loaded ? Date.now() - loaded.at < LATE_MS + 100 && isUsed : removedAt - startedAt < LOAD_MS);

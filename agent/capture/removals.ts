@@ -2,8 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isCredential } from '../../shared/model/credential.ts';
 import type { Item } from '../../shared/model/item.ts';
 import { isInScope } from '../../shared/model/scope.ts';
+import { type Exchange, wordsOf } from '../replica/burst.ts';
 import { succeeds } from '../replica/interpret.ts';
 import { LOGOUT_MS, REACTION_MS, shows } from '../replica/recollection.ts';
+import { isRefreshName, tokensOf } from '../replica/renewals/tokens.ts';
 import type { Replica } from '../replica/replica.ts';
 import type { Sighting } from './collector.ts';
 import type { PageLoads } from './page-loads.ts';
@@ -17,6 +19,29 @@ const LOOK_MS = 10;
 interface Removal {
   sighting: Sighting;
   old: Item;
+}
+
+const REVOCATION = /\/.*revo[kc]/i;
+const NEW_GUEST = /\/.*(?:anon|guest|sign.?up)/i;
+
+/** The users that the JWTs in a value are about. */
+function subjectsOf({ value }: Item): string[] {
+  return [...value.matchAll(/eyJ[\w-]+\.(eyJ[\w-]+)/g)].flatMap(
+    ([, claims = '']) => /"sub"\s*:\s*"?([^",}]+)/.exec(Buffer.from(claims, 'base64url').toString())?.[1] ?? [],
+  );
+}
+
+function isAnotherUsers(old: Item, next: Item): boolean {
+  const [before, after] = [subjectsOf(old), subjectsOf(next)];
+  return before.length > 0 && after.length > 0 && !after.some((subject) => before.includes(subject));
+}
+
+/** A page whose access token was refused may still renew it with this. */
+function hasUntriedRefreshToken(old: Item, refusal: Exchange): boolean {
+  return (
+    old.kind !== 'cookie' &&
+    tokensOf(old).some(({ name, value }) => isRefreshName(name) && !refusal.words.has(wordsOf(value)[0] ?? ''))
+  );
 }
 
 /** M15: tells a script's removal of a credential from a sign-out, by waiting for what the page does next. */
@@ -50,8 +75,16 @@ export class Removals {
       const hiding = hidingOf(removal);
       return hiding !== 'used' && waited < (hiding === 'possible' ? LOADING_MS : TAKE_BACK_MS);
     };
+    this.replica.setUndecided(
+      site,
+      removals.map(({ sighting }) => sighting.key),
+    );
     while (removals.some(isOpen) && !this.isSignOut(site, removals, at)) await sleep(LOOK_MS);
-    if (this.isSignOut(site, removals, at)) return true;
+    const stores = removals.flatMap((removal) => {
+      const next = storeOf(removal)?.item;
+      return next ? { old: removal.old, next } : [];
+    });
+    if (this.isSignOut(site, removals, at) || this.changesUser(site, stores, at)) return true;
 
     // A page that hides its access token hides the refresh token with it.
     const isHiding = removals.some((removal) => hidingOf(removal) === 'used');
@@ -80,13 +113,29 @@ export class Removals {
     });
   }
 
-  /** A logout request, before or after, or the site's refusal of the credential leaves no doubt. */
+  /** Some apps sign in as a guest right after a sign-out, under the same key. */
+  private changesUser(site: string, stores: { old: Item; next: Item }[], at: number): boolean {
+    if (stores.some(({ old, next }) => isAnotherUsers(old, next))) return true;
+    const isNew = stores.length > 0 && stores.every(({ old, next }) => old.value !== next.value);
+    return isNew && this.replica.exchangesSince(site, at).some(({ address }) => NEW_GUEST.test(address));
+  }
+
+  /** A logout or a revocation, before or after, or the site's refusal of the credential leaves no doubt. */
   private isSignOut(site: string, removals: Removal[], at: number): boolean {
     const recent = this.replica
       .exchangesSince(site, at - LOGOUT_MS)
       .filter(({ hosts }) => removals.some(({ sighting }) => isInScope(hosts, sighting.key)));
-    const presenting = recent.findLast((exchange) => removals.some(({ old }) => shows(exchange, old)));
-    const isRefused = !!presenting?.refused && at - presenting.answeredAt <= REACTION_MS;
-    return isRefused || !!recent.findLast(({ afterLogout, login }) => afterLogout || login !== 'no')?.afterLogout;
+    const presenting = recent.filter((exchange) => removals.some(({ old }) => shows(exchange, old)));
+    const last = presenting.at(-1);
+    const isRefused =
+      !!last?.refused &&
+      at - last.answeredAt <= REACTION_MS &&
+      !removals.some(({ old }) => hasUntriedRefreshToken(old, last));
+    const isRevoked = presenting.some(({ address }) => REVOCATION.test(address));
+    return (
+      isRefused ||
+      isRevoked ||
+      !!recent.findLast(({ afterLogout, login }) => afterLogout || login !== 'no')?.afterLogout
+    );
   }
 }

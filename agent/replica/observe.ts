@@ -30,6 +30,7 @@ export function baseNow(site: SiteReplica): Base {
  */
 export function observe(site: SiteReplica, burst: Burst, interrupted: readonly string[] = []): void {
   const { cause, at: now = site.around.now() } = burst;
+  const shared = burst.writes.flatMap(({ key }) => (site.slots.get(key).kept ? [] : key));
   const { edits, base } = record(site, burst);
   if (cause.by === 'clear') return;
   const isLocal = ({ key, old, item }: Edit) => site.keepsToItself(key, item ?? old);
@@ -50,10 +51,20 @@ export function observe(site: SiteReplica, burst: Burst, interrupted: readonly s
   if (edits.length > 0 && (site.queue.entries.length > 0 || now - site.echoedAt < ANSWER_MS)) site.pacer.markRestless();
   for (const key of interrupted) if (!edits.some((edit) => edit.key === key)) base.held.delete(key);
 
-  if (reading.login && !site.around.readOnly) {
+  // A false login in a cleared orb would cost every orb the real one, so a page must confirm that of a navigation.
+  const isInDoubt =
+    site.isCleared &&
+    (!edits.some(({ item }) => isCredential(item)) || (cause.by === 'response' && cause.exchange.isNavigation));
+  // A logout ends what such an orb still shared with the others.
+  const loggedOut = reading.ending?.isLogout ? reading.ending.edits.filter(({ key }) => shared.includes(key)) : [];
+
+  if (reading.login && !site.around.readOnly && !isInDoubt) {
     enqueue(site, editsOfLogin(site, edits, reading.login), reading, base, now);
   } else if (!site.around.readOnly && !edits.some(isLocal)) {
     enqueue(site, edits, reading, base, now);
+  } else if (!site.around.readOnly && loggedOut.length > 0) {
+    const edits = loggedOut.map((edit) => ({ ...edit, item: null }));
+    enqueue(site, edits, { ending: { kind: 'sign-out', edits, isLogout: true }, undone: [] }, base, now);
   } else {
     // The profile's token is used up, so its successor goes back even from an orb that keeps the rest to itself.
     const handsBack = !!reading.renewal && (!site.around.readOnly || site.around.renew);
@@ -80,6 +91,8 @@ export function observePage(site: SiteReplica, shows: PageEvidence, hosts: strin
     (key) => isInScope(hosts, key) && site.past.wasWrittenSince(key, since),
   );
   if (shows === 'likely-login' && written.length === 0) return;
+  const isInChrome = (key: string) => isInScope(hosts, key) && isCredential(site.slots.get(key).chrome);
+  if (site.isCleared && ![...site.slots.credentials].some(isInChrome)) return;
   const isUnmarked = (key: string) => !site.slots.get(key).provenance?.login;
   if (site.past.hasLoginSince('elsewhere', hosts, since)) {
     if (shows === 'login' && !site.past.hasLoginSince('here', hosts, since)) site.notify('lost-login');
@@ -172,7 +185,8 @@ function enqueue(site: SiteReplica, edits: Edit[], reading: Reading, base: Base,
     site.release(key);
     if (old && isCredential(old)) {
       const why = reading.ending?.edits.includes(edit) ? 'signed-out-here' : 'rotated';
-      site.past.retire({ item: old, why, at: now });
+      const wasRefused = (why === 'signed-out-here' && reading.ending?.kind === 'refusal') || undefined;
+      site.past.retire({ item: old, why, at: now, wasRefused });
       site.tokenHistory.record(key, old, item, !!(reading.renewal ?? reading.isLearnedRenewal));
     }
     if (item && isCredential(item)) site.past.reinstate(item);

@@ -54,6 +54,7 @@ export function awaits(site: SiteReplica, { key, item, remove }: Order): boolean
 /** For a new Chrome process: takes it as written, and returns everything that it must be given. */
 export function restart(site: SiteReplica): Item[] {
   site.loginPages.clear();
+  site.undecided = [];
   for (const [key, { intent, missing }] of [...site.slots.all]) {
     if (intent || missing) site.slots.update(key, { intent: undefined, missing: undefined });
   }
@@ -96,7 +97,7 @@ export function takeEcho(site: SiteReplica, key: string, intent: Intent): void {
 
 /** Chrome has taken a value from the server. */
 function absorb(site: SiteReplica, key: string, { item, provenance = {}, epoch }: Intent, missing = false): void {
-  const { chrome, server, provenance: was = {} } = site.slots.get(key);
+  const { chrome, server, provenance: was = {}, missing: wasMissing } = site.slots.get(key);
   const { past } = site;
   const at = site.around.now();
   const scope = [hostOfKey(key)];
@@ -107,7 +108,8 @@ function absorb(site: SiteReplica, key: string, { item, provenance = {}, epoch }
     const isSameLogin = provenance.login === was.login && provenance.loginId === was.loginId;
     const isMinor = isSameLogin && !past.wasUndone(key) && (continues || (!wasSignedOut && isIncidental(key, was)));
     const wasMinor = isMinor ? (isIncidental(key, was) ? 'incidental' : 'rewritten') : undefined;
-    past.retire({ item: chrome, why: continues ? 'replaced' : 'signed-out-elsewhere', at, wasMinor });
+    const wasHidden = (wasMissing && chrome.kind === 'entry') || undefined;
+    past.retire({ item: chrome, why: continues ? 'replaced' : 'signed-out-elsewhere', at, wasMinor, wasHidden });
   }
   if (item && isCredential(item) && chrome?.value !== item.value) {
     past.reinstate(item);
@@ -129,7 +131,7 @@ function due(site: SiteReplica): string[] {
   return [...site.slots.differing].filter((key) => {
     const slot = site.slots.get(key);
     const item = slot.server?.item ?? slot.chrome;
-    if (isSessionCookie(key) && isInScope(beingWritten, key)) return false;
+    if (site.undecided.includes(key) || (isSessionCookie(key) && isInScope(beingWritten, key))) return false;
     if (!item || !site.around.neverSync.excludes(item))
       return !isAwaited(key, holdsCredential(slot)) && !isKeptForLogin(site, key);
     // Chrome keeps whatever it has of an excluded host.

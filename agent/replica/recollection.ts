@@ -1,6 +1,7 @@
 import { type Item, keyOf } from '../../shared/model/item.ts';
 import { overlaps, type Scope } from '../../shared/model/scope.ts';
 import { type Exchange, wordsOf } from './burst.ts';
+import { looksLikeRenewal } from './renewals/request.ts';
 
 /** How long after a response a page's script is taken to be acting on it. */
 export const REACTION_MS = 2000;
@@ -23,6 +24,10 @@ export interface Retired {
   mayReturn?: true;
   /** Its going changed nothing about who is signed in: it was `rewritten` under the same login, or was `incidental`. */
   wasMinor?: 'rewritten' | 'incidental';
+  /** A page held it in memory alone, and will store it when it is left (M15). */
+  wasHidden?: true;
+  /** The page removed it because a request was refused, which may have been about another of its tokens. */
+  wasRefused?: true;
 }
 
 /** A login made in this orb, one that came from another, or the moment at which this orb's lost to another's. */
@@ -46,8 +51,12 @@ export function shows(exchange: Exchange, item: Item, successor?: Item): boolean
   return tokensIn(item).some((token) => exchange.words.has(token) && !kept.includes(token));
 }
 
-function couldHaveReturned(exchange: Exchange, { item, at }: Retired): boolean {
-  return exchange.mayIssueToken && exchange.startedAt >= at && (exchange.login !== 'no' || !shows(exchange, item));
+function couldHaveReturned(exchange: Exchange, { item, at, wasHidden, wasRefused }: Retired): boolean {
+  const { mayIssueToken, startedAt, answeredAt, login, address, isNavigation, isVisit } = exchange;
+  if (!mayIssueToken) return false;
+  if (wasRefused && answeredAt >= at && looksLikeRenewal(address) && shows(exchange, item)) return true;
+  const isOtherSource = !shows(exchange, item) && !(wasHidden && (isNavigation || isVisit));
+  return startedAt >= at && (login !== 'no' || isOtherSource);
 }
 
 /** One site's recent past in this orb, against which a write is judged late, refused or written back. */
@@ -141,8 +150,8 @@ export class Recollection {
 
   /** The retired credentials that a request presented, given those that Chrome holds now. */
   outdatedIn(exchange: Exchange, held: ReadonlyMap<string, Item>): Retired[] {
-    return this.retired.filter(({ item, why, at }) => {
-      if (why === 'rotated') return false;
+    return this.retired.filter(({ item, why, at, wasRefused, mayReturn }) => {
+      if (why === 'rotated' || (wasRefused && mayReturn && item.kind !== 'cookie')) return false;
       // After its own removal a page may well use a token once more, to get the next one.
       if (why === 'signed-out-here' && item.kind !== 'cookie' && exchange.startedAt > at) return false;
       // A request does not say which of two cookies of one name it carried.

@@ -135,6 +135,11 @@ export class Replica {
     if (writes.length > 0) this.observe({ site, writes, cause: { by: 'response', exchange } });
   }
 
+  /** A script has removed these credentials, which may be a sign-out. Until that is known, Chrome gets no new values for them. */
+  setUndecided(site: string, keys: string[]): void {
+    this.sites.touch(site).undecided = keys;
+  }
+
   /** Whether a page or response in this orb has written under this key since then. */
   wasWrittenSince(site: string, key: string, since: number): boolean {
     return !!this.sites.all.get(site)?.past.wasWrittenSince(key, since);

@@ -75,6 +75,8 @@ export class SiteReplica {
   serverEpoch: number;
   /** How many sign-outs have reached Chrome. */
   chromeEpoch: number;
+  /** Credentials whose removal by a script may yet be taken back (M15). */
+  undecided: string[] = [];
   echoedAt = Number.NEGATIVE_INFINITY;
   /** The last logout here, and the credentials that have come from other orbs since. */
   logout?: { at: number; received: Set<string> };
@@ -129,7 +131,7 @@ export class SiteReplica {
       const isKnownLogin = [old, provenance].some((known) => known?.login && known.loginId === server?.loginId);
       if (server?.login && !isKnownLogin && !ownLogins.includes(server.loginId) && !this.queue.hasWritten(server.item))
         loggedIn.push(hostOfKey(key));
-      const staysOut = this.isCleared && this.keepsToItself(key, server?.item ?? old?.item);
+      const staysOut = this.isCleared && !!server && this.keepsToItself(key, server.item);
       this.slots.update(key, { server, kept: staysOut || (isNew ? undefined : kept) });
     }
     // A sign-in that this orb kept to itself gives way whole, so that it never mixes with the profile's.
@@ -189,7 +191,8 @@ export class SiteReplica {
   /** After a clearing, not even what was on its way into Chrome is written. */
   keepSignedOut(): void {
     for (const key of [...this.slots.differing]) {
-      if (this.keepsToItself(key, this.slots.get(key).server?.item)) this.slots.update(key, { kept: true });
+      const { server } = this.slots.get(key);
+      if (server && this.keepsToItself(key, server.item)) this.slots.update(key, { kept: true });
     }
   }
 

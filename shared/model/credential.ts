@@ -128,7 +128,8 @@ export function isFormGuard(item: Item): boolean {
   return FORM_GUARD.test(item.name);
 }
 
-const ONLY_AFTER_LOGIN = /(?:access|refresh|id|auth|session)[._-]?token|remember|jwt|(?:^|[._-])auth$|^token$/i;
+const ONLY_AFTER_LOGIN =
+  /(?:access|refresh|id|auth|session)[._-]?token|remember|jwt|(?:^|[._-])(?:auth|refresh)$|^token$/i;
 
 /** Whether sites give this credential only to someone who has logged in. Visitors get session cookies too. */
 export function provesLogin(item: Item): boolean {

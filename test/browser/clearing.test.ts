@@ -1,6 +1,6 @@
 import { beforeEach, expect, onTestFinished, test } from 'vitest';
 import { useFleet } from '../support/fleet.ts';
-import { expectCookies, logOf, openTab, problemsOf, settle } from '../support/sign-ins.ts';
+import { expectCookies, logOf, openTab, openTabs, problemsOf, settle } from '../support/sign-ins.ts';
 import { scratchFolder, shell } from '../support/tools.ts';
 
 const fleet = useFleet();
@@ -97,6 +97,40 @@ test('M16: after a clearing, being a visitor or being turned away costs the prof
   await openTab(a, fleet.site.url(hosts[1], '/', { set: 'sid=; Max-Age=0', status: 401 }));
   await expectOnlyASignedOut(hosts.slice(1));
   await expectCookies(fleet, [fleet.b], hosts[0], SIGNED_IN);
+});
+
+test('M16: after a clearing, what only looks like a login costs the profile nothing', async () => {
+  const { a } = fleet;
+  const set = 'sid=visitor; HttpOnly; Path=/';
+  const form = (action) =>
+    `<form method="post" action="${action}"><input type="password" name="password"><button></form>`;
+  await clearAll();
+  await awaitClearing();
+  await openTab(a, fleet.site.url(hosts[0], '/sale', { code: 'SUMMER', set }));
+  const again = `/home?${new URLSearchParams({ html: form('') })}`;
+  for (const [host, query] of [
+    [hosts[1], { to: again, set }],
+    [hosts[2], { to: '/wrong' }],
+  ]) {
+    const page = await openTab(a, fleet.site.url(host, '/', { html: form(`/enter?${new URLSearchParams(query)}`) }));
+    await page.fill('input', 'wrong horse');
+    await Promise.all([page.waitForEvent('load'), page.click('button')]);
+    await page.evaluate(() => localStorage.setItem('theme', 'dark'));
+    await expect.poll(() => fleet.values(host)).toHaveProperty('theme');
+  }
+  await settle(a, fleet.b);
+  for (const host of hosts) expect(await fleet.b.cookieValues(host), host).toEqual(SIGNED_IN);
+});
+
+test.each(['a', 'b'])('M16 M7: a logout in %s ends a token that outlasted the clearing', async (name) => {
+  const [a, b] = await openTabs([fleet.a, fleet.b], fleet.site.url(hosts[0]));
+  const tokenIn = (page) => page.evaluate(() => localStorage.getItem('token'));
+  await b.evaluate(() => localStorage.setItem('token', 'at1f00d5eed0123456789'));
+  await expect.poll(() => tokenIn(a)).not.toBeNull();
+  await clearAll();
+  await awaitClearing();
+  await { a, b }[name].evaluate(() => fetch('/logout', { method: 'POST' }).then(() => localStorage.clear()));
+  for (const page of [a, b]) await expect.poll(() => tokenIn(page)).toBeNull();
 });
 
 test('M16: a login right after a clearing reaches the profile, and other sites stay cleared', async () => {

@@ -1,6 +1,8 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { useFleet } from '../support/fleet.ts';
-import { logOf, openTab, openTabs, settle } from '../support/sign-ins.ts';
+import { until } from '../support/orb.ts';
+import { goOffline, logOf, openTab, openTabs, settle } from '../support/sign-ins.ts';
 
 /** M15 gives a sign-out this long to spread. */
 const SPREAD_MS = 3000;
@@ -72,6 +74,48 @@ describe('a removal that is taken back', () => {
     expect(await logOf(fleet, host)).not.toContain('signed-out');
   });
 
+  test.each([0, 1500])('M15: after a 401, a renewal of %i ms may give the same refresh token again', async (ms) => {
+    const { host, a, b } = await signedIn();
+    fleet.site.route('/oauth/token', (_request, response) => sleep(ms).then(() => response.end('{}')));
+    const renewed = { ...TOKENS, access_token: 'at2f00d5eed0123456789' };
+    await a.evaluate(async (renewed) => {
+      await fetch('/api/me?status=401', { headers: { authorization: `Bearer ${localStorage.access_token}` } });
+      localStorage.clear();
+      await fetch('/oauth/token', { method: 'POST', body: `refresh_token=${renewed.refresh_token}` });
+      Object.assign(localStorage, renewed);
+    }, renewed);
+    await expect.poll(() => storageOf(b)).toEqual(renewed);
+    expect([await storageOf(a), await fleet.values(host)]).toEqual([renewed, renewed]);
+  });
+
+  test("M15: a guest's token under the same key follows a sign-out, which beats another orb's rotation", async () => {
+    const jwt = (sub, signature) =>
+      ['{"alg":"HS256"}', JSON.stringify({ sub }), signature]
+        .map((part) => Buffer.from(part).toString('base64url'))
+        .join('.');
+    const { host, a, b } = await signedIn({ token: jwt('ada', 'first') });
+    const guest = { token: jwt('7', 'first') };
+    await goOffline(fleet.a);
+    await a.evaluate((guest) => {
+      localStorage.clear();
+      setTimeout(() => Object.assign(localStorage, guest), 300);
+    }, guest);
+    await b.evaluate((token) => localStorage.setItem('token', token), jwt('ada', 'second'));
+    await expect.poll(() => storageOf(a)).toEqual(guest);
+    await settle(fleet.b, fleet.a);
+    await expect.poll(() => storageOf(b)).toEqual(guest);
+    expect([await storageOf(a), await fleet.values(host)]).toEqual([guest, guest]);
+  });
+
+  test("M15: while a removal waits, another orb's new token stays out of that Chrome", async () => {
+    const { host, a, b } = await signedIn({ token: TOKENS.access_token });
+    await a.evaluate(() => localStorage.clear());
+    await until(async () => (await fleet.a.status()).pending > 0);
+    await b.evaluate(() => localStorage.setItem('token', 'at2f00d5eed0123456789'));
+    await expectSignedOut(host, [b, a]);
+    expect(JSON.stringify(await a.evaluate(() => storageEvents))).not.toContain('at2');
+  });
+
   test('M15: a token that another tab writes back stays signed out', async () => {
     const { host, a, b } = await signedIn();
     const other = await openTab(fleet.a, fleet.site.url(host));
@@ -131,13 +175,33 @@ describe('a page that hides its token while it is open', () => {
     await expectSignedOut(host, [a, b]);
   });
 
-  test('M15 M7: does not bring back a token that was signed out meanwhile', async () => {
+  test('M15: stays signed in through requests that only look like a logout', async () => {
+    const { host, b, app } = await hiding();
+    await app.evaluate(async () => {
+      await fetch('/icons/logout.svg');
+      await fetch('/api/chat/sessions/42', { method: 'DELETE' });
+      localStorage.setItem('done', 'yes');
+    });
+    await expect.poll(() => storageOf(b)).toEqual({ ...ONE, done: 'yes' });
+    expect(await logOf(fleet, host)).not.toContain('signed-out');
+  });
+
+  test.each([
+    ['closed', (app) => app.close()],
+    ['left', (app) => app.goto('about:blank')],
+    ['reloaded', (app) => app.reload()],
+  ])('M15 M7: does not bring back a signed-out token when the last tab is %s', async (_name, leave) => {
     const { host, a, b, app } = await hiding();
+    await a.close();
+    await app.evaluate(() => addEventListener('pagehide', () => localStorage.setItem('left', 'yes')));
     await b.evaluate(() => fetch('/api/logout', { method: 'POST' }).then(() => localStorage.clear()));
     await expect.poll(() => fleet.values(host)).toEqual({});
     await settle(fleet.a);
-    await app.goto('about:blank');
-    await expectSignedOut(host, [a, b]);
+    await leave(app);
+    await expect.poll(() => storageOf(b)).toHaveProperty('left');
+    await settle(fleet.a, fleet.b);
+    expect([await storageOf(b), await fleet.values(host)]).toEqual([{ left: 'yes' }, { left: 'yes' }]);
+    expect((await logOf(fleet, host)).filter((kind) => kind === 'signed-out')).toHaveLength(1);
   });
 });
 
@@ -161,9 +225,27 @@ describe("a script's sign-out with no request", () => {
     },
   );
 
-  test('M15: by a page as it loads spreads in 3 s', async () => {
+  const revoker = () => {
+    const body = `token=${localStorage.refresh_token}`;
+    localStorage.clear();
+    fetch('/oauth/revoke', { method: 'POST', body });
+  };
+  const turnedAway = () => {
+    const headers = { authorization: `Bearer ${localStorage.access_token}` };
+    window.onload = () => {
+      for (const path of ['/graphql', '/slow-graphql'])
+        fetch(path, { method: 'POST', headers }).then(() => localStorage.clear());
+    };
+  };
+
+  test.each([
+    ['', '() => localStorage.clear()'],
+    [', with a revocation,', revoker],
+    [', after the first of two errors with status 200,', turnedAway],
+  ])('M15: by a page as it loads%s spreads in 3 s', async (_name, script) => {
     const { host, a, b } = await signedIn();
-    await openTab(fleet.a, pageWith(host, '() => localStorage.clear()'));
+    fleet.site.route('/slow-graphql', (_request, response) => sleep(400).then(() => response.end('{}')));
+    await openTab(fleet.a, pageWith(host, script));
     expect(await timeToSignOut(b, Date.now())).toBeLessThan(SPREAD_MS);
     await expectSignedOut(host, [a, b]);
   });
