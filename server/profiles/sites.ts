@@ -1,4 +1,5 @@
 import { forgetAllOf, type OwnerChange, removeItems, signOutOf } from '../../shared/merge/owner-changes.ts';
+import { hostsOfRoute } from '../../shared/merge/renewal-routes.ts';
 import type { Item } from '../../shared/model/item.ts';
 import { PART_SIZE } from '../../shared/model/limits.ts';
 import { NamedHost } from '../../shared/model/named-host.ts';
@@ -61,7 +62,7 @@ export class Sites {
     const news = known.seq < profile.seq && (await this.store.sites.head(profile.id, known.seq));
     if (news) {
       known = { seq: news.seq, bySite: new Map(known.bySite) };
-      // A head of format 1 does not list its hosts until the first sweep.
+      // A head does not list its hosts if they are too many, nor in format 1 until the first sweep.
       for (const { site, signedInUntil, signedInHosts = [[`.${site}`, signedInUntil] as const] } of news.sites)
         signedInUntil ? known.bySite.set(site, signedInHosts) : known.bySite.delete(site);
       if (this.signIns.size >= CACHED_PROFILES) this.signIns.clear();
@@ -126,8 +127,15 @@ export class Sites {
     if (!head) return;
     const neverSync = new NeverSync(head.neverSync);
     const isExcluded = (item: Item) => neverSync.excludes(item);
+    // Any change to a site takes the excluded hosts out of its routes and sign-outs.
+    const namesExcluded = ({ site, routes = [], signOuts = [] }: SiteHead) =>
+      [...routes.flatMap((route) => [site, ...hostsOfRoute(route)]), ...signOuts.map(([host]) => host)].some((host) =>
+        neverSync.excludesHost(host),
+      );
     for await (const sites of this.readAll(profileId)) {
-      const affected = sites.filter(({ items }) => items.some(({ item }) => isExcluded(item)));
+      const affected = sites.filter(
+        ({ head, items }) => namesExcluded(head) || items.some(({ item }) => isExcluded(item)),
+      );
       await Promise.all(affected.map(({ head }) => this.rooms.act(profileId, head.site, removeItems(isExcluded))));
     }
     await this.saves.excluded(profileId, neverSync);

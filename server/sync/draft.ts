@@ -2,12 +2,14 @@ import { agedItems } from '../../shared/merge/ageing.ts';
 import type { Change, Receipt } from '../../shared/merge/change.ts';
 import { decideLease, type LeaseAnswer, type LeaseRequest } from '../../shared/merge/leases.ts';
 import { isOnlyRenewal, merge, type Plan, refusalOf } from '../../shared/merge/merge.ts';
+import { hostsOfRoute } from '../../shared/merge/renewal-routes.ts';
+import { withoutOldest } from '../../shared/merge/sign-outs.ts';
 import type { Delta, SiteState } from '../../shared/merge/site-state.ts';
-import { sizeOf } from '../../shared/model/item.ts';
-import { MAX_SITE_SIZE } from '../../shared/model/limits.ts';
-import { hostOfKey, isInScope, type Scope, WHOLE_SITE } from '../../shared/model/scope.ts';
+import { keyOf, sizeOf } from '../../shared/model/item.ts';
+import { overlaps, type Scope } from '../../shared/model/scope.ts';
 import type { ActivityKind } from '../../shared/protocol/profiles.ts';
 import type { Update } from '../../shared/protocol/sync.ts';
+import { surplusOf } from './notes.ts';
 import { type Activity, type Commit, EMPTY_SITE_MS, type SiteHead, type Surroundings } from './ports.ts';
 import type { OpenSite, ProfileCache } from './profile-cache.ts';
 import { withReceipt } from './receipts.ts';
@@ -80,8 +82,9 @@ export class Draft {
     const isNew = state.leases.every(({ id }) => id !== request.id);
     const { leases, answer } = decideLease(state.leases, request, threadId, now);
     if (leases === state.leases) return answer;
-    state.leases = leases;
-    this.sites.write({ ...head, leases });
+    // The newest lease stays whatever its size, or it would hold nobody back.
+    state.leases = leases.slice(Math.min(surplusOf(leases, this.sites.listLimit), leases.length - 1));
+    this.sites.write({ ...head, leases: state.leases });
     if (isNew && answer.earlier === 'unknown')
       this.activity.push({ at: now, kind: 'uncoordinated-renewal', site, threadId });
     return answer;
@@ -100,7 +103,7 @@ export class Draft {
     } else if (delta.remove.length > 0) {
       return this.apply(site, state, delta, head.updatedAt);
     } else {
-      this.sites.write(headOf(site, state, head.version, head.updatedAt));
+      this.sites.write(headOf(site, state, head.version, head.updatedAt, this.sites.listLimit));
     }
     return undefined;
   }
@@ -122,20 +125,20 @@ export class Draft {
     const { site } = change;
     const { neverSync } = this.cache;
     const operations = change.operations.filter(({ item }) => !item || !neverSync.excludes(item));
-    const added = operations.reduce((sum, { key, item }) => sum + sizeOf(item) - sizeOf(state.items.get(key)?.item), 0);
     const untouched = { epoch: change.epoch, refused: [], tooLarge: [] };
     if (!this.sites.headOf(site) && neverSync.excludesHost(site)) return { receipt: untouched };
-    if (state.items.size === 0 && added > 0 && !this.sites.makeRoomForSite(this.around.now())) {
-      return { receipt: { ...untouched, tooLarge: change.operations.map(({ key }) => key) } };
-    }
-    if (added <= MAX_SITE_SIZE - state.size) this.sites.makeSpace(added);
     const now = this.around.now();
     const wasSignedIn = state.isSignedIn(now);
-    const plan = merge(state, { ...change, operations }, now, this.sites.space);
-    const delta = plan.delta && {
-      ...plan.delta,
-      ...this.forgottenHosts(state, plan.delta, loggedAs === 'forgot' ? (change.scope ?? []) : []),
-    };
+    const mayLackSpace = operations.reduce((sum, { item }) => sum + sizeOf(item), 0) > this.sites.space;
+    const plan = merge(state, { ...change, operations }, now, mayLackSpace ? this.sites.mostSpace : this.sites.space);
+    // Other sites give way only to what the merge has taken.
+    const growth = plan.delta ? growthOf(state, plan.delta) : 0;
+    if (growth > 0) {
+      if (state.items.size === 0 && !this.sites.makeRoomForSite(now))
+        return { receipt: { ...untouched, tooLarge: change.operations.map(({ key }) => key) } };
+      this.sites.makeSpace(growth);
+    }
+    const delta = this.withNotesCut(site, state, plan.delta, loggedAs === 'forgot' ? (change.scope ?? []) : []);
     const update = delta ? this.apply(site, state, delta, now) : undefined;
     const kind = loggedAs ?? activityOf(change, plan, wasSignedIn, state.isSignedIn(now));
     const isRoutine = kind === 'lost-conflict' && !change.action;
@@ -146,25 +149,42 @@ export class Draft {
     return { receipt: plan.receipt, update };
   }
 
-  /** Routes and sign-outs name hosts, of which nothing may stay once they are forgotten or excluded (X3). */
-  private forgottenHosts(state: SiteState, delta: Delta, forgotten: Scope): Pick<Delta, 'routes' | 'signOuts'> {
+  /**
+   * Routes and sign-outs name hosts, of which nothing may stay once they are forgotten or excluded (X3). And where
+   * they grow, the oldest make room (D5).
+   */
+  private withNotesCut(site: string, state: SiteState, planned: Delta | null, forgotten: Scope): Delta | null {
+    const delta = planned ?? { epoch: state.epoch, put: [], remove: [] };
     const isExcluded = (host: string) => this.cache.neverSync.excludesHost(host);
     const { routes = state.routes, signOuts = state.signOuts } = delta;
-    const kept = routes.filter(({ key }) => !isInScope(forgotten, key) && !isExcluded(hostOfKey(key)));
-    return {
-      ...(kept.length < routes.length && { routes: kept }),
-      ...(signOuts.some(([host]) => isExcluded(host)) && { signOuts: [[WHOLE_SITE, delta.epoch]] }),
-    };
+    const { listLimit } = this.sites;
+    const allowed = routes.filter((route) => {
+      const hosts = hostsOfRoute(route);
+      return !overlaps(forgotten, hosts) && ![site, ...hosts].some(isExcluded);
+    });
+    const kept = delta.routes ? allowed.slice(surplusOf(allowed, listLimit)) : allowed;
+    const unnamed = Math.max(
+      signOuts.findLastIndex(([host]) => isExcluded(host)) + 1,
+      delta.signOuts ? surplusOf(signOuts, listLimit) : 0,
+    );
+    if (kept.length === routes.length && unnamed === 0) return planned;
+    return { ...delta, routes: kept, signOuts: withoutOldest(signOuts, unnamed) };
   }
 
   private apply(site: string, state: SiteState, delta: Delta, updatedAt: number): Update {
     const old = this.sites.headOf(site);
-    const head = headOf(site, state.apply(delta), this.around.newId(), updatedAt);
+    const head = headOf(site, state.apply(delta), this.around.newId(), updatedAt, this.sites.listLimit);
     const now = this.around.now();
     this.notable ||= !old?.count !== !head.count || (old?.signedInUntil ?? 0) > now !== head.signedInUntil > now;
     this.sites.write(head, delta);
     return { site, version: head.version, ...delta };
   }
+}
+
+function growthOf({ items }: SiteState, { put, remove }: Delta): number {
+  const keys = [...remove, ...put.map(({ item }) => keyOf(item))];
+  const freed = keys.reduce((sum, key) => sum + sizeOf(items.get(key)?.item), 0);
+  return put.reduce((sum, { item }) => sum + sizeOf(item), 0) - freed;
 }
 
 function activityOf(change: Change, plan: Plan, wasSignedIn: boolean, isSignedIn: boolean): ActivityKind | undefined {

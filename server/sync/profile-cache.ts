@@ -2,6 +2,7 @@ import { SiteState } from '../../shared/merge/site-state.ts';
 import { profileDigest } from '../../shared/model/fingerprint.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
+import { sizeOfNotes } from './notes.ts';
 import { type KeptReceipt, NO_STATE, type SiteHead, type SiteStore } from './ports.ts';
 
 export interface OpenSite {
@@ -22,6 +23,8 @@ export class ProfileGone extends ServiceError {
 export class ProfileCache {
   seq = -1;
   size = 0;
+  /** The size of all sites' notes. */
+  notes = 0;
   /** How many sites have items. */
   filled = 0;
   neverSync = new NeverSync();
@@ -95,6 +98,7 @@ export class ProfileCache {
   private setHead(site: string, head: SiteHead | undefined): void {
     const old = this.heads.get(site);
     this.size += (head?.size ?? 0) - (old?.size ?? 0);
+    this.notes += sizeOfNotes(head) - sizeOfNotes(old);
     this.filled += Math.sign(head?.count ?? 0) - Math.sign(old?.count ?? 0);
     head ? this.heads.set(site, head) : this.heads.delete(site);
     this.knownDigest = undefined;

@@ -5,7 +5,7 @@ import { Draft, type LeaseProposal, type Proposal } from './draft.ts';
 import { encode } from './messages.ts';
 import { NO_STATE, type SiteHead, type StoredSite, type Surroundings } from './ports.ts';
 import { type OpenSite, ProfileCache, ProfileGone } from './profile-cache.ts';
-import { inParts, sitesMessages } from './snapshots.ts';
+import { inParts, sitesMessages, sizeOfHead } from './snapshots.ts';
 import type { Subscription } from './subscription.ts';
 
 export interface Submission<Asked, Answer> {
@@ -86,7 +86,7 @@ export class Room {
       // Large parts go at the orb's pace while the room carries on. Then comes what still differs.
       const versions = new Map(have);
       const heads = [...this.differing(versions)];
-      const isLarge = heads.reduce((sum, { size }) => sum + size, 0) > PART_SIZE;
+      const isLarge = heads.reduce((sum, head) => sum + head.size + sizeOfHead(head), 0) > PART_SIZE;
       for (const sites of isLarge ? inParts(heads) : []) {
         for (const message of await this.snapshotsFor(subscription, sites, versions)) {
           subscription.sendRequested([message]);

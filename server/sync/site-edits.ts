@@ -2,6 +2,7 @@ import { ageOf } from '../../shared/merge/ageing.ts';
 import type { Delta, Held, SiteState } from '../../shared/merge/site-state.ts';
 import { keyOf } from '../../shared/model/item.ts';
 import { MAX_EMPTY_SITES, MAX_PROFILE_SIZE, MAX_SITES } from '../../shared/model/limits.ts';
+import { listLimit, sizeOfList, sizeOfNotes } from './notes.ts';
 import { type Commit, NO_STATE, type SiteHead } from './ports.ts';
 import type { ProfileCache } from './profile-cache.ts';
 
@@ -11,12 +12,15 @@ interface Edit {
   removeAll?: true;
 }
 
-export function headOf(site: string, state: SiteState, version: string, updatedAt: number): SiteHead {
+const isDispensable = (head: SiteHead) => head.count > 0 && !!head.isDispensable;
+
+/** A site with more signed-in hosts than `limit` has room for counts as signed in on all of its hosts. */
+export function headOf(site: string, state: SiteState, version: string, updatedAt: number, limit: number): SiteHead {
   const { epoch, size, items, signedInUntil, signedInHosts, signOuts, routes, leases } = state;
   return {
     ...{ site, version, epoch, size, count: items.size, signedInUntil, updatedAt },
     ...ageOf(state),
-    ...(signedInHosts.length > 0 && { signedInHosts }),
+    ...(signedInHosts.length > 0 && sizeOfList(signedInHosts) <= limit && { signedInHosts }),
     ...(signOuts.length > 0 && { signOuts }),
     ...(routes.length > 0 && { routes }),
     ...(leases.length > 0 && { leases }),
@@ -29,7 +33,10 @@ export class SiteEdits {
   readonly emptied: SiteHead[] = [];
   private readonly edits = new Map<string, Edit>();
   private readonly dropped = new Set<string>();
-  private readonly totals: { size: number; filled: number; all: number };
+  private readonly totals: { size: number; notes: number; filled: number; all: number };
+  /** The sites that may give way, the stalest last. Each kind is sorted once, however many go. */
+  private readonly candidates: Partial<Record<'empty' | 'expired' | 'dispensable', SiteHead[]>> = {};
+  private dispensableSize?: number;
 
   /** `inUse` are the sites that this commit has loaded, which must not give way to others. */
   constructor(
@@ -37,11 +44,22 @@ export class SiteEdits {
     private readonly inUse: ReadonlySet<string>,
     private readonly newVersion: () => string,
   ) {
-    this.totals = { size: cache.size, filled: cache.filled, all: cache.heads.size };
+    this.totals = { size: cache.size, notes: cache.notes, filled: cache.filled, all: cache.heads.size };
   }
 
   get space(): number {
     return MAX_PROFILE_SIZE - this.totals.size;
+  }
+
+  /** The space that there would be if every site that may give way did. */
+  get mostSpace(): number {
+    this.dispensableSize ??= this.free(isDispensable).reduce((sum, { size }) => sum + size, 0);
+    return this.space + this.dispensableSize;
+  }
+
+  /** How long each list in a site's head may be now. */
+  get listLimit(): number {
+    return listLimit(this.totals.notes);
   }
 
   headOf(site: string): SiteHead | undefined {
@@ -60,7 +78,7 @@ export class SiteEdits {
     for (const held of put) edit.items.set(keyOf(held.item), held);
     this.edits.set(site, { ...edit, head });
     if (head.count === 0 && this.totals.all - this.totals.filled > MAX_EMPTY_SITES) {
-      const oldest = this.stalest(({ count }) => count === 0);
+      const oldest = this.stalest('empty', ({ count }) => count === 0);
       if (oldest) this.drop(oldest.site);
     }
   }
@@ -76,16 +94,15 @@ export class SiteEdits {
   makeRoomForSite(now: number): boolean {
     if (this.totals.filled < MAX_SITES) return true;
     const stalest =
-      this.stalest(({ lastExpiry = now }) => lastExpiry < now) ??
-      this.stalest(({ count, isDispensable }) => count > 0 && !!isDispensable);
+      this.stalest('expired', ({ lastExpiry = now }) => lastExpiry < now) ?? this.stalest('dispensable', isDispensable);
     if (stalest) this.empty(stalest);
     return !!stalest;
   }
 
-  /** The same for a profile that is full by size. */
+  /** The same for a profile that is full by size. `needed` is at most `mostSpace`. */
   makeSpace(needed: number): void {
     while (this.space < needed) {
-      const stalest = this.stalest(({ count, isDispensable }) => count > 0 && !!isDispensable);
+      const stalest = this.stalest('dispensable', isDispensable);
       if (!stalest) return;
       this.empty(stalest);
     }
@@ -101,7 +118,9 @@ export class SiteEdits {
   }
 
   /** The record of a site's sign-outs stays (M7). */
-  private empty({ site, epoch, signOuts, updatedAt }: SiteHead): void {
+  private empty(old: SiteHead): void {
+    const { site, epoch, signOuts, updatedAt } = old;
+    if (this.dispensableSize && isDispensable(old)) this.dispensableSize -= old.size;
     if (epoch === 0) {
       this.drop(site);
       return;
@@ -112,17 +131,26 @@ export class SiteEdits {
     this.emptied.push(head);
   }
 
-  private stalest(mayGo: (head: SiteHead) => boolean): SiteHead | undefined {
-    let stalest: SiteHead | undefined;
-    for (const head of this.cache.heads.values()) {
-      const isFree = () => !this.inUse.has(head.site) && this.headOf(head.site) === head;
-      if (mayGo(head) && (!stalest || head.updatedAt < stalest.updatedAt) && isFree()) stalest = head;
-    }
-    return stalest;
+  private stalest(kind: keyof typeof this.candidates, mayGo: (head: SiteHead) => boolean): SiteHead | undefined {
+    this.candidates[kind] ??= this.free(mayGo)
+      .sort((a, b) => a.updatedAt - b.updatedAt)
+      .reverse();
+    const heads = this.candidates[kind];
+    for (let head = heads.pop(); head; head = heads.pop()) if (this.isFree(head)) return head;
+    return undefined;
+  }
+
+  private free(mayGo: (head: SiteHead) => boolean): SiteHead[] {
+    return [...this.cache.heads.values()].filter((head) => mayGo(head) && this.isFree(head));
+  }
+
+  private isFree(head: SiteHead): boolean {
+    return !this.inUse.has(head.site) && this.headOf(head.site) === head;
   }
 
   private count(old: SiteHead | undefined, next: SiteHead | undefined): void {
     this.totals.size += (next?.size ?? 0) - (old?.size ?? 0);
+    this.totals.notes += sizeOfNotes(next) - sizeOfNotes(old);
     this.totals.filled += Math.sign(next?.count ?? 0) - Math.sign(old?.count ?? 0);
     this.totals.all += Number(!!next) - Number(!!old);
   }

@@ -1,11 +1,15 @@
 import { sizeOf } from '../../shared/model/item.ts';
-import { PART_SIZE } from '../../shared/model/limits.ts';
+import { ITEM_OVERHEAD, PART_SIZE } from '../../shared/model/limits.ts';
 import type { Snapshot } from '../../shared/protocol/sync.ts';
 import { encode } from './messages.ts';
+import { sizeOfNotes } from './notes.ts';
 import type { Commit, SiteHead, StoredSite } from './ports.ts';
 
 /** Reading a site takes about as long as reading this many characters of it. */
 const SITE_OVERHEAD = 2000;
+
+/** What a site takes up in a message beside its items. */
+export const sizeOfHead = (head: SiteHead) => ITEM_OVERHEAD + head.site.length + sizeOfNotes(head);
 
 /** Sites in groups of about one part, so that a large profile is never in memory at once. */
 export function* inParts(heads: Iterable<SiteHead>): Generator<string[]> {
@@ -13,7 +17,7 @@ export function* inParts(heads: Iterable<SiteHead>): Generator<string[]> {
   let size = 0;
   for (const head of heads) {
     sites.push(head.site);
-    size += head.size + SITE_OVERHEAD;
+    size += head.size + sizeOfNotes(head) + SITE_OVERHEAD;
     if (size < PART_SIZE) continue;
     yield sites;
     [sites, size] = [[], 0];
@@ -26,13 +30,19 @@ function* inPieces(stored: StoredSite[]): Generator<(StoredSite & { more?: true 
   let pieces: (StoredSite & { more?: true })[] = [];
   let size = 0;
   for (const { head, items } of stored) {
+    const headSize = sizeOfHead(head);
+    if (size > 0 && size + headSize > PART_SIZE) {
+      yield pieces;
+      [pieces, size] = [[], 0];
+    }
+    size += headSize;
     let piece: StoredSite = { head, items: [] };
     for (const held of items) {
       const itemSize = sizeOf(held.item);
-      if (size > 0 && size + itemSize > PART_SIZE) {
+      if (size > headSize && size + itemSize > PART_SIZE) {
         if (piece.items.length > 0) pieces.push({ ...piece, more: true });
         yield pieces;
-        [pieces, size, piece] = [[], 0, { head, items: [] }];
+        [pieces, size, piece] = [[], headSize, { head, items: [] }];
       }
       piece.items.push(held);
       size += itemSize;

@@ -6,7 +6,7 @@ import { surplusCookies } from './ageing.ts';
 import type { Change, Operation, Receipt } from './change.ts';
 import { Comparison, judge, type Verdict } from './conflict.ts';
 import { isSameProvenance, provenanceAfter, provenanceAfterLogin } from './provenance.ts';
-import { withRoutes } from './renewal-routes.ts';
+import { type RenewalRoute, withRoutes } from './renewal-routes.ts';
 import { withSignOut } from './sign-outs.ts';
 import type { Delta, Held, SiteState } from './site-state.ts';
 
@@ -63,7 +63,7 @@ export function merge(state: SiteState, given: Change, now: number, space = Numb
   if (loggedIn) markLogin(loggedIn, next);
 
   const signOuts = signedOut && withSignOut(state.signOuts, signedOut.scope, epoch);
-  const routes = withRoutes(state.routes, change.learned);
+  const routes = withRoutes(state.routes, routesTaught(state, change, next));
   const delta: Delta = { epoch, ...difference(state, next), signOuts, ...(routes !== state.routes && { routes }) };
   const isChanged = delta.put.length > 0 || delta.remove.length > 0 || signOuts || delta.routes;
   const receipt = { epoch: epochOfOrb(change, verdict, next, epoch), refused, tooLarge };
@@ -96,6 +96,13 @@ function fit(state: SiteState, credentials: Operation[], others: Operation[], sp
     for (const operation of group) fits ? fitting.push(operation) : tooLarge.push(operation.key);
   }
   return { fitting, tooLarge };
+}
+
+/** D5: a route comes with a write, and is about a credential of the site, or about a token that is not stored. */
+function routesTaught(state: SiteState, change: Change, next: Map<string, Held | null>): RenewalRoute[] {
+  const { learned = [], operations } = change;
+  if (operations.length === 0 || (state.items.size === 0 && ![...next.values()].some(Boolean))) return [];
+  return learned.filter(({ key }) => key === '' || state.credentials.has(key) || isCredential(next.get(key)?.item));
 }
 
 /** What a logout leaves in place no longer counts as signed in. */

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { hostOfKey } from '../model/scope.ts';
 
 export const MAX_RENEWAL_ROUTES = 32;
 export const MAX_ROUTE_TEXT = 2048;
@@ -17,11 +18,18 @@ export const RenewalRoute = z.object({
 });
 export type RenewalRoute = z.infer<typeof RenewalRoute>;
 
+/** The hosts that a route names: that of its credential, and that to which the request goes. */
+export function hostsOfRoute({ address, key }: RenewalRoute): string[] {
+  const asked = /^\S+ ([^/#]+)/.exec(address)?.[1];
+  return asked ? [hostOfKey(key), asked] : [hostOfKey(key)];
+}
+
 const isSameRoute = (a: RenewalRoute, b: RenewalRoute) => a.address === b.address && a.key === b.key;
 
 /** Returns `known` itself if there is nothing new. The oldest routes make room. */
 export function withRoutes(known: RenewalRoute[], learned: readonly RenewalRoute[] = []): RenewalRoute[] {
-  const all = [...known, ...learned];
+  // A page chooses its storage keys, and the server would turn away a change with a longer one.
+  const all = [...known, ...learned.filter(({ key }) => key.length <= MAX_ROUTE_TEXT)];
   const distinct = all.filter((route, at) => all.findIndex((other) => isSameRoute(other, route)) === at);
   return distinct.length === known.length ? known : distinct.slice(-MAX_RENEWAL_ROUTES);
 }

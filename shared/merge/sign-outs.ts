@@ -18,8 +18,13 @@ export function withSignOut(signOuts: SignOuts, scope: Scope, epoch: number): Si
   const added = scope.map((host): SignOuts[number] => [host, epoch]);
   if (scope.includes(WHOLE_SITE)) return added;
   const all = [...signOuts.filter(([host]) => !scope.includes(host)), ...added];
-  const newestDropped = all.at(-MAX_HOSTS);
-  return newestDropped ? [[WHOLE_SITE, newestDropped[1]], ...all.slice(1 - MAX_HOSTS)] : all;
+  return all.length < MAX_HOSTS ? all : withoutOldest(all, all.length - MAX_HOSTS + 1);
+}
+
+/** The oldest `count` sign-outs name no host any more. They count as the whole site's, so M7 still holds. */
+export function withoutOldest(signOuts: SignOuts, count: number): SignOuts {
+  const newestDropped = signOuts[count - 1];
+  return newestDropped ? [[WHOLE_SITE, newestDropped[1]], ...signOuts.slice(count)] : signOuts;
 }
 
 /** The hosts that have been signed out since this epoch. */
