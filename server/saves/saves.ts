@@ -131,18 +131,20 @@ export class Saves implements ProfileHooks {
     return sites;
   }
 
-  /** Even a unit that was never saved gets a version, so that what an offline orb still has of it loses. */
+  /**
+   * Even a unit that was never saved gets a version, so that what an orb still has of it loses. A site's hosts share
+   * their units of data and permissions, so what is not saved yet of the others loses too. The command says so (H5).
+   */
   async forgot(profileId: string, named: NamedHost): Promise<void> {
     const { site, host, isWholeSite } = named;
     const hosts = new NeverSync([host]);
     const rest = (content: Content | null) => (isWholeSite ? null : allowedPart(content, hosts));
     const isAffected = (unit: Unit) => describeKey(unit.key).site === site && (isWholeSite || hasExcluded(unit, hosts));
-    const neverSaved = isWholeSite ? [dataKey(site), permissionsKey(site)] : [];
     await this.rewrite(
       profileId,
       isAffected,
       ({ key, content }) => ({ key, version: randomName(), content: rest(content) }),
-      neverSaved,
+      [dataKey(site), permissionsKey(site)],
     );
   }
 

@@ -58,6 +58,21 @@ test("H5: forget erases one host's items and passwords, and no sibling's", async
   expect((await api.units()).units.flatMap(({ content }) => content?.password ?? [])).toEqual(['git']);
 });
 
+test("H5: forget keeps out a host's unsaved data, and says that its siblings' loses too", async () => {
+  const api = new SaveApi({ server: { url: server.url, token: orb.token }, profileId: orb.assignment.profile.id });
+  const { stdout } = await cli(['forget', 'Work', 'nb.corp.test', '--yes']);
+  expect(stdout).toContain('saved for all of corp.test together');
+  const rules = [{ type: 'notifications', patterns: 'https://nb.corp.test:443,*', setting: 1 }];
+  const changes = [
+    { key: 'data corp.test', content: null },
+    { key: 'permissions corp.test', content: { kind: 'permissions', site: 'corp.test', rules } },
+  ].map((change) => ({ ...change, version: randomUUID(), bases: [''] }));
+  await api.commit({ changes, lost: [] });
+  const { units } = await api.units();
+  expect(units.map(({ key, content }) => [key, content]).sort()).toEqual(changes.map(({ key }) => [key, null]));
+  expect((await cli(['forget', 'Work', 'corp.test', '--yes'])).stdout).not.toContain('together');
+});
+
 test('H5: an import replaces only the sign-ins of the hosts that it brings, and names them', async () => {
   const file = JSON.stringify(
     ['nb', 'wiki'].map((name) => ({ name: `${name}_auth`, value: '2', domain: `${name}.corp.test` })),
