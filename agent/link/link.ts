@@ -9,12 +9,17 @@ const MAX_RETRY_MS = 5000;
 const TICK_MS = 1000;
 /** A tick this late means that the orb was paused, and its socket is dead whatever it says (D3). */
 const PAUSE_MS = 3000;
+/** The server tells its time once a connection, so a clock that has moved this far since needs a new one (L10). */
+const CLOCK_SHIFT_MS = 3000;
 const PING_MS = 5000;
 /** An empty ping and an empty pong together. */
 const IDLE_BYTES = 4;
 const SILENCE_MS = 15_000;
 /** A page waits for the answer to a request for a lease, so a dead line has to be noticed sooner. */
 const LEASE_SILENCE_MS = 2000;
+
+/** Constant for as long as nobody sets the clock. */
+const clockOrigin = () => Date.now() - performance.now();
 
 export interface LinkListener {
   onMessage(message: Exclude<ServerMessage, { type: 'error' }>): void;
@@ -28,6 +33,7 @@ export class Link {
   movedAt = 0;
   private socket?: WebSocket;
   private pingedAt = 0;
+  private clockOrigin = 0;
   private retry?: NodeJS.Timeout;
   private ticker?: NodeJS.Timeout;
   private retryMs = FIRST_RETRY_MS;
@@ -43,7 +49,9 @@ export class Link {
   start(): void {
     let tickedAt = Date.now();
     this.ticker = setInterval(() => {
-      Math.abs(Date.now() - tickedAt) > PAUSE_MS ? this.reconnect() : this.checkPulse();
+      const wasPaused = Math.abs(Date.now() - tickedAt) > PAUSE_MS;
+      const wasClockSet = Math.abs(clockOrigin() - this.clockOrigin) > CLOCK_SHIFT_MS;
+      wasPaused || wasClockSet ? this.reconnect() : this.checkPulse();
       tickedAt = Date.now();
     }, TICK_MS);
     process.on('SIGCONT', this.reconnect);
@@ -81,6 +89,7 @@ export class Link {
       perMessageDeflate: false,
     });
     this.socket = socket;
+    this.clockOrigin = clockOrigin();
     this.leaseAskedAt = undefined;
     this.traffic = { bytes: () => 0, last: 0, at: Date.now() };
     let wasAnswered = false;
