@@ -24,12 +24,21 @@ export class SecretKey {
   }
 
   sealJson(value: unknown, place: string): Buffer {
-    return encrypt(this.#sealing, JSON.stringify(value), 'utf8', place);
+    return this.sealText(JSON.stringify(value), place);
   }
 
   /** What opens is what we sealed, so it needs no schema. */
   openJson<T>(sealed: Uint8Array, place: string): T {
-    return JSON.parse(this.open(sealed, 'utf8', place));
+    return JSON.parse(this.openText(sealed, place));
+  }
+
+  /** These two leave the JSON to the caller, who can give other work a turn in between. */
+  sealText(json: string, place: string): Buffer {
+    return encrypt(this.#sealing, json, 'utf8', place);
+  }
+
+  openText(sealed: Uint8Array, place: string): string {
+    return this.open(sealed, 'utf8', place);
   }
 
   /** A name to look a record up by, which says nothing without the key. JSON keeps unpaired surrogates apart. */

@@ -27,6 +27,7 @@ import { randomName } from '../crypto/ids.ts';
 import type { ProfileHooks } from '../profiles/hooks.ts';
 import { SaveTable } from '../store/saves.ts';
 import type { Store } from '../store/store.ts';
+import { endOfTurn } from '../turns.ts';
 import type { Chunks } from './chunks.ts';
 
 /** How long the chunks of a version that an orb has replaced or deleted stay, for an orb that is still downloading it. */
@@ -169,7 +170,9 @@ export class Saves implements ProfileHooks {
       const units = page.filter(({ content }) => content);
       if (units.length === 0) continue;
       await this.chunks.copy(source, copy, [...new Set(allChunksOf(units))]);
-      await this.changing(copyId, (table) => this.replace(table, [], units));
+      const replacement = await copy.prepare([], units, Date.now());
+      await endOfTurn();
+      await this.changing(copyId, (table) => table.replace(replacement));
     }
   }
 
@@ -185,21 +188,29 @@ export class Saves implements ProfileHooks {
     await this.chunks.deleteStrays(table);
   }
 
-  /** Looks for the affected units without the lock, and reads each page of them again under it. */
+  /** Works without the lock, and does a page again under it if a save has come in between. */
   private async rewrite(
     profileId: string,
     isAffected: (unit: Unit) => boolean,
     next: (unit: Unit) => Unit,
     alsoKeys: string[] = [],
   ): Promise<void> {
-    const change = (keys: string[]) =>
-      this.changing(profileId, async (table) => {
-        const held = await table.units(keys);
-        const put = keys.map((key) => next(held.get(key) ?? { key, version: '', content: null }));
-        await this.replace(table, [...held.values()], put);
-      });
+    const unlocked = await this.tableOf(profileId);
+    const prepare = async (table: SaveTable, keys: string[]) => {
+      const held = await table.units(keys);
+      const put = keys.map((key) => next(held.get(key) ?? { key, version: '', content: null }));
+      return table.prepare([...held.values()], put, Date.now());
+    };
+    const change = async (keys: string[]) => {
+      const { revision } = await unlocked.head();
+      const prepared = await prepare(unlocked, keys);
+      await endOfTurn();
+      await this.changing(profileId, async (table) =>
+        table.replace((await table.head()).revision === revision ? prepared : await prepare(table, keys)),
+      );
+    };
     if (alsoKeys.length > 0) await change(alsoKeys);
-    for await (const units of (await this.tableOf(profileId)).pages()) {
+    for await (const units of unlocked.pages()) {
       const keys = keysOf(units.filter((unit) => unit.content && isAffected(unit)));
       if (keys.length > 0) await change(keys);
     }
@@ -235,24 +246,11 @@ export class Saves implements ProfileHooks {
       neverSync,
       hasChunk: (id) => present.get(id)?.isMissing === false,
     });
-    if (put.length > 0)
-      await this.replace(
-        table,
-        put.flatMap(({ key }) => current.get(key) ?? []),
-        put,
-        DOWNLOAD_MS,
-      );
+    if (put.length > 0) {
+      const replaced = put.flatMap(({ key }) => current.get(key) ?? []);
+      const now = Date.now();
+      await table.replace(await table.prepare(replaced, put, now), now + DOWNLOAD_MS);
+    }
     return outcomes;
-  }
-
-  /** The chunks that are no longer used stay for `keepMs`. */
-  private async replace(table: SaveTable, replaced: Unit[], put: Unit[], keepMs = 0): Promise<void> {
-    const now = Date.now();
-    const used = new Set(allChunksOf(put));
-    await table.keepChunks(
-      allChunksOf(replaced).filter((id) => !used.has(id)),
-      keepMs && now + keepMs,
-    );
-    await table.replace(replaced, put, now);
   }
 }

@@ -1,4 +1,4 @@
-import { type KindTotals, noKindTotals, withReplaced } from '../../shared/merge/save-limits.ts';
+import { type KindTotals, noKindTotals, sumOfTotals, withReplaced } from '../../shared/merge/save-limits.ts';
 import { chunksOf, sizeOfContent } from '../../shared/merge/units.ts';
 import type { Unit } from '../../shared/protocol/saves.ts';
 import { randomName } from '../crypto/ids.ts';
@@ -12,9 +12,24 @@ import type { Queries, Tables } from './schema.ts';
 export type StoredUnit = Unit & { savedAt: number };
 export type ListedChunk = Pick<Tables['chunks'], 'name' | 'size' | 'isMissing'>;
 
+/** Units in the place of others, sealed and measured, so that little is left to do under the lock. */
+export interface Replacement {
+  replacedHashes: string[];
+  rows: Tables['units'][];
+  uses: Tables['chunkUses'][];
+  /** The chunks that only the replaced units had. */
+  leftChunks: string[];
+  growth: { size: number; units: number; kindTotals: KindTotals };
+}
+
 const NOTHING_SAVED = { revision: '', size: 0, units: 0, kindTotals: JSON.stringify(noKindTotals()) };
 const [PAGE_ROWS, PAGE_BYTES] = [500, 2 ** 20];
 const placeOf = (keyHash: string) => `unit ${keyHash}`;
+
+/** D5: one manifest can have many megabytes, so other work gets a turn after each pass over one. */
+async function turnAfter({ length }: string | Buffer): Promise<void> {
+  if (length > PAGE_BYTES) await endOfTurn();
+}
 
 /** One profile's saved units, and the index of its chunks. A chunk is known here only by a keyed hash of its ID. */
 export class SaveTable {
@@ -90,36 +105,52 @@ export class SaveTable {
     await update.where('profileId', '=', this.profileId).where('revision', '=', revision).execute();
   }
 
-  /** Puts units in the place of `replaced`; one with no successor leaves no trace. Returns the new revision. */
-  async replace(replaced: readonly Unit[], put: readonly Unit[], now: number): Promise<string> {
+  /** Needs no lock. A replaced unit with no successor leaves no trace. */
+  async prepare(replaced: readonly Unit[], put: readonly Unit[], now: number): Promise<Replacement> {
+    const { profileId } = this;
+    const growth = { size: 0, units: put.length - replaced.length, kindTotals: noKindTotals() };
+    const rows: Tables['units'][] = [];
+    const uses: Tables['chunkUses'][] = [];
+    for (const unit of put) {
+      const keyHash = this.key.lookup(unit.key);
+      const json = JSON.stringify({ ...unit, savedAt: now });
+      await turnAfter(json);
+      rows.push({ profileId, keyHash, sealed: this.key.sealText(json, placeOf(keyHash)) });
+      await turnAfter(json);
+      for (const chunkHash of this.hashes(chunksOf(unit.content))) uses.push({ profileId, keyHash, chunkHash });
+      growth.size += sizeOfContent(unit.content);
+      growth.kindTotals = withReplaced(growth.kindTotals, null, unit.content);
+      await turnAfter(json);
+    }
+    for (const { content } of replaced) {
+      growth.size -= sizeOfContent(content);
+      growth.kindTotals = withReplaced(growth.kindTotals, content, null);
+    }
+    const used = new Set(put.flatMap(({ content }) => chunksOf(content)));
+    const leftChunks = replaced.flatMap(({ content }) => chunksOf(content)).filter((id) => !used.has(id));
+    return { replacedHashes: this.hashes(replaced.map(({ key }) => key)), rows, uses, leftChunks, growth };
+  }
+
+  /** The chunks that are no longer used stay until `keepUntil`. */
+  async replace({ replacedHashes, rows, uses, leftChunks, growth }: Replacement, keepUntil = 0): Promise<void> {
     const { db, profileId } = this;
-    for (const hashes of slices(this.hashes(replaced.map(({ key }) => key)))) {
+    await this.keepChunks(leftChunks, keepUntil);
+    for (const hashes of slices(replacedHashes)) {
       for (const table of ['units', 'chunkUses'] as const) {
         await db.deleteFrom(table).where('profileId', '=', profileId).where('keyHash', 'in', hashes).execute();
       }
     }
-    const uses: Tables['chunkUses'][] = [];
-    const rows = put.map((unit) => {
-      const keyHash = this.key.lookup(unit.key);
-      for (const chunkHash of this.hashes(chunksOf(unit.content))) uses.push({ profileId, keyHash, chunkHash });
-      return { profileId, keyHash, sealed: this.key.sealJson({ ...unit, savedAt: now }, placeOf(keyHash)) };
-    });
     for (const slice of slices(rows)) await db.insertInto('units').values(slice).execute();
     for (const slice of slices(uses)) await db.insertInto('chunkUses').values(slice).execute();
 
-    const sizeOf = (units: readonly Unit[]) => units.reduce((sum, { content }) => sum + sizeOfContent(content), 0);
     const { size, units } = await this.head();
-    let totals = await this.kindTotals();
-    for (const { content } of replaced) totals = withReplaced(totals, content, null);
-    for (const { content } of put) totals = withReplaced(totals, null, content);
     const head = {
       revision: randomName(),
-      size: size + sizeOf(put) - sizeOf(replaced),
-      units: units + put.length - replaced.length,
-      kindTotals: JSON.stringify(totals),
+      size: size + growth.size,
+      units: units + growth.units,
+      kindTotals: JSON.stringify(sumOfTotals(await this.kindTotals(), growth.kindTotals)),
     };
     await db.updateTable('saves').set(head).where('profileId', '=', profileId).execute();
-    return head.revision;
   }
 
   log(entries: Activity[]): Promise<void> {
@@ -180,8 +211,15 @@ export class SaveTable {
 
   private async read(hashes: string[]): Promise<StoredUnit[]> {
     const query = this.db.selectFrom('units').selectAll().where('profileId', '=', this.profileId);
-    const rows = await query.where('keyHash', 'in', hashes).execute();
-    return rows.map(({ keyHash, sealed }) => this.key.openJson(sealed, placeOf(keyHash)));
+    const units: StoredUnit[] = [];
+    for (const { keyHash, sealed } of await query.where('keyHash', 'in', hashes).execute()) {
+      await turnAfter(sealed);
+      const json = this.key.openText(sealed, placeOf(keyHash));
+      await turnAfter(sealed);
+      units.push(JSON.parse(json));
+      await turnAfter(sealed);
+    }
+    return units;
   }
 
   private get chunks() {

@@ -30,6 +30,11 @@ export function withReplaced(totals: KindTotals, old: Content | null | undefined
   };
 }
 
+export function sumOfTotals(a: KindTotals, b: KindTotals): KindTotals {
+  const sum = (kind: keyof KindTotals) => ({ units: a[kind].units + b[kind].units, size: a[kind].size + b[kind].size });
+  return { passwords: sum('passwords'), bookmarks: sum('bookmarks'), manifests: sum('manifests') };
+}
+
 /** What shrinks always fits, so a profile from before a limit can be brought under it. */
 export function outgrowsLimit(before: KindTotals, after: KindTotals): boolean {
   return Object.values(KINDS).some((kind) =>
