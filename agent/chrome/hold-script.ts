@@ -1,6 +1,6 @@
 import type { Protocol } from 'puppeteer-core';
 import type { HoldRule } from '../replica/renewals/hold-rules.ts';
-import type { Answer, HeldRequest, RequestVerdict } from '../replica/renewals/request.ts';
+import type { Answer, Follow, HeldRequest, RequestVerdict } from '../replica/renewals/request.ts';
 
 export type HoldReport =
   | { type: 'held'; request: HeldRequest }
@@ -23,6 +23,7 @@ export interface Holder {
 export async function holdRequests(defaultContextId: string | undefined): Promise<void> {
   const [MAX_HOLD_MS, PAUSE_MS, MAX_BODY] = [9700, 2000, 65_536];
   const USUAL_WORDS = ['oken', 'efresh', 'enew', 'otate'];
+  const TOKEN_ANSWER = /^(?:application\/(?:(?:[\w.-]+\+)?json|x-www-form-urlencoded)|text\/plain)\s*(?:;|$)/i;
   const page = globalThis as unknown as {
     cdp: { send(json: string): void; onmessage(json: string): void };
     report(json: string): void;
@@ -57,7 +58,11 @@ export async function holdRequests(defaultContextId: string | undefined): Promis
     request: Protocol.Network.Request;
     /** Set while it waits for the agent. */
     timer?: ReturnType<typeof setTimeout>;
-    readsBody?: boolean;
+    follow?: Follow;
+    /** Its address, if the agent changed that. */
+    sentUrl?: string;
+    /** What `webRequest` calls it, once it has gone out. */
+    webId?: string;
   }
   const rules = new Map<string, HoldRule>();
   const targets = new Map<string, Target>();
@@ -175,7 +180,7 @@ export async function holdRequests(defaultContextId: string | undefined): Promis
       return forget(requestId);
     }
     const { url, body, headers } = verdict.changed ?? {};
-    request.readsBody = verdict.follow === 'body';
+    Object.assign(request, { follow: verdict.follow, sentUrl: url });
     const params = {
       requestId,
       url,
@@ -192,10 +197,12 @@ export async function holdRequests(defaultContextId: string | undefined): Promis
   async function onResponse(event: Protocol.Fetch.RequestPausedEvent, sessionId: string): Promise<void> {
     const { requestId, responseStatusCode: status, responseHeaders = [] } = event;
     const headers = responseHeaders.map(({ name, value }): [string, string] => [name.toLowerCase(), value]);
-    const { 'content-type': type = '', 'content-length': length = 0 } = Object.fromEntries(headers);
-    const isShortText = !!status && status < 300 && Number(length) <= MAX_BODY && !/stream|html/.test(type);
+    const { 'content-type': type = '', 'content-length': length } = Object.fromEntries(headers);
+    const follow = held.get(requestId)?.follow ?? 'status';
+    const isShort = length ? Number(length) <= MAX_BODY : follow === 'body' && TOKEN_ANSWER.test(type);
+    const isShortText = !!status && status < 300 && isShort && !/stream|html/.test(type);
     const read =
-      isShortText && held.get(requestId)?.readsBody
+      isShortText && follow !== 'status'
         ? await command<Protocol.Fetch.GetResponseBodyResponse>('Fetch.getResponseBody', { requestId }, sessionId)
         : undefined;
     const body = read && (read.base64Encoded ? atob(read.body) : read.body).slice(0, MAX_BODY);
@@ -253,14 +260,30 @@ export async function holdRequests(defaultContextId: string | undefined): Promis
     }
   };
 
-  // DevTools says nothing of a request that its page gives up after it has gone out.
-  chrome.webRequest.onErrorOccurred.addListener(
-    ({ url }) => {
-      const same = [...held].filter(([, { request }]) => request.url === url);
-      if (same.every(([, { timer }]) => !timer)) for (const [id] of same) finish(id);
+  // DevTools says nothing of a request that its page gives up after it has gone out. `webRequest` does, by its own ID.
+  const filter: chrome.webRequest.RequestFilter = {
+    urls: ['http://*/*', 'https://*/*'],
+    types: ['main_frame', 'sub_frame', 'xmlhttprequest'],
+  };
+  const unmatched = (method: string, url: string) =>
+    [...held].filter(
+      ([, { request, sentUrl, webId }]) => !webId && request.method === method && [request.url, sentUrl].includes(url),
+    );
+  // With `extraHeaders`, this comes only once a request has been released.
+  chrome.webRequest.onSendHeaders.addListener(
+    ({ requestId, method, url }) => {
+      const [, sent] = unmatched(method, url).find(([, { timer }]) => !timer) ?? [];
+      if (sent) sent.webId = requestId;
     },
-    { urls: ['http://*/*', 'https://*/*'], types: ['main_frame', 'sub_frame', 'xmlhttprequest'] },
+    filter,
+    ['extraHeaders'],
   );
+  chrome.webRequest.onErrorOccurred.addListener(({ requestId, method, url }) => {
+    const known = [...held].find(([, { webId }]) => webId === requestId);
+    if (known) return finish(known[0]);
+    const same = unmatched(method, url);
+    if (same.every(([, { timer }]) => !timer)) for (const [id] of same) finish(id);
+  }, filter);
 
   page.holder = {
     release,

@@ -10,10 +10,13 @@ export interface HoldRule {
   addresses: string[];
 }
 
-/** Undefined for a site on which nobody can be signed in. */
+/** Undefined for a site on which nobody can be signed in. A visitor's cookie counts, since that mark can be wrong. */
 export function holdRuleOf({ slots, routes }: SiteReplica): HoldRule | undefined {
-  const sessions = [...slots.heldCredentials()].filter(([key]) => !slots.get(key).provenance?.visitor);
-  if (sessions.length === 0) return undefined;
+  const credentials = [...slots.heldCredentials()];
+  if (credentials.length === 0) return undefined;
+  const sessions = credentials.filter(([key, item]) => !slots.get(key).provenance?.visitor || isRefreshCookie(item));
+  if (sessions.length === 0 && !routes.some(({ key, singleUse }) => singleUse && slots.credentials.has(key)))
+    return { whileLoading: false, addresses: [] };
   const rewritten = routes.flatMap(({ address, key }) => (address === ANY_ADDRESS ? key : []));
   const addresses = routes.flatMap(({ address, key }) => (rewritten.includes(key) ? [] : address));
   const hasRefreshToken = sessions.some(([, item]) => isRefreshCookie(item) || /refresh/i.test(item.name + item.value));

@@ -5,7 +5,7 @@ import { isInScope } from '../../../shared/model/scope.ts';
 import type { SiteReplica } from '../site-replica.ts';
 import { baseOf } from '../slots.ts';
 import { addressOf, fieldsOfRequest, type HeldRequest, looksLikeRenewal, mayNotRenew } from './request.ts';
-import { isRefreshName, isTokenName, tokensOf } from './tokens.ts';
+import { isRefreshName, isTokenField, isTokenName, tokensOf } from './tokens.ts';
 
 /** A token of the profile's that a request presents. */
 interface Presented {
@@ -28,6 +28,10 @@ export interface RenewalPlan extends Omit<Presented, 'rank'> {
   hosts: string[];
   /** Some orb has seen this request use its token up. */
   isSingleUse: boolean;
+  /** It is a refresh token by its name, so the site may use it up at any time, whatever it has done so far. */
+  isRefreshToken: boolean;
+  /** The keys under which this orb has a sign-in that it keeps to itself. */
+  ownKeys: string[];
   /** For each outdated token in the request, the one to send instead. */
   successors: Map<string, string>;
 }
@@ -42,6 +46,13 @@ export function isRefreshCookie(item: Item): boolean {
 
 function credentialsOf(site: SiteReplica): [string, Item][] {
   return [...site.slots.heldCredentials()];
+}
+
+function ownCredentialsOf({ slots }: SiteReplica): [string, Item][] {
+  return [...slots.credentials].flatMap((key): [string, Item][] => {
+    const { kept, chrome, server } = slots.get(key);
+    return kept && chrome && isCredential(chrome) && chrome.value !== server?.item.value ? [[key, chrome]] : [];
+  });
 }
 
 function presentedTokens(site: SiteReplica, fields: ReturnType<typeof fieldsOfRequest>, hosts: string[]): Presented[] {
@@ -59,13 +70,15 @@ function presentedTokens(site: SiteReplica, fields: ReturnType<typeof fieldsOfRe
 }
 
 /** The header shows the cookies as they were when Chrome held the request, so only their names count. */
-function presentedCookies(site: SiteReplica, { headers }: HeldRequest, host: string): Presented[] {
+function presentedCookies(site: SiteReplica, { headers }: HeldRequest, host: string, isUsual: boolean): Presented[] {
   const header = Object.entries(headers).find(([name]) => name.toLowerCase() === 'cookie')?.[1] ?? '';
   const names = new Set(header.split('; ').map((pair) => pair.split('=')[0]));
   return credentialsOf(site).flatMap(([key, item]): Presented[] => {
     const { chrome, provenance } = site.slots.get(key);
     const isSent = item.kind === 'cookie' && names.has(item.name) && isInScope([host], key);
-    if (!isSent || provenance?.visitor || chrome?.value !== item.value) return [];
+    if (!isSent || chrome?.value !== item.value) return [];
+    // A real session can be mistaken for a visitor's, and a second use of its token would end it.
+    if (provenance?.visitor && !isUsual && !isRefreshCookie(item)) return [];
     const rank = isRefreshCookie(item) ? RANK.refreshCookie : RANK.sessionCookie;
     return [{ site, key, sent: item.value, current: item.value, kind: 'cookie', rank }];
   });
@@ -80,15 +93,17 @@ export function planRenewal(request: HeldRequest, sites: readonly SiteReplica[])
   if (mayNotRenew(address) || isOtherGrant || fields.some(({ name }) => STARTS_A_SESSION.test(name))) return undefined;
 
   const hosts = [url.hostname, ...(URL.canParse(request.pageUrl) ? [new URL(request.pageUrl).hostname] : [])];
+  const isUsual = looksLikeRenewal(address);
   const presented = sites.flatMap((site) => [
     ...presentedTokens(site, fields, hosts),
-    ...presentedCookies(site, request, url.hostname),
+    ...presentedCookies(site, request, url.hostname, isUsual),
   ]);
-  const isUsual = looksLikeRenewal(address);
-  const unstored = fields.find(({ name }) => /^refresh.?token$/i.test(name));
+  const own = sites.flatMap(ownCredentialsOf);
+  const unstored = fields.find((field) => /^refresh.?token$/i.test(field.name) && isTokenField(field));
   const [pageSite] = sites;
   if (pageSite && unstored && !presented.some(({ sent }) => sent === unstored.value)) {
     const { value } = unstored;
+    if (own.some(([, item]) => tokensOf(item).some((token) => token.value === value))) return undefined;
     presented.push({ site: pageSite, key: '', sent: value, current: value, kind: 'refresh', rank: RANK.refresh });
   }
 
@@ -105,7 +120,9 @@ export function planRenewal(request: HeldRequest, sites: readonly SiteReplica[])
     current && current !== sent ? [[sent, current] as const] : [],
   );
   const isSingleUse = !!routeOf(best)?.singleUse && (best.kind !== 'cookie' || !isRewritten(best));
-  return { ...best, address, hosts, isSingleUse, successors: new Map(successors) };
+  const isRefreshToken = best.kind === 'refresh' || best.rank === RANK.refreshCookie;
+  const ownKeys = own.map(([key]) => key);
+  return { ...best, address, hosts, isSingleUse, isRefreshToken, ownKeys, successors: new Map(successors) };
 }
 
 /** The credential in which a plan's token is stored, as the profile has it. */

@@ -6,7 +6,15 @@ import { storeRenewal } from '../observe.ts';
 import type { SiteReplica, Surroundings } from '../site-replica.ts';
 import type { Sites } from '../sites.ts';
 import { planRenewal, type RenewalPlan } from './plan.ts';
-import { type Answer, addressOf, type HeldRequest, type RequestVerdict, withSuccessors } from './request.ts';
+import {
+  type Answer,
+  addressOf,
+  type Follow,
+  type HeldRequest,
+  looksLikeRenewal,
+  type RequestVerdict,
+  withSuccessors,
+} from './request.ts';
 import { SentRenewal } from './sent-renewal.ts';
 
 /** Chrome lets a request go by itself after 10 seconds, in case the agent hangs. */
@@ -16,6 +24,12 @@ const OUTAGE_MS = 8000;
 /** In a longer one, a request still waits for this many attempts to connect, or this long. */
 const [RETRIES, RETRIES_MS] = [2, 3000];
 const [ASK_AGAIN_MS, EXTEND_MS] = [250, 3000];
+/** Where nothing says that a token is single-use, orbs wait this long for each other; longer at a renewal's usual address. */
+const [SHORT_TURN_MS, USUAL_TURN_MS] = [1000, 3000];
+/** How long a refresh token waits for this orb's own request to show whether the site replaces it. */
+const FIRST_ANSWER_MS = 2000;
+/** Further requests go out under a lease only for this long, so that other orbs get their turn. */
+const SHARE_MS = 4000;
 const TICK_MS = 100;
 /** A tick this late means that the orb was paused, and that its leases may have run out. */
 const PAUSE_MS = 2000;
@@ -26,6 +40,10 @@ interface HeldLease extends LeaseRequest {
   askedAt: number;
   answer?: LeaseAnswer;
   wasGranted?: true;
+  /** When the first request went out under it. */
+  usedAt?: number;
+  /** What has become of the token in those of its requests that have ended. */
+  result?: LeaseOutcome;
   /** The site's version at that time. News of the site often means that the holder has finished. */
   version: string;
 }
@@ -50,10 +68,20 @@ interface Sent {
   renewal: SentRenewal;
   lease?: HeldLease;
   isEnded?: true;
+  /** It is still out, as a long poll is, but nothing waits for it any more. */
+  isPassed?: true;
 }
 
 const subjectOf = ({ key, sent }: RenewalPlan) => fingerprint(key || sent);
 const tokenOf = ({ current, sent }: RenewalPlan) => fingerprint(current ?? sent);
+const isGuarded = ({ isSingleUse, isRefreshToken }: RenewalPlan) => isSingleUse || isRefreshToken;
+const turnOf = ({ address }: RenewalPlan) => (looksLikeRenewal(address) ? USUAL_TURN_MS : SHORT_TURN_MS);
+const isOut = ({ isEnded, isPassed }: Sent) => !isEnded && !isPassed;
+
+function followOf(plan: RenewalPlan): Follow {
+  if (plan.kind === 'cookie' && !plan.site.keepsToItself(plan.key, null)) return 'status';
+  return isGuarded(plan) ? 'body' : 'sized-body';
+}
 
 /**
  * M17: lets the requests that renew a token go out one at a time across all orbs. A request waits for a lease from the
@@ -189,18 +217,40 @@ export class Renewals {
     };
     if (this.around.readOnly && !this.around.renew) return plan.isSingleUse ? refuse('read-only') : { id, do: 'send' };
 
-    const isBehindOwn = unended.some((own) => own.site === plan.site && subjectOf(own) === subjectOf(plan));
-    if (isBehindOwn && !isLate) return undefined;
+    const subject = subjectOf(plan);
+    const own = [...this.sent.values()].filter(
+      ({ renewal }) => renewal.plan.site === plan.site && subjectOf(renewal.plan) === subject,
+    );
+    const isBehindOwn = own.some(isOut);
+    if (isBehindOwn && this.mayGoBeside(own, waiting, plan, now)) {
+      const held = own.find(({ lease }) => lease)?.lease;
+      const isOpen = held?.token === tokenOf(plan) && now - (held.usedAt ?? now) < SHARE_MS;
+      if (isOpen || !isGuarded(plan)) return this.send(request, plan, isOpen ? held : undefined);
+      if (held && !isLate) return undefined;
+    } else if (isBehindOwn && !isLate) return undefined;
+
+    const hasHadTurn = !isGuarded(plan) && now - waiting.since >= turnOf(plan);
     if (!this.server.isSynced) {
-      if (!isLate && !this.isServerAway(waiting, now)) return undefined;
+      // An orb that was away may have missed the news that a usual address uses its token up.
+      const goesOn = isLate || (hasHadTurn && !looksLikeRenewal(address));
+      if (!goesOn && !this.isServerAway(waiting, now)) return undefined;
       return plan.current === undefined ? refuse('no-successor') : this.send(request, plan, undefined);
     }
 
-    const lease = isLate ? waiting.lease : this.ask(waiting, plan, now);
+    // One request asks for all, so that a refusal always means another orb.
+    const asker = [...this.waiting.values()].find(
+      ({ lease }) => lease?.site === plan.site && lease.subject === subject,
+    );
+    const isInLine = !!asker && asker !== waiting;
+    if (isInLine) this.dropLease(waiting);
+    if (asker?.lease?.answer?.granted === false) waiting.wasRefused = true;
+    const lease = isLate || isInLine ? waiting.lease : this.ask(waiting, plan, now);
     if (!lease?.answer?.granted) {
-      if (!isLate) return undefined;
+      const isRefused = asker?.lease?.answer?.granted === false;
+      if (!isLate && !(hasHadTurn && isRefused)) return undefined;
       // Another request is still out with this token, and a second use could end the session.
-      const isInUse = (isBehindOwn || waiting.wasRefused) && (plan.isSingleUse || plan.kind === 'refresh');
+      const isElsewhere = isInLine || waiting.wasRefused;
+      const isInUse = plan.isSingleUse ? isBehindOwn || isElsewhere : plan.kind === 'refresh' && isElsewhere;
       return isInUse ? refuse('busy') : this.send(request, plan, undefined);
     }
 
@@ -217,6 +267,21 @@ export class Renewals {
     if (earlier === 'unknown') plan.site.notify('uncoordinated');
     waiting.lease = undefined;
     return this.send(request, plan, lease);
+  }
+
+  /** Whether a request may go out while this orb's `own` are out with the same credential, as it would in any Chrome. */
+  private mayGoBeside(own: readonly Sent[], { since }: Waiting, plan: RenewalPlan, now: number): boolean {
+    if (plan.isSingleUse || plan.current === undefined) return false;
+    if (!plan.isRefreshToken) return true;
+    // A site that kept the token before may replace it now, so only a fresh answer counts.
+    const fresh = own.filter((sent) => isOut(sent) || (sent.renewal.answeredAt ?? -1) >= since);
+    if (fresh.some((sent) => isOut(sent) && sent.renewal.answeredAt !== undefined && !sent.renewal.seemsKept))
+      return false;
+    return fresh.some(({ renewal }) =>
+      renewal.answeredAt === undefined
+        ? now - renewal.sentAt >= FIRST_ANSWER_MS
+        : renewal.seemsKept && renewal.plan.address === plan.address,
+    );
   }
 
   private isServerAway({ since, failuresBefore }: Waiting, now: number): boolean {
@@ -245,27 +310,41 @@ export class Renewals {
     const now = this.around.now();
     const renewal = new SentRenewal(plan, now, lease?.id);
     this.sent.set(request.id, { renewal, lease });
+    if (lease) lease.usedAt ??= now;
     plan.site.renewals.add(renewal);
     if (!lease && (plan.isSingleUse || plan.kind === 'refresh')) plan.site.notify('uncoordinated');
-    const follow = plan.kind === 'cookie' && !plan.site.keepsToItself(plan.key, null) ? 'status' : 'body';
-    return { id: request.id, do: 'send', changed: withSuccessors(request, plan.successors), follow };
+    return { id: request.id, do: 'send', changed: withSuccessors(request, plan.successors), follow: followOf(plan) };
   }
 
   private follow(id: string, sent: Sent, now: number): void {
     const { renewal, lease } = sent;
     const { site, key } = renewal.plan;
     const outcome = sent.isEnded ? undefined : renewal.outcome(now);
+    const isLongPoll =
+      !isGuarded(renewal.plan) && renewal.answeredAt === undefined && now - renewal.sentAt >= turnOf(renewal.plan);
     if (outcome) {
       const successor = renewal.unstoredSuccessor();
       if (successor) storeRenewal(this.sites.touch(site.site), renewal, key, successor);
-      if (lease) this.end(lease, outcome);
-      Object.assign(sent, { isEnded: true, lease: undefined });
+      sent.isEnded = true;
+      this.leaveLease(sent, outcome);
+    } else if (isOut(sent) && isLongPoll) {
+      sent.isPassed = true;
+      this.leaveLease(sent, 'kept');
     } else if (lease && this.server.isSynced && now - lease.askedAt >= EXTEND_MS) {
       this.post(lease, now);
     }
     if (!sent.isEnded || !renewal.isOver(now)) return;
     this.sent.delete(id);
     site.renewals.delete(renewal);
+  }
+
+  /** A lease ends with the last of its requests, and with the gravest of their outcomes. */
+  private leaveLease(sent: Sent, outcome: LeaseOutcome): void {
+    const { lease } = sent;
+    sent.lease = undefined;
+    if (!lease) return;
+    lease.result = lease.result === 'spent' || outcome === 'kept' ? (lease.result ?? outcome) : outcome;
+    if (![...this.sent.values()].some((other) => other.lease === lease)) this.end(lease, lease.result);
   }
 
   private post(lease: HeldLease, now: number): void {

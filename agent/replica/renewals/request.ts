@@ -14,9 +14,14 @@ export interface HeldRequest {
 
 export type RequestParts = Pick<HeldRequest, 'url' | 'headers' | 'body'>;
 
-/** `follow` is how much the agent wants to hear of the answer. */
+/**
+ * How much the agent wants to hear of an answer. The page gets nothing until a body has been read, and one of unknown
+ * length may be a stream, so `sized-body` leaves that out.
+ */
+export type Follow = 'status' | 'sized-body' | 'body';
+
 export type RequestVerdict =
-  { id: string; do: 'send'; changed?: Partial<RequestParts>; follow?: 'status' | 'body' } | { id: string; do: 'fail' };
+  { id: string; do: 'send'; changed?: Partial<RequestParts>; follow?: Follow } | { id: string; do: 'fail' };
 
 /** What the site said to a request that was held. The body is there only if it is short text. */
 export interface Answer {

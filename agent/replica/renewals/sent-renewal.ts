@@ -18,7 +18,7 @@ const ANSWER_MS = 30_000;
 
 /** A renewal that has gone out: what the site answered, and whether the page has stored the result. */
 export class SentRenewal {
-  private answer?: { at: number; status?: number; tokens: string[]; successor?: string };
+  private answer?: { at: number; status?: number; tokens: string[]; successor?: string; isRead: boolean };
   private hasCookies = false;
   private isStored = false;
 
@@ -39,12 +39,24 @@ export class SentRenewal {
     ].filter(isTokenField);
     const next = fields.find(({ name }) => isRefreshName(name))?.value;
     const successor = this.plan.kind === 'refresh' && next !== this.plan.current ? next : undefined;
-    this.answer ??= { at: now, status: answer?.status, tokens: fields.map(({ value }) => value), successor };
+    const tokens = fields.map(({ value }) => value);
+    this.answer ??= { at: now, status: answer?.status, tokens, successor, isRead: answer?.body !== undefined };
   }
 
   /** The replica has been told of every cookie that the answer set. */
   markCookiesSeen(): void {
     this.hasCookies = true;
+  }
+
+  get answeredAt(): number | undefined {
+    return this.answer?.at;
+  }
+
+  /** Whether the site has answered, and nothing shows that it replaced the token. */
+  get seemsKept(): boolean {
+    const { answer, plan } = this;
+    if (answer?.status === undefined || answer.successor || this.isStored) return false;
+    return plan.kind !== 'cookie' || (this.hasCookies && credentialOf(plan)?.value === plan.current);
   }
 
   /** Whether these writes are the site or the page storing what this renewal gave. */
@@ -63,7 +75,11 @@ export class SentRenewal {
   }
 
   /** Whether a write holds something that the site gave in this renewal, and is not merely made at the same time (P8). */
-  gave({ key, old, item }: Edit, cause: Cause): boolean {
+  gave(edit: Edit, cause: Cause): boolean {
+    const { key, old, item } = edit;
+    // What follows from this orb's own sign-in is its own too, unless the request had the profile's token for certain.
+    const isProfiles = (this.plan.kind === 'refresh' && this.plan.key !== '') || this.replacesToken(edit);
+    if (this.plan.ownKeys.includes(key) && !isProfiles) return false;
     if (cause.by === 'response' || key === this.plan.key) return isCredential(item ?? old);
     const isUnreadable = this.plan.key === '' && isCredential(old);
     return (
@@ -89,7 +105,7 @@ export class SentRenewal {
     if (this.isStored) return 'spent';
     if (!this.succeeded) return 'kept';
     const mayRotate = answer.successor ? !this.canStoreSuccessor : plan.isSingleUse;
-    const patience = mayRotate ? LONG_STORE_MS : answer.tokens.length > 0 ? STORE_MS : 0;
+    const patience = mayRotate ? LONG_STORE_MS : answer.tokens.length > 0 || !answer.isRead ? STORE_MS : 0;
     if (!this.hasCookies || now - answer.at < patience) return undefined;
     return answer.successor ? 'spent' : 'kept';
   }
