@@ -45,7 +45,7 @@ await Promise.all([
   }),
   build({
     ...forCommands,
-    entryPoints: { 'amp-profile-server': 'server/cli/main.ts', local: 'local/main.ts' },
+    entryPoints: { 'amp-profile-server': 'server/cli/main.ts', local: 'scripts/local/main.ts' },
     chunkNames: 'server-[name]-[hash]',
     external: ['better-sqlite3', 'pg', '@aws-sdk/client-s3'],
   }),

@@ -7,6 +7,7 @@ import { serializerCompiler, type ZodTypeProvider } from 'fastify-type-provider-
 import * as z from 'zod';
 import { MAX_MESSAGE_BYTES } from '../shared/model/limits.ts';
 import { PROTOCOL_VERSION } from '../shared/protocol/sync.ts';
+import { Fleet } from './accounts/fleet.ts';
 import { ANYONE, guardRoutes } from './http/access.ts';
 import { accountRoutes } from './http/accounts.ts';
 import type { App } from './http/app-type.ts';
@@ -28,7 +29,6 @@ import { syncRoute } from './http/sync.ts';
 import { threadRoutes } from './http/threads.ts';
 import { transferRoutes } from './http/transfers.ts';
 import type { Services } from './services.ts';
-import { Fleet } from './threads/fleet.ts';
 
 /** For JSON bodies. A route that takes more says so itself. */
 const MAX_BODY_BYTES = 256 * 1024;

@@ -2,13 +2,14 @@ import { statSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import type { Connection } from 'puppeteer-core';
 import * as z from 'zod';
-import { readJsonFile, writeJsonFile } from '../disk/json-file.ts';
-import { seedStartupPreferences } from '../disk/startup-preferences.ts';
-import { within } from '../waiting.ts';
+import { seedStartupPreferences } from '../chrome-files/startup-preferences.ts';
+import { readJsonFile, writeJsonFile } from '../util/json-file.ts';
+import { signalChrome } from '../util/signal.ts';
+import { within } from '../util/waiting.ts';
 import { connect, whenDisconnected } from './cdp.ts';
 import type { ChromeSettings } from './flags.ts';
 import { isOnPort } from './ports.ts';
-import { endChrome, removeLocks, runsOn, signalChrome, spawnChrome } from './process.ts';
+import { endChrome, removeLocks, runsOn, spawnChrome } from './process.ts';
 
 const CLOSE_GRACE_MS = 10_000;
 const ADOPT_TIMEOUT_MS = 10_000;

@@ -1,6 +1,6 @@
 import type { Protocol } from 'puppeteer-core';
-import type { HoldRule } from '../replica/renewals/hold-rules.ts';
-import type { Answer, Follow, HeldRequest, RequestVerdict } from '../replica/renewals/request.ts';
+import type { HoldRule } from '../sync/replica/renewals/hold-rules.ts';
+import type { Answer, Follow, HeldRequest, RequestVerdict } from '../sync/replica/renewals/request.ts';
 
 export type HoldReport =
   | { type: 'held'; request: HeldRequest }

@@ -1,6 +1,6 @@
 import type { CDPSession, Connection, Protocol } from 'puppeteer-core';
 import { siteOfUrl } from '../../shared/model/site.ts';
-import { within } from '../waiting.ts';
+import { within } from '../util/waiting.ts';
 import { attach } from './cdp.ts';
 
 /** A page that takes longer is showing a dialog, or stuck. */

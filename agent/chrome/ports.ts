@@ -2,7 +2,7 @@ import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer, type Server } from 'node:net';
-import { Failure } from '../failure.ts';
+import { Failure } from '../util/failure.ts';
 
 /** Below the range from which Linux gives out ports, so that no connection takes one before Chrome does. */
 const [FIRST_PORT, LAST_PORT] = [20_000, 32_000];

@@ -5,7 +5,8 @@ import { readlink, rm } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Failure, unlessGone } from '../failure.ts';
+import { Failure, unlessGone } from '../util/failure.ts';
+import { signalChrome } from '../util/signal.ts';
 import { findChrome } from './find.ts';
 import { type ChromeSettings, chromeFlags } from './flags.ts';
 import { assertPortIsFree, isOnPort, portTaken } from './ports.ts';
@@ -31,15 +32,6 @@ function isAliveIn(group: number, pid: string): boolean {
     .replace(/^.*\) /s, '')
     .split(' ');
   return Number(itsGroup) === group && state !== 'Z';
-}
-
-/** Chrome leads its own process group, which its helpers share. */
-export function signalChrome(pid: number, signal: NodeJS.Signals): void {
-  try {
-    process.kill(-pid, signal);
-  } catch (error) {
-    unlessGone(error);
-  }
 }
 
 /** Returns once no process of this Chrome has a file open. What is left after `graceMs` is killed. */

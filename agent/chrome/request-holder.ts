@@ -1,6 +1,6 @@
 import type { CDPSession, Connection } from 'puppeteer-core';
-import type { HoldRule } from '../replica/renewals/hold-rules.ts';
-import type { RequestVerdict } from '../replica/renewals/request.ts';
+import type { HoldRule } from '../sync/replica/renewals/hold-rules.ts';
+import type { RequestVerdict } from '../sync/replica/renewals/request.ts';
 import { evaluate, run } from './cdp.ts';
 import { type Holder, holdRequests } from './hold-script.ts';
 

@@ -1,6 +1,7 @@
+import pLimit from 'p-limit';
 import type { CDPSession, Connection, Protocol } from 'puppeteer-core';
 import { parseStorageKey, type StoragePlace } from '../../shared/model/storage-key.ts';
-import { Turns, within } from '../waiting.ts';
+import { within } from '../util/waiting.ts';
 import { openHidden } from './cdp.ts';
 
 /** Marks the stand-in's requests, none of which leaves Chrome. */
@@ -20,7 +21,7 @@ function framesAround({ origin, topLevelSite, crossSiteAncestor }: StoragePlace)
  * and come from the agent, so the site sees no request and none of its code runs (L7).
  */
 export class StandIn {
-  private readonly turns = new Turns();
+  private readonly serially = pLimit(1);
   private readonly waiting: { origin: string; run(): Promise<void> }[] = [];
   private page?: Promise<{ targetId: string; session: CDPSession }>;
   private frames: string[] = [];
@@ -43,7 +44,7 @@ export class StandIn {
     return new Promise((resolve, reject) => {
       const origin = parseStorageKey(storageKey)?.origin ?? '';
       this.waiting.push({ origin, run: () => this.run(storageKey, job).then(resolve, reject) });
-      void this.turns.take(async () => {
+      void this.serially(async () => {
         const urgent = this.waiting.findIndex((visit) => this.hasPage(visit.origin));
         await this.waiting.splice(Math.max(urgent, 0), 1)[0]?.run();
       });
@@ -65,7 +66,7 @@ export class StandIn {
       this.close();
       throw error;
     } finally {
-      this.lingering = setTimeout(() => this.turns.take(async () => this.close()), LINGER_MS).unref();
+      this.lingering = setTimeout(() => this.serially(async () => this.close()), LINGER_MS).unref();
     }
   }
 

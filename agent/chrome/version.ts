@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import type { StoreFormat } from '../../shared/protocol/saves.ts';
-import { Failure } from '../failure.ts';
+import { Failure } from '../util/failure.ts';
 import { findChrome } from './find.ts';
 import type { ChromeSettings } from './flags.ts';
 

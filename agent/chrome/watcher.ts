@@ -1,8 +1,8 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { CDPSession, Connection } from 'puppeteer-core';
-import { Failure } from '../failure.ts';
-import { within } from '../waiting.ts';
+import { Failure } from '../util/failure.ts';
+import { within } from '../util/waiting.ts';
 import { openHidden, run, whenDisconnected } from './cdp.ts';
 import { watchPage } from './page-script.ts';
 import { STAND_IN_PATH } from './stand-in.ts';

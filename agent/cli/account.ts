@@ -1,11 +1,11 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import * as z from 'zod';
-import { placeJsonFile, readJsonFile } from '../disk/json-file.ts';
-import { Failure } from '../failure.ts';
-import { homeFrom } from '../orb/home.ts';
-import { clientOf, storedIdentity } from '../orb/identity.ts';
-import { serviceFrom } from '../orb/service.ts';
+import { homeFrom } from '../config/home.ts';
+import { clientOf, storedIdentity } from '../config/identity.ts';
+import { serviceFrom } from '../config/service.ts';
+import { Failure } from '../util/failure.ts';
+import { placeJsonFile, readJsonFile } from '../util/json-file.ts';
 
 const Login = z.object({ url: z.string(), token: z.string() });
 export type Login = z.infer<typeof Login>;

@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
+import { assertLinux, homeFrom } from '../config/home.ts';
+import { serviceFrom } from '../config/service.ts';
 import { askOrStartAgent } from '../control/detach.ts';
-import { assertLinux, homeFrom } from '../orb/home.ts';
-import { serviceFrom } from '../orb/service.ts';
 import { print } from './output.ts';
 import { describeStatus } from './status.ts';
 

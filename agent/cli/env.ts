@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
+import { homeFrom } from '../config/home.ts';
 import { askAgent } from '../control/client.ts';
-import { homeFrom } from '../orb/home.ts';
 import { print, shellQuote } from './output.ts';
 
 /** The variables by which automation tools find a running Chrome. */
@@ -15,7 +15,7 @@ export function env(program: Command): void {
     .action(async (_options: unknown, command: Command) => {
       const home = homeFrom(process.env);
       const status = await askAgent(home, { command: 'status' });
-      const cdpUrl = status?.cdpUrl ?? (await (await import('../orb/orphan.ts')).cdpUrlWithoutAgent(home));
+      const cdpUrl = status?.cdpUrl ?? (await (await import('../control/orphan.ts')).cdpUrlWithoutAgent(home));
       const variables = toolVariables(cdpUrl);
       const lines = Object.entries(variables).map(([name, value]) => `export ${name}=${shellQuote(value)}`);
       print(command, variables, lines.join('\n'));

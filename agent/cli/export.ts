@@ -2,7 +2,7 @@ import { closeSync, fchmodSync, fstatSync, openSync, writeFileSync } from 'node:
 import { type Command, Option } from 'commander';
 import { describeSkipped } from '../../shared/formats/report.ts';
 import type { ExportFormat } from '../../shared/formats/write-export.ts';
-import { describeError, Failure } from '../failure.ts';
+import { describeError, Failure } from '../util/failure.ts';
 import { sitesOption } from './import.ts';
 import { plain, print } from './output.ts';
 import { owner } from './owner.ts';

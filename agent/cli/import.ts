@@ -2,7 +2,7 @@ import { createReadStream, statSync } from 'node:fs';
 import type { Command } from 'commander';
 import { assertImportable } from '../../shared/formats/imported.ts';
 import { describeImport, describeSkipped } from '../../shared/formats/report.ts';
-import { describeError, Failure } from '../failure.ts';
+import { describeError, Failure } from '../util/failure.ts';
 import { print } from './output.ts';
 import { owner } from './owner.ts';
 

@@ -1,8 +1,8 @@
 import { text } from 'node:stream/consumers';
 import type { Command } from 'commander';
 import { kindOfToken } from '../../shared/protocol/token-kinds.ts';
-import { Failure } from '../failure.ts';
-import { serviceFrom } from '../orb/service.ts';
+import { serviceFrom } from '../config/service.ts';
+import { Failure } from '../util/failure.ts';
 import { print } from './output.ts';
 
 /** A token is never an argument, where every process could read it. */
@@ -26,7 +26,10 @@ export function login(program: Command): void {
           'That is not a user token; "amp-profile-server user add <name>" prints one, which starts with apu_.',
         );
       }
-      const [{ clientOf }, { storeLogin }] = await Promise.all([import('../orb/identity.ts'), import('./account.ts')]);
+      const [{ clientOf }, { storeLogin }] = await Promise.all([
+        import('../config/identity.ts'),
+        import('./account.ts'),
+      ]);
       const me = await clientOf(account).me();
       storeLogin(account);
       print(command, { url: account.url, ...me }, `Logged in to ${account.url}`);

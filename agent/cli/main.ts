@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
-import { describeError } from '../failure.ts';
+import { describeError } from '../util/failure.ts';
 import { agent } from './agent.ts';
 import { create } from './create.ts';
 import { remove } from './delete.ts';

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { basename } from 'node:path';
 import type { Command } from 'commander';
 import type { Client } from '../../shared/client/client.ts';
-import { Failure, messageOf } from '../failure.ts';
+import { Failure, messageOf } from '../util/failure.ts';
 import { toolVariables } from './env.ts';
 import { sitesOption } from './import.ts';
 import { plain } from './output.ts';

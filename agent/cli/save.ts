@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
+import { homeFrom } from '../config/home.ts';
 import { askAgent } from '../control/client.ts';
-import { Failure } from '../failure.ts';
-import { homeFrom } from '../orb/home.ts';
+import { Failure } from '../util/failure.ts';
 import { print } from './output.ts';
 import { withProgress } from './progress.ts';
 

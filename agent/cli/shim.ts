@@ -2,7 +2,7 @@ import { chmodSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from 'no
 import { delimiter, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Command } from 'commander';
-import { Failure } from '../failure.ts';
+import { Failure } from '../util/failure.ts';
 import { print, shellQuote } from './output.ts';
 
 const MARK = '# Written by amp-profile shim.';

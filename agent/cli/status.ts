@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { describeTerms } from '../../shared/model/read-only.ts';
+import { homeFrom } from '../config/home.ts';
 import { askAgent } from '../control/client.ts';
-import { homeFrom } from '../orb/home.ts';
-import type { Status } from '../orb/status.ts';
+import type { Status } from '../control/status.ts';
 import { count, print, table } from './output.ts';
 
 export function describeStatus(status: Status): string {
@@ -25,7 +25,8 @@ export function status(program: Command): void {
     .action(async (_options: unknown, command: Command) => {
       const home = homeFrom(process.env);
       const current =
-        (await askAgent(home, { command: 'status' })) ?? (await import('../orb/stored-status.ts')).storedStatus(home);
+        (await askAgent(home, { command: 'status' })) ??
+        (await import('../control/stored-status.ts')).storedStatus(home);
       print(command, current, describeStatus(current));
     });
 }

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
+import { homeFrom } from '../config/home.ts';
 import { askAgent } from '../control/client.ts';
-import { Failure } from '../failure.ts';
-import { homeFrom } from '../orb/home.ts';
-import { QUEUE_LOST } from '../orb/status.ts';
+import { QUEUE_LOST } from '../control/status.ts';
+import { Failure } from '../util/failure.ts';
 import { count, print } from './output.ts';
 import { withProgress } from './progress.ts';
 
@@ -14,7 +14,7 @@ export function stop(program: Command): void {
       const home = homeFrom(process.env);
       const status =
         (await withProgress((show) => askAgent(home, { command: 'stop' }, show))) ??
-        (await (await import('../orb/orphan.ts')).stopOrphan(home));
+        (await (await import('../control/orphan.ts')).stopOrphan(home));
       if (status.isQueueInMemory) throw new Failure(QUEUE_LOST);
       const waiting =
         status.pending > 0

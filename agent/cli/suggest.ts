@@ -1,15 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
+import { type Home, homeFrom } from '../config/home.ts';
 import { askOrStartAgent } from '../control/detach.ts';
-import { describeError, Failure } from '../failure.ts';
-import { type Home, homeFrom } from '../orb/home.ts';
+import { describeError, Failure } from '../util/failure.ts';
 import { switchTo } from './use.ts';
 
 const RETRY_MS = 2000;
 
 /** A person may take a long time, so a server that restarts meanwhile is waited for. */
 async function ask(home: Home, name: string) {
-  const { clientOf, establishIdentity } = await import('../orb/identity.ts');
+  const { clientOf, establishIdentity } = await import('../config/identity.ts');
   const client = clientOf(await establishIdentity(home, process.env));
   let suggestion = await client.suggestProfile(name);
   process.stderr.write(`Waiting for the thread's owner to approve ${name} at ${client.url}\n`);

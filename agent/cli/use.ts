@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { describeTerms } from '../../shared/model/read-only.ts';
+import { homeFrom } from '../config/home.ts';
+import { serviceFrom } from '../config/service.ts';
 import { askOrStartAgent } from '../control/detach.ts';
-import { homeFrom } from '../orb/home.ts';
-import { serviceFrom } from '../orb/service.ts';
 import { print } from './output.ts';
 import { withProgress } from './progress.ts';
 import { READ_ONLY_HELP, RENEW_HELP } from './read-only.ts';

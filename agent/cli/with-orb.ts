@@ -1,7 +1,7 @@
 import { constants } from 'node:os';
 import type { Client } from '../../shared/client/client.ts';
-import type { Status } from '../orb/status.ts';
-import { TemporaryOrb, type Wish } from '../orb/temporary-orb.ts';
+import type { Status } from '../control/status.ts';
+import { TemporaryOrb, type Wish } from '../control/temporary-orb.ts';
 import { plain } from './output.ts';
 import { withProgress } from './progress.ts';
 

@@ -1,9 +1,9 @@
 import { connect } from 'node:net';
-import { Failure, unlessGone } from '../failure.ts';
-import type { Home } from '../orb/home.ts';
-import type { Status } from '../orb/status.ts';
+import type { Home } from '../config/home.ts';
+import { Failure, unlessGone } from '../util/failure.ts';
 import type { Reply, Request } from './requests.ts';
 import { openSocketPath } from './socket-path.ts';
+import type { Status } from './status.ts';
 
 /** Undefined if no agent runs in this home. The answer to `stop` comes once the agent has ended. */
 export async function askAgent(

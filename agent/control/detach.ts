@@ -2,11 +2,11 @@ import { spawn } from 'node:child_process';
 import { closeSync, mkdirSync, openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { Failure } from '../failure.ts';
-import { assertLinux, type Home } from '../orb/home.ts';
-import type { Status } from '../orb/status.ts';
+import { assertLinux, type Home } from '../config/home.ts';
+import { Failure } from '../util/failure.ts';
 import { askAgent } from './client.ts';
 import type { Request } from './requests.ts';
+import type { Status } from './status.ts';
 
 /** What a detached agent tells the command that started it. */
 export type Greeting = { listening: true } | { error: { code: string; message: string } };

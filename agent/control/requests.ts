@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { Status } from '../orb/status.ts';
+import type { Status } from './status.ts';
 
 /** The server and token in the environment of a command. A new token attaches the agent to that token's thread. */
 export const Service = z.object({ url: z.string().optional(), token: z.string().optional() });

@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import { chmodSync, rmSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { createInterface } from 'node:readline';
-import { describeError } from '../failure.ts';
-import type { Status } from '../orb/status.ts';
+import { describeError } from '../util/failure.ts';
 import { type Reply, Request } from './requests.ts';
 import { openSocketPath } from './socket-path.ts';
+import type { Status } from './status.ts';
 
 export type Handler = (request: Request, onProgress: (text: string) => void) => Promise<Status>;
 

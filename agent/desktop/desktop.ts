@@ -1,5 +1,5 @@
-import { log } from '../log.ts';
 import type { Orb } from '../orb/orb.ts';
+import { log } from '../util/log.ts';
 import { serveViewer } from './viewer.ts';
 
 const MAX_VIEWERS = 8;

@@ -1,6 +1,6 @@
 import type { Connection, Protocol } from 'puppeteer-core';
 import { attach } from '../chrome/cdp.ts';
-import { within } from '../waiting.ts';
+import { within } from '../util/waiting.ts';
 import { unawaited } from './tab.ts';
 
 const PROBE_MS = 2000;

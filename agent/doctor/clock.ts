@@ -1,5 +1,5 @@
 import { count } from '../../shared/model/count.ts';
-import { Failure } from '../failure.ts';
+import { Failure } from '../util/failure.ts';
 
 /** Sites commonly allow about this much when they check a token's times. */
 const TOLERANCE_MS = 60_000;

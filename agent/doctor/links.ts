@@ -6,12 +6,12 @@ import { findChrome } from '../chrome/find.ts';
 import { assertPortIsFree } from '../chrome/ports.ts';
 import { chromeVersion } from '../chrome/version.ts';
 import { currentLogin } from '../cli/account.ts';
+import { assertLinux } from '../config/home.ts';
+import { clientOf, storedIdentity } from '../config/identity.ts';
+import { allowsPlainHttp, serviceFrom } from '../config/service.ts';
+import { settingsFrom } from '../config/settings.ts';
 import { askAgent } from '../control/client.ts';
-import { Failure, messageOf } from '../failure.ts';
-import { assertLinux } from '../orb/home.ts';
-import { clientOf, storedIdentity } from '../orb/identity.ts';
-import { allowsPlainHttp, serviceFrom } from '../orb/service.ts';
-import { settingsFrom } from '../orb/settings.ts';
+import { Failure, messageOf } from '../util/failure.ts';
 import { checkClock } from './clock.ts';
 import { tryExtension, trySync } from './trials.ts';
 

@@ -12,10 +12,10 @@ import { readCookies, writeCookies } from '../chrome/cookie-jar.ts';
 import type { ChromeSettings } from '../chrome/flags.ts';
 import { reservePort } from '../chrome/ports.ts';
 import { loadExtension, Watcher } from '../chrome/watcher.ts';
-import { Failure } from '../failure.ts';
-import { Browser } from '../orb/browser.ts';
-import { Holding } from '../orb/holding.ts';
-import { type Home, homeAt } from '../orb/home.ts';
+import { type Home, homeAt } from '../config/home.ts';
+import { Browser } from '../sync/browser.ts';
+import { Holding } from '../sync/local-profile.ts';
+import { Failure } from '../util/failure.ts';
 
 const NO_NETWORK = [
   '--headless',

@@ -1,6 +1,6 @@
 import { changeTerms, isSameTerms, type ReadOnlyTerms } from '../../shared/model/read-only.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import { Failure, withoutNextStep } from '../failure.ts';
+import { Failure, withoutNextStep } from '../util/failure.ts';
 import { flushAndSave } from './flush.ts';
 import type { Orb } from './orb.ts';
 

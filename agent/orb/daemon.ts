@@ -1,23 +1,24 @@
 import { chmodSync, mkdirSync } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import Database from 'better-sqlite3';
+import pLimit from 'p-limit';
 import { claimPort } from '../chrome/ports.ts';
+import type { Home } from '../config/home.ts';
+import { establishIdentity, isNewToken } from '../config/identity.ts';
+import { settingsFrom } from '../config/settings.ts';
 import type { Greeting } from '../control/detach.ts';
 import type { Request } from '../control/requests.ts';
 import { type Handler, serveControl } from '../control/server.ts';
-import { writeJsonFile } from '../disk/json-file.ts';
-import { describeError, Failure } from '../failure.ts';
-import { log } from '../log.ts';
-import { Turns, within } from '../waiting.ts';
+import { QUEUE_LOST, type Status } from '../control/status.ts';
+import { describeError, Failure } from '../util/failure.ts';
+import { writeJsonFile } from '../util/json-file.ts';
+import { log } from '../util/log.ts';
+import { within } from '../util/waiting.ts';
 import { choose } from './choose.ts';
 import { flushAndSave } from './flush.ts';
-import type { Home } from './home.ts';
-import { establishIdentity, isNewToken } from './identity.ts';
 import { liveStatus } from './live-status.ts';
 import { Orb } from './orb.ts';
 import { prepareNewToken } from './replace-token.ts';
-import { settingsFrom } from './settings.ts';
-import { QUEUE_LOST, type Status } from './status.ts';
 
 const SETTLE_MS = 500;
 
@@ -57,13 +58,13 @@ async function serve(awaitsCommand: boolean): Promise<void> {
   });
   for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.on(signal, requestStop);
 
-  const choices = new Turns();
+  const choices = pLimit(1);
   /** The process stays, since a supervisor may be watching it. */
   const takeNewToken = async (request: Extract<Request, { command: 'ready' | 'choose' }>) => {
     const { service = {} } = request;
     const isNew = () => !isEnding && isNewToken(orb.uplink.identity, service.token);
     if (!isNew()) return;
-    await choices.take(async () => {
+    await choices(async () => {
       await adopted;
       if (!isNew()) return;
       const identity = await prepareNewToken(orb, service, 'discard' in request && request.discard);
@@ -85,7 +86,7 @@ async function serve(awaitsCommand: boolean): Promise<void> {
     if (request.command === 'status' && orb.browser) await within(SETTLE_MS, orb.browser.settle());
     if (request.command === 'ready') await orb.converge();
     if (request.command === 'choose') {
-      await choices.take(async () => {
+      await choices(async () => {
         await adopted;
         const { browser } = orb;
         await choose(orb, request);

@@ -1,4 +1,4 @@
-import { Failure } from '../failure.ts';
+import { Failure } from '../util/failure.ts';
 import type { Orb } from './orb.ts';
 
 /** How long the link may carry nothing. */

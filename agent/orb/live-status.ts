@@ -1,6 +1,6 @@
-import { cdpUrlOf } from './home.ts';
+import { cdpUrlOf } from '../config/home.ts';
+import type { Status } from '../control/status.ts';
 import type { Orb } from './orb.ts';
-import type { Status } from './status.ts';
 
 export function liveStatus(orb: Orb): Status {
   const { uplink, holding, browser, problem } = orb;

@@ -1,18 +1,18 @@
 import { existsSync } from 'node:fs';
+import pLimit from 'p-limit';
 import { Chrome } from '../chrome/chrome.ts';
+import type { Identity } from '../config/identity.ts';
+import type { Settings } from '../config/settings.ts';
 import { Desktop } from '../desktop/desktop.ts';
-import { Failure, messageOf } from '../failure.ts';
-import { log } from '../log.ts';
-import { Ledger } from '../saves/ledger.ts';
-import { Conditions, Turns } from '../waiting.ts';
-import { Browser } from './browser.ts';
+import { SaveScheduler } from '../saves/scheduler.ts';
+import { Browser } from '../sync/browser.ts';
+import { Uplink } from '../sync/link/uplink.ts';
+import type { Holding } from '../sync/local-profile.ts';
+import { Holdings } from '../sync/local-profiles.ts';
+import { Failure, messageOf } from '../util/failure.ts';
+import { log } from '../util/log.ts';
+import { Conditions } from '../util/waiting.ts';
 import { flush } from './flush.ts';
-import type { Holding } from './holding.ts';
-import { Holdings } from './holdings.ts';
-import type { Identity } from './identity.ts';
-import { Saving } from './saving.ts';
-import type { Settings } from './settings.ts';
-import { Uplink } from './uplink.ts';
 
 /** How long a Chrome's start waits for news from the server, when the orb has an earlier copy to start from. */
 const CATCH_UP_MS = 3000;
@@ -31,7 +31,7 @@ type Phase = { is: 'working' } | { is: 'ready' } | { is: 'failed'; problem: stri
  */
 export class Orb {
   readonly uplink: Uplink;
-  readonly saving: Saving;
+  readonly saving: SaveScheduler;
   /** Tested after every event. */
   readonly conditions = new Conditions();
   readonly holdings: Holdings;
@@ -42,7 +42,7 @@ export class Orb {
   private phase: Phase = { is: 'working' };
   private life: 'waiting' | 'running' | 'stopping' = 'waiting';
   private readonly desktop = new Desktop(this);
-  private readonly turns = new Turns();
+  private readonly serially = pLimit(1);
   private restart = { timer: undefined as NodeJS.Timeout | undefined, delayMs: FIRST_RESTART_MS };
 
   constructor(
@@ -64,10 +64,19 @@ export class Orb {
       insideOrb: settings.insideOrb,
       send: (message) => this.uplink.send(message),
       reconnect: () => this.uplink.retry(),
-      savedStorageKeys: () => new Ledger(settings.home.saves, () => false).storageKeys,
+      savedStorageKeys: () => this.saving.savedStorageKeys,
       onProgress: () => this.conditions.changed(),
     });
-    this.saving = new Saving(settings, this);
+    this.saving = new SaveScheduler(settings, {
+      profile: () => this.holding && { ...this.holding.profile, excludedHosts: this.holding.replica.neverSync.hosts },
+      server: () => this.uplink.server,
+      mayUpload: () => this.holdings.mayHandIn,
+      isOnline: () => !!this.browser && this.uplink.state.is === 'up',
+      liveStorageKeys: async (site) => {
+        await this.browser?.settleRecords(site);
+        return this.holding?.replica.recordStorageKeysOf(site) ?? [];
+      },
+    });
     this.uplink.start();
   }
 
@@ -91,7 +100,7 @@ export class Orb {
   /** Returns when Chrome runs with the profile that the thread wants. From the first call on, the orb keeps it so. */
   converge(): Promise<void> {
     if (this.life === 'waiting') this.life = 'running';
-    return this.turns.take(async () => {
+    return this.serially(async () => {
       clearTimeout(this.restart.timer);
       try {
         while (this.life === 'running' && !(this.holdings.holdsWanted && this.browser)) await this.takeStep();
@@ -119,7 +128,7 @@ export class Orb {
 
   /** Takes over a Chrome that an earlier agent left, so that its last changes count whatever comes next. */
   adopt(): Promise<void> {
-    return this.turns.take(async () => {
+    return this.serially(async () => {
       const { home, chrome } = this.settings;
       await this.holdings.emptyTrash();
       // A folder with no replica is a profile that was never complete, or one whose record has been lost.
@@ -136,7 +145,7 @@ export class Orb {
     // A restore can be long, and the last save below finds whatever one that is under way has found.
     void this.saving.interrupt();
     this.conditions.changed();
-    this.stopped = this.turns.take(async () => {
+    this.stopped = this.serially(async () => {
       clearTimeout(this.restart.timer);
       await this.endBrowser('close');
       await flush(this).catch(() => log('Stopping with the server out of reach.'));
@@ -235,9 +244,9 @@ export class Orb {
       log('Lost Chrome, and will bring it back.');
       this.enter({ is: 'working' });
       // If only the watcher has died, Chrome goes on running and is adopted again.
-      this.turns
-        .take(async () => this.browser === browser && this.endBrowser('release'))
-        .catch((error) => log('Could not let go of Chrome.', error));
+      this.serially(async () => this.browser === browser && this.endBrowser('release')).catch((error) =>
+        log('Could not let go of Chrome.', error),
+      );
       this.nudge();
     });
   }

@@ -1,8 +1,8 @@
 import { ServiceError } from '../../shared/protocol/errors.ts';
+import { type Identity, newIdentity } from '../config/identity.ts';
 import type { Service } from '../control/requests.ts';
-import { Failure, withoutNextStep } from '../failure.ts';
+import { Failure, withoutNextStep } from '../util/failure.ts';
 import { flushAndSave } from './flush.ts';
-import { type Identity, newIdentity } from './identity.ts';
 import type { Orb } from './orb.ts';
 
 /** Saves what a running orb owes its old thread, and tries a new token. If this throws, the orb runs on as it was. */

@@ -4,9 +4,9 @@ import { withChunkRoom } from '../../shared/buffers.ts';
 import { filesOf, hashAt, isSound, runsOf } from '../../shared/merge/units.ts';
 import { groupBy } from '../../shared/model/group.ts';
 import { BLOCK_BYTES, type SavedFile, type SiteData } from '../../shared/protocol/saves.ts';
-import type { FileImage } from '../disk/file-image.ts';
-import { withFile } from '../disk/files.ts';
-import { writeAt } from '../disk/write-at.ts';
+import type { FileImage } from '../chrome-files/file-image.ts';
+import { writeAt } from '../chrome-files/write-at.ts';
+import { withFile } from '../util/files.ts';
 import { blockHasher } from './blocks.ts';
 import { type Received, unpack } from './chunk.ts';
 

@@ -1,6 +1,6 @@
 import { createCipheriv, randomBytes } from 'node:crypto';
 import { BLOCK_BYTES } from '../../shared/protocol/saves.ts';
-import type { FileImage } from '../disk/file-image.ts';
+import type { FileImage } from '../chrome-files/file-image.ts';
 
 export const newHashKey = () => randomBytes(16).toString('base64url');
 

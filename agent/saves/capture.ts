@@ -1,9 +1,9 @@
 import { dataKey, filesOf, isSameBucket, totalSize } from '../../shared/merge/units.ts';
 import { DEFAULT_BUCKET, type SavedFile, type SavedStore, type SiteData } from '../../shared/protocol/saves.ts';
-import { type LocalBucket, listBuckets } from '../disk/buckets.ts';
-import type { Copies } from '../disk/copies.ts';
-import type { FileImage } from '../disk/file-image.ts';
-import { type Listing, snapshot } from '../disk/snapshot.ts';
+import { type LocalBucket, listBuckets } from '../chrome-files/buckets.ts';
+import type { Copies } from '../chrome-files/copies.ts';
+import type { FileImage } from '../chrome-files/file-image.ts';
+import { type Listing, snapshot } from '../chrome-files/snapshot.ts';
 import { newHashKey } from './blocks.ts';
 import { DATABASE_FILE, pathOf, type StoreFiles, StoreReader, storesOf } from './stores.ts';
 import type { Workplace } from './workplace.ts';

@@ -1,8 +1,8 @@
 import { allowedPart, unitKey } from '../../shared/merge/units.ts';
 import type { Content } from '../../shared/protocol/saves.ts';
-import { readBookmarks, writeBookmarks } from '../disk/bookmarks.ts';
-import { readPasswords, writePasswords } from '../disk/passwords.ts';
-import { readPermissions, writePermissions } from '../disk/permissions.ts';
+import { readBookmarks, writeBookmarks } from '../chrome-files/bookmarks.ts';
+import { readPasswords, writePasswords } from '../chrome-files/passwords.ts';
+import { readPermissions, writePermissions } from '../chrome-files/permissions.ts';
 import type { Workplace } from './workplace.ts';
 
 /** A file of Chrome's that holds many small units of one kind. */

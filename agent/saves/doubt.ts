@@ -1,9 +1,9 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import * as z from 'zod';
-import { dataFilesUnder, readText } from '../disk/files.ts';
-import { flushFiles } from '../disk/flush.ts';
-import { placeJsonFile, readJsonFile } from '../disk/json-file.ts';
+import { flushFiles } from '../chrome-files/flush.ts';
+import { dataFilesUnder, readText } from '../util/files.ts';
+import { placeJsonFile, readJsonFile } from '../util/json-file.ts';
 import { siteFolders } from './folder-digest.ts';
 import type { SaveSetup } from './job.ts';
 

@@ -1,7 +1,7 @@
 import { isSameBucket, sizeOfContent } from '../../shared/merge/units.ts';
 import type { SavedFile, SiteData, Unit } from '../../shared/protocol/saves.ts';
-import { type LocalBucket, listBuckets } from '../disk/buckets.ts';
-import { FileImage } from '../disk/file-image.ts';
+import { type LocalBucket, listBuckets } from '../chrome-files/buckets.ts';
+import { FileImage } from '../chrome-files/file-image.ts';
 import { Assembly } from './assembly.ts';
 import { download } from './download.ts';
 import type { Engine } from './job.ts';

@@ -2,8 +2,8 @@ import { createHash } from 'node:crypto';
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
-import { databaseFiles, dataFilesUnder, entriesOf, type FileState, readText, stateOf } from '../disk/files.ts';
-import { readPermissions } from '../disk/permissions.ts';
+import { readPermissions } from '../chrome-files/permissions.ts';
+import { databaseFiles, dataFilesUnder, entriesOf, type FileState, readText, stateOf } from '../util/files.ts';
 import type { SaveSetup } from './job.ts';
 
 /** The folders that hold site data, each of one origin or bucket. */

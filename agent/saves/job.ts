@@ -1,6 +1,6 @@
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { StoreFormat } from '../../shared/protocol/saves.ts';
-import { Failure } from '../failure.ts';
+import { Failure } from '../util/failure.ts';
 import { ServerAway } from './save-api.ts';
 import { causeOf } from './summary.ts';
 

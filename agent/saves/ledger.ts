@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { sizeOfContent } from '../../shared/merge/units.ts';
 import { SAVE_FORMAT, type SiteData } from '../../shared/protocol/saves.ts';
-import { readText } from '../disk/files.ts';
-import { placeJsonFile } from '../disk/json-file.ts';
+import { readText } from '../util/files.ts';
+import { placeJsonFile } from '../util/json-file.ts';
 import { EMPTY_SUMMARY, explain, type Problem, readSummary, type Summary, writeSummary } from './summary.ts';
 
 /** The version of a unit from which Chrome's folder descends. Only a save on top of it can be accepted. */

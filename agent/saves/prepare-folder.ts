@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { ZodError } from 'zod';
 import { describeKey } from '../../shared/merge/units.ts';
-import type { LocalBucket } from '../disk/buckets.ts';
-import { removeBuckets } from '../disk/install-buckets.ts';
-import { Failure } from '../failure.ts';
+import type { LocalBucket } from '../chrome-files/buckets.ts';
+import { removeBuckets } from '../chrome-files/install-buckets.ts';
+import { Failure } from '../util/failure.ts';
 import { COLLECTIONS, type Collection } from './collections.ts';
 import { doubtedKeys } from './doubt.ts';
 import { type Engine, isAtLeast } from './job.ts';

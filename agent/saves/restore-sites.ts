@@ -1,7 +1,7 @@
 import { describeKey, printOfContent } from '../../shared/merge/units.ts';
 import type { SavedFile, SiteData, Unit } from '../../shared/protocol/saves.ts';
-import { type LocalBucket, listBuckets } from '../disk/buckets.ts';
-import { emptyBuckets, moveInto, registerBuckets, removeBuckets } from '../disk/install-buckets.ts';
+import { type LocalBucket, listBuckets } from '../chrome-files/buckets.ts';
+import { emptyBuckets, moveInto, registerBuckets, removeBuckets } from '../chrome-files/install-buckets.ts';
 import { markUnflushed } from './doubt.ts';
 import { fetchSites } from './fetch-sites.ts';
 import type { Engine } from './job.ts';

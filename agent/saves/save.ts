@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import { printOfContent } from '../../shared/merge/units.ts';
 import { Content, type Verdict } from '../../shared/protocol/saves.ts';
-import { databaseFiles, readText, stampOfAll } from '../disk/files.ts';
+import { databaseFiles, readText, stampOfAll } from '../util/files.ts';
 import { COLLECTIONS, type Collection } from './collections.ts';
 import { isSettled } from './ledger.ts';
 import { ServerAway } from './save-api.ts';

@@ -1,5 +1,5 @@
 import { existsSync, rmSync } from 'node:fs';
-import { Turns } from '../waiting.ts';
+import pLimit from 'p-limit';
 import { endDoubt, flushRestored } from './doubt.ts';
 import { folderDigest, forgetSavedDigest, noteSavedDigest, savedDigest } from './folder-digest.ts';
 import {
@@ -32,7 +32,7 @@ type Prepared = Awaited<ReturnType<Saves['prepare']>>;
 
 /** One profile's saves in this orb. One thing runs at a time, and only if it has work. */
 export class Saves {
-  private readonly turns = new Turns();
+  private readonly serially = pLimit(1);
   private readonly worker: WorkerProcess;
   /** An interruption also ends what was waiting for its turn. */
   private era = new AbortController();
@@ -89,7 +89,7 @@ export class Saves {
 
   /** Gives back the worker's memory, once it has nothing to do. */
   rest(): Promise<void> {
-    return this.turns.take(() => this.worker.end());
+    return this.serially(() => this.worker.end());
   }
 
   /** Afterwards, nothing that was asked for before writes to the folder. */
@@ -97,7 +97,7 @@ export class Saves {
     this.era.abort();
     this.era = new AbortController();
     await this.worker.end();
-    await this.turns.take(async () => {});
+    await this.serially(async () => {});
   }
 
   private async restoreFirst(setup: SaveSetup, signal: AbortSignal): Promise<void> {
@@ -159,7 +159,7 @@ export class Saves {
 
   private inTurn<T>(work: (setup: SaveSetup, signal: AbortSignal) => Promise<T>): Promise<T> {
     const { signal } = this.era;
-    return this.turns.take(async () => work(this.around.setup(), signal));
+    return this.serially(async () => work(this.around.setup(), signal));
   }
 
   private async run(setup: SaveSetup, task: Task, signal: AbortSignal): Promise<void> {

@@ -10,10 +10,10 @@ import {
   type SiteData,
   type Verdict,
 } from '../../shared/protocol/saves.ts';
-import { bucketListFiles, type LocalBucket, listBuckets } from '../disk/buckets.ts';
-import { chromeTimeNow } from '../disk/chrome-time.ts';
-import { Copies } from '../disk/copies.ts';
-import { flushFiles } from '../disk/flush.ts';
+import { bucketListFiles, type LocalBucket, listBuckets } from '../chrome-files/buckets.ts';
+import { chromeTimeNow } from '../chrome-files/chrome-time.ts';
+import { Copies } from '../chrome-files/copies.ts';
+import { flushFiles } from '../chrome-files/flush.ts';
 import { captureSite, isUntouched } from './capture.ts';
 import { mayBeEvicted } from './eviction.ts';
 import { type Entry, isSettled } from './ledger.ts';

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { describeKey } from '../../shared/merge/units.ts';
-import { readText } from '../disk/files.ts';
-import { placeJsonFile } from '../disk/json-file.ts';
+import { readText } from '../util/files.ts';
+import { placeJsonFile } from '../util/json-file.ts';
 import type { Engine } from './job.ts';
 
 export interface Problem {

@@ -1,8 +1,8 @@
+import pLimit from 'p-limit';
 import { withChunkRoom } from '../../shared/buffers.ts';
 import { hashAt } from '../../shared/merge/units.ts';
 import type { SiteData } from '../../shared/protocol/saves.ts';
-import { Overtaken } from '../disk/copies.ts';
-import { Turns } from '../waiting.ts';
+import { Overtaken } from '../chrome-files/copies.ts';
 import { blockHasher } from './blocks.ts';
 import type { Capture } from './capture.ts';
 import { pack } from './chunk.ts';
@@ -12,7 +12,7 @@ import type { SaveApi } from './save-api.ts';
 /** Asking whether the server has a smaller chunk takes as long as sending it. */
 const LARGE_BYTES = 2 ** 18;
 /** Large chunks go one at a time, whatever their site. More would keep the server from sign-ins, for little gain. */
-const largeChunks = new Turns();
+const largeChunks = pLimit(1);
 
 /** Sends the blocks of `draft` that its base lacks, and returns the finished manifest. */
 export async function upload(
@@ -35,7 +35,7 @@ export async function upload(
       onChunk(chunk.unpackedSize, isThere ? 0 : packed.length);
     });
   for (const planned of plan.newChunks)
-    await (planned.chunk.unpackedSize < LARGE_BYTES ? send(planned) : largeChunks.take(() => send(planned)));
+    await (planned.chunk.unpackedSize < LARGE_BYTES ? send(planned) : largeChunks(() => send(planned)));
   return { ...draft, buckets, chunks: plan.chunks };
 }
 

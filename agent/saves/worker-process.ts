@@ -1,7 +1,7 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
-import { Turns } from '../waiting.ts';
+import pLimit from 'p-limit';
 import { failureOf, interrupted, type Job, type Order, type Overseer, type Report } from './job.ts';
 
 const WORKER = fileURLToPath(new URL('save-worker.js', import.meta.url));
@@ -10,7 +10,7 @@ const WORKER = fileURLToPath(new URL('save-worker.js', import.meta.url));
 export class WorkerProcess {
   private child?: ChildProcess;
   /** The worker knows an answer only by its place in the order. */
-  private readonly answers = new Turns();
+  private readonly answers = pLimit(1);
 
   constructor(private readonly overseer: Overseer) {}
 
@@ -25,7 +25,7 @@ export class WorkerProcess {
       const answer = async (site: string) => send({ liveStorageKeys: await this.overseer.liveStorageKeys(site) });
       child.on('message', (report: Report) => {
         if (report.type === 'progress') this.overseer.onProgress(report.progress);
-        else if (report.type === 'live-keys') this.answers.take(() => answer(report.site)).catch(onEnd);
+        else if (report.type === 'live-keys') this.answers(() => answer(report.site)).catch(onEnd);
         else resolve(report);
       });
       send(job);

@@ -4,8 +4,8 @@ import { basename, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import * as z from 'zod';
 import { version } from '../../package.json';
-import { readText } from '../disk/files.ts';
-import { Failure } from '../failure.ts';
+import { Failure } from '../util/failure.ts';
+import { readText } from '../util/files.ts';
 import { AGENTS_LINE, RESUME_BLOCK, setupBlock, withBlock } from './hooks.ts';
 
 const OWN_PACKAGE = `.agents/amp-profile-${version}.tgz`;

@@ -1,6 +1,6 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import { type Caller, identify, valid } from '../auth/callers.ts';
+import { type Caller, identify, valid } from '../accounts/callers.ts';
 import type { Services } from '../services.ts';
 import type { App } from './app-type.ts';
 import { checkSameOrigin, sessionCookieName } from './origin.ts';

@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import { ServiceError } from '../../shared/protocol/errors.ts';
+import type { Fleet } from '../accounts/fleet.ts';
+import { activeThreadOf } from '../accounts/orbs.ts';
+import { findThread } from '../accounts/threads.ts';
 import { randomName } from '../crypto/ids.ts';
 import type { Services } from '../services.ts';
-import type { Fleet } from '../threads/fleet.ts';
-import { activeThreadOf } from '../threads/orbs.ts';
-import { findThread } from '../threads/threads.ts';
 import { callerOf } from './access.ts';
 import { idParams as params } from './app-type.ts';
 import { Relay } from './desktop-relay.ts';

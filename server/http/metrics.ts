@@ -1,6 +1,6 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
+import type { Fleet } from '../accounts/fleet.ts';
 import type { Services } from '../services.ts';
-import type { Fleet } from '../threads/fleet.ts';
 import { allow } from './access.ts';
 import type { App } from './app-type.ts';
 import type { Sockets } from './sockets.ts';

@@ -1,6 +1,6 @@
 import { SignIn } from '../../shared/protocol/accounts.ts';
 import { Link } from '../../shared/protocol/threads.ts';
-import { SESSION_MS } from '../auth/tokens.ts';
+import { SESSION_MS } from '../accounts/tokens.ts';
 import { signInUrl } from '../config.ts';
 import type { Services } from '../services.ts';
 import { ANYONE, allow, callerOf, ownerOf } from './access.ts';

@@ -1,7 +1,7 @@
 import type { FastifyRequest, FastifySchema } from 'fastify';
 import type { WebSocket } from 'ws';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import type { Caller } from '../auth/callers.ts';
+import type { Caller } from '../accounts/callers.ts';
 import type { Services } from '../services.ts';
 import { encode } from '../sync/messages.ts';
 import type { App } from './app-type.ts';

@@ -1,6 +1,6 @@
 import { PART_SIZE } from '../../shared/model/limits.ts';
+import type { Fleet } from '../accounts/fleet.ts';
 import { badMessage } from '../sync/messages.ts';
-import type { Fleet } from '../threads/fleet.ts';
 import { callerOf } from './access.ts';
 import { confirmLongMessages, dropIfSilent } from './pulse.ts';
 import { SocketTransport } from './socket-transport.ts';

@@ -1,5 +1,5 @@
 import type { WebSocket } from 'ws';
-import { type Caller, valid } from '../auth/callers.ts';
+import { type Caller, valid } from '../accounts/callers.ts';
 import type { Services } from '../services.ts';
 import { refuse } from './sockets.ts';
 

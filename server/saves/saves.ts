@@ -23,8 +23,8 @@ import {
   type UnitChange,
   type Verdict,
 } from '../../shared/protocol/saves.ts';
+import type { ProfileHooks } from '../accounts/hooks.ts';
 import { randomName } from '../crypto/ids.ts';
-import type { ProfileHooks } from '../profiles/hooks.ts';
 import { SaveTable } from '../store/saves.ts';
 import type { Store } from '../store/store.ts';
 import { endOfTurn } from '../turns.ts';

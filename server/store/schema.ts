@@ -1,6 +1,6 @@
 import type { Kysely } from 'kysely';
 import type { TokenKind } from '../../shared/protocol/token-kinds.ts';
-import type { ThreadState } from '../threads/guard.ts';
+import type { ThreadState } from '../accounts/guard.ts';
 
 // Times are Unix milliseconds. `sealed` columns are encrypted under the profile's key, and `…Hash` ones keyed by it.
 

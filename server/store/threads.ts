@@ -1,4 +1,4 @@
-import type { ThreadState } from '../threads/guard.ts';
+import type { ThreadState } from '../accounts/guard.ts';
 import { slices } from './engine.ts';
 import type { Queries, ThreadRow } from './schema.ts';
 

@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, wri
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { endChrome } from '../../agent/chrome/process.ts';
-import { readText } from '../../agent/disk/files.ts';
+import { readText } from '../../agent/util/files.ts';
 import { until, workerOf } from '../support/orb.ts';
 import { problemsOf, restart, unitsOf, useSavingFleet } from '../support/saving-fleet.ts';
 import { put, records, richData } from '../support/site-data.ts';

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Replica } from '../../agent/replica/replica.ts';
+import { Replica } from '../../agent/sync/replica/replica.ts';
 import { keyOf, siteOf } from '../../shared/model/item.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
 import { ErrorBody } from '../../shared/protocol/errors.ts';

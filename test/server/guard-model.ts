@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect } from 'vitest';
-import { identify } from '../../server/auth/callers.ts';
+import { identify } from '../../server/accounts/callers.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 
 // Random calls to the real services, beside an orb that lags, goes offline and reports late. The truth about its disk

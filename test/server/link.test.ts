@@ -1,5 +1,5 @@
 import { afterAll, afterEach, beforeAll, expect, test, vi } from 'vitest';
-import { Link } from '../../agent/link/link.ts';
+import { Link } from '../../agent/sync/link/link.ts';
 import { startServer } from '../support/server.ts';
 
 let server;

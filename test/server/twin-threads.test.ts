@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { identify } from '../../server/auth/callers.ts';
+import { identify } from '../../server/accounts/callers.ts';
+import { Enrolment } from '../../server/accounts/enrolment.ts';
 import { readConfig } from '../../server/config.ts';
 import { hashSecret } from '../../server/crypto/ids.ts';
 import { openServices } from '../../server/services.ts';
@@ -7,7 +8,6 @@ import { Keyring } from '../../server/store/keyring.ts';
 import { migrate } from '../../server/store/migrate.ts';
 import { MIGRATIONS } from '../../server/store/migrations.ts';
 import { openStorage } from '../../server/store/open.ts';
-import { Enrolment } from '../../server/threads/enrolment.ts';
 import { startPostgres } from '../support/postgres.ts';
 import { scratchFolder } from '../support/tools.ts';
 

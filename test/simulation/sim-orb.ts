@@ -1,5 +1,5 @@
-import { Replica } from '../../agent/replica/replica.ts';
-import { correctRestored } from '../../agent/replica/restored-records.ts';
+import { Replica } from '../../agent/sync/replica/replica.ts';
+import { correctRestored } from '../../agent/sync/replica/restored-records.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
 import { PROTOCOL_VERSION } from '../../shared/protocol/sync.ts';
 import { FakeChrome, SITE } from './fake-chrome.ts';

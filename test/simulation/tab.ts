@@ -1,4 +1,4 @@
-import { exchangeOf } from '../../agent/capture/exchange.ts';
+import { exchangeOf } from '../../agent/sync/capture/exchange.ts';
 import { FakeChrome } from './fake-chrome.ts';
 
 /** A tab in a Chrome with no agent. Each step of its requests is one of the world's moves. */

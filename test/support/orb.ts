@@ -6,9 +6,9 @@ import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { chromium } from 'playwright-core';
 import { endChrome, removeLocks, runsOn } from '../../agent/chrome/process.ts';
+import { homeAt } from '../../agent/config/home.ts';
 import { askAgent } from '../../agent/control/client.ts';
-import { readText } from '../../agent/disk/files.ts';
-import { homeAt } from '../../agent/orb/home.ts';
+import { readText } from '../../agent/util/files.ts';
 import { freePort } from './server.ts';
 import { CHROME_ARGS } from './site.ts';
 

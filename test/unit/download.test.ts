@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
-import { FileImage } from '../../agent/disk/file-image.ts';
+import { FileImage } from '../../agent/chrome-files/file-image.ts';
 import { Assembly } from '../../agent/saves/assembly.ts';
 import { hashBlocks } from '../../agent/saves/blocks.ts';
 import { splitChunks } from '../../agent/saves/chunk-stream.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { exchangeOf } from '../../agent/capture/exchange.ts';
+import { exchangeOf } from '../../agent/sync/capture/exchange.ts';
 
 /** Reads hops written as `METHOD path status [location]`, the first with a body. */
 function read(hops, body = '') {

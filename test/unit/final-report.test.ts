@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { finalReport } from '../../agent/orb/status.ts';
+import { finalReport } from '../../agent/control/status.ts';
 
 const status = {
   pending: 0,

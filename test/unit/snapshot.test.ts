@@ -2,9 +2,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
-import { Copies } from '../../agent/disk/copies.ts';
-import { dataFilesUnder } from '../../agent/disk/files.ts';
-import { snapshot } from '../../agent/disk/snapshot.ts';
+import { Copies } from '../../agent/chrome-files/copies.ts';
+import { snapshot } from '../../agent/chrome-files/snapshot.ts';
+import { dataFilesUnder } from '../../agent/util/files.ts';
 import { scratchFolder } from '../support/tools.ts';
 
 /** Takes two databases, of which the busy ones count up whenever their files are listed outside a pause. */

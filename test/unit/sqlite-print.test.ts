@@ -4,10 +4,10 @@ import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Copies, Overtaken } from '../../agent/disk/copies.ts';
-import { databaseFiles, stateOf } from '../../agent/disk/files.ts';
+import { Copies, Overtaken } from '../../agent/chrome-files/copies.ts';
 import { newHashKey } from '../../agent/saves/blocks.ts';
 import { StoreReader, storesOf, TornStore } from '../../agent/saves/stores.ts';
+import { databaseFiles, stateOf } from '../../agent/util/files.ts';
 import { scratchFolder } from '../support/tools.ts';
 
 const NAME = '1/IndexedDB/AAAA';

@@ -22,7 +22,7 @@ afterEach(() => vi.restoreAllMocks());
 /** Writes a file of 50 pieces, last one first, from this place in a room. */
 async function writePieces(conditions, { offset = 0, tail = 0 } = {}) {
   vi.resetModules();
-  const { writeAt } = await import('../../agent/disk/write-at.ts');
+  const { writeAt } = await import('../../agent/chrome-files/write-at.ts');
   const { withChunkRoom } = await import('../../shared/buffers.ts');
   Object.assign(disk, { isRefusing: false, delaysMs: [], writes: { direct: 0, cached: 0 } }, conditions);
   vi.spyOn(performance, 'now').mockImplementation(() => disk.nowMs);

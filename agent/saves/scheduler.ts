@@ -1,0 +1,143 @@
+import { leftRunning } from '../chrome/chrome.ts';
+import { chromeVersion, storeFormats } from '../chrome/version.ts';
+import type { Settings } from '../config/settings.ts';
+import { Failure, messageOf } from '../util/failure.ts';
+import { log } from '../util/log.ts';
+import type { Progress } from './job.ts';
+import { Ledger } from './ledger.ts';
+import { Saves } from './saves.ts';
+import { isUnsaved, type SaveStatus, saveStatus } from './summary.ts';
+
+const megabytes = (bytes: number) => Math.round(bytes / 1e6);
+
+/** What the scheduler needs to know of the orb. */
+export interface SaveSource {
+  /** The profile whose data is in Chrome's folder, if there is one. */
+  profile(): { id: string; readOnly: boolean; excludedHosts: readonly string[] } | undefined;
+  server(): { url: string; token: string };
+  /** Whether the server still accepts changes to that profile from this orb. */
+  mayUpload(): boolean;
+  /** Whether Chrome runs and the server is connected. */
+  isOnline(): boolean;
+  /** The storage keys of a site whose IndexedDB sign-ins sync live, and so stay out of its saves. */
+  liveStorageKeys(site: string): Promise<string[]>;
+}
+
+/** When an orb saves and restores the profile that it holds (S1, S6). */
+export class SaveScheduler {
+  /** Commands that want to hear how far a long save or restore has come. */
+  readonly listeners = new Set<(text: string) => void>();
+  isRestoring = false;
+  private readonly saves: Saves;
+  private readonly timer: NodeJS.Timeout;
+  private isTicking = false;
+  /** Whether any save since the last tick had files to look at. */
+  private wasBusy = false;
+  private failure?: string;
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly orb: SaveSource,
+  ) {
+    this.saves = new Saves({
+      setup: () => this.setup(),
+      chromeVersion: () => chromeVersion(settings.chrome),
+      chromePid: () => leftRunning(settings.home.chrome)?.pid,
+      onProgress: (progress) => this.tell(progress),
+      liveStorageKeys: (site) => orb.liveStorageKeys(site),
+    });
+    this.timer = setInterval(() => void this.tick(), settings.saveSeconds * 1000).unref();
+  }
+
+  get status(): { saves: SaveStatus; problems: string[] } {
+    const { saves, problems } = saveStatus(this.settings.home.saves);
+    return {
+      saves: { ...saves, failed: !!this.failure || saves.failed },
+      problems: this.failure ? [this.failure, ...problems] : problems,
+    };
+  }
+
+  /** The storage keys of the site data that came with the profile. */
+  get savedStorageKeys(): string[] {
+    return new Ledger(this.settings.home.saves, () => false).storageKeys;
+  }
+
+  expect(profileId: string): void {
+    this.saves.expect({ server: this.orb.server(), profileId });
+  }
+
+  async restore(): Promise<void> {
+    const began = performance.now();
+    this.isRestoring = true;
+    await this.saves.restore().finally(() => {
+      this.isRestoring = false;
+    });
+    log(`Site data was ready in ${Math.round(performance.now() - began)} ms.`);
+  }
+
+  /** Throws only if the save as a whole failed. A site that failed is in the status. */
+  async save(options?: { isLast: boolean }): Promise<void> {
+    if (!this.orb.mayUpload()) return;
+    try {
+      if (await this.saves.save(options)) this.wasBusy = true;
+      this.failure = undefined;
+    } catch (error) {
+      this.failure = messageOf(error);
+      throw error;
+    }
+  }
+
+  /** Call when Chrome has ended for good. */
+  async saveLast(): Promise<void> {
+    await this.saves.flush();
+    await this.save({ isLast: true });
+  }
+
+  /** Throws unless the server has all that it would ever take. */
+  async saveAll(): Promise<void> {
+    await this.save();
+    const isWriting = this.orb.mayUpload() && !this.orb.profile()?.readOnly;
+    const unsaved = isWriting && this.status.saves.problems.find(isUnsaved);
+    if (unsaved) throw new Failure(unsaved.message);
+  }
+
+  async interrupt(): Promise<void> {
+    await this.saves.interrupt();
+    this.failure = undefined;
+  }
+
+  stop(): void {
+    clearInterval(this.timer);
+  }
+
+  private async tick(): Promise<void> {
+    if (this.isTicking) return;
+    this.isTicking = true;
+    // For an agent that ended right after a restore.
+    await this.saves.flush();
+    if (this.orb.isOnline()) await this.save().catch((error) => log('Could not save.', error));
+    if (!this.wasBusy) await this.saves.rest();
+    this.wasBusy = false;
+    this.isTicking = false;
+  }
+
+  private setup() {
+    const profile = this.orb.profile();
+    const { home, chrome, insideOrb } = this.settings;
+    if (!profile) throw new Failure('This orb has no profile; choose one with "amp-profile use".');
+    return {
+      chromeFolder: home.chrome,
+      stateFolder: home.saves,
+      formats: storeFormats(chrome),
+      profileId: profile.id,
+      readOnly: profile.readOnly,
+      server: this.orb.server(),
+      neverSync: { hosts: profile.excludedHosts, loopback: insideOrb },
+    };
+  }
+
+  private tell({ doing, bytes, total }: Progress): void {
+    const text = `${doing === 'saving' ? 'Saving' : 'Restoring'} site data: ${megabytes(bytes)} of ${megabytes(total)} MB`;
+    for (const listener of this.listeners) listener(text);
+  }
+}

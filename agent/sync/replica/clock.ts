@@ -1,0 +1,40 @@
+import type { Change, Seen } from '../../../shared/merge/change.ts';
+import type { Held } from '../../../shared/merge/site-state.ts';
+import type { Item } from '../../../shared/model/item.ts';
+
+// L10. The profile gives expiries by the server's clock, and Chrome by the orb's. A replica keeps to the orb's, and
+// moves every expiry by the offset between the two on its way in or out.
+
+/** A smaller difference may be only the time that the server's message took. */
+const TOLERANCE_SECONDS = 5;
+
+/** Whole seconds by which the orb's clock is ahead. It stays at `known` while that is close enough. */
+export function clockOffset(known: number, serverNow: number, now: number): number {
+  const measured = Math.round((now - serverNow) / 1000);
+  if (Math.abs(measured) <= TOLERANCE_SECONDS) return 0;
+  return Math.abs(measured - known) <= TOLERANCE_SECONDS ? known : measured;
+}
+
+function later<T extends { expires?: number }>(expiring: T, seconds: number): T {
+  if (expiring.expires === undefined || seconds === 0) return expiring;
+  return { ...expiring, expires: Math.round((expiring.expires + seconds) * 1000) / 1000 };
+}
+
+const laterItem = (item: Item, seconds: number) => (item.kind === 'cookie' ? later(item, seconds) : item);
+
+export function shiftHeld(held: Held, seconds: number): Held {
+  return seconds === 0 ? held : { ...held, item: laterItem(held.item, seconds) };
+}
+
+export function shiftChange(change: Change, seconds: number): Change {
+  if (seconds === 0) return change;
+  return {
+    ...change,
+    before: change.before.map(([key, seen]): [string, Seen] => [key, later(seen, seconds)]),
+    operations: change.operations.map(({ old, item, ...rest }) => ({
+      ...rest,
+      old: old && later(old, seconds),
+      item: item && laterItem(item, seconds),
+    })),
+  };
+}

@@ -1,0 +1,156 @@
+import { profileDigest } from '../../../shared/model/fingerprint.ts';
+import type { OrbMessage, ServerMessage, Snapshot } from '../../../shared/protocol/sync.ts';
+import { shiftChange } from './clock.ts';
+import type { Queued } from './queue.ts';
+import type { SiteReplica, Surroundings } from './site-replica.ts';
+import type { Sites } from './sites.ts';
+
+export type ProfileMessage = Extract<ServerMessage, { profileId: string }>;
+
+/** What a replica says to the server, and makes of its answers. One change a site is in flight. */
+export class Conversation {
+  private link: 'down' | 'subscribing' | 'synced' | 'handing-in' = 'down';
+  private readonly inFlight = new Set<SiteReplica>();
+  private requests: OrbMessage[] = [];
+  private unfinished?: Snapshot;
+  /** When the server was last there, and how many connections and attempts have failed so far. */
+  readonly outage: { since: number; failures: number };
+
+  constructor(
+    private readonly profileId: string,
+    private readonly sites: Sites,
+    private readonly around: Surroundings,
+  ) {
+    this.outage = { since: around.now(), failures: 0 };
+  }
+
+  get isDown(): boolean {
+    return this.link === 'down';
+  }
+
+  get isHandingIn(): boolean {
+    return this.link === 'handing-in';
+  }
+
+  get isSynced(): boolean {
+    return this.link === 'synced';
+  }
+
+  get pending(): number {
+    return [...this.sites.toSend].reduce((sum, site) => sum + site.queue.entries.length, 0);
+  }
+
+  /** Returns a test of whether the server has acknowledged all that is pending now. A busy site is never all done. */
+  watchPending(): () => boolean {
+    const last = [...this.sites.toSend].map(({ queue }) => ({ queue, entry: queue.entries.at(-1) }));
+    return () => last.every(({ queue, entry }) => !entry || !queue.entries.includes(entry));
+  }
+
+  /** Whether a renewed token has still to go out on this connection. */
+  hasUnsentRenewal(site: SiteReplica): boolean {
+    return site.queue.entries.slice(this.inFlight.has(site) ? 1 : 0).some(({ change }) => change.action === 'renewal');
+  }
+
+  subscribe(): void {
+    this.disconnect();
+    this.link = 'subscribing';
+    this.request(this.sites.all.size > 0 ? profileDigest(this.versions()) : []);
+  }
+
+  /** The thread has left this profile: changes still go out, and nothing comes in (X1). */
+  handIn(): void {
+    this.link = 'handing-in';
+  }
+
+  disconnect(): void {
+    if (this.link !== 'down') this.outage.since = this.around.now();
+    this.outage.failures++;
+    this.link = 'down';
+    this.inFlight.clear();
+    this.requests = [];
+    this.unfinished = undefined;
+  }
+
+  receive(message: Exclude<ProfileMessage, { type: 'leased' }>): void {
+    switch (message.type) {
+      case 'clock':
+        this.sites.setClock(message.now);
+        break;
+      case 'outdated':
+        this.request(this.versions());
+        break;
+      case 'sites':
+        for (const part of message.sites) this.receivePart(part);
+        break;
+      case 'synced':
+        if (this.link === 'subscribing') this.link = 'synced';
+        break;
+      case 'update':
+        this.sites.touch(message.update.site).receive(message.update);
+        break;
+      case 'ack': {
+        const site = this.sites.touch(message.site);
+        if (site.queue.entries[0]?.change.id === message.id) this.inFlight.delete(site);
+        site.acknowledge(message.id, message.receipt);
+      }
+    }
+  }
+
+  /** What to send now, and how many milliseconds until a slowed site has more. */
+  takeMessages(): { messages: OrbMessage[]; retryIn?: number } {
+    const messages = this.requests.splice(0);
+    let retryIn: number | undefined;
+    for (const site of this.sites.toSend) {
+      if (this.around.readOnly) this.dropQueue(site);
+      if (site.queue.entries.length === 0) this.sites.toSend.delete(site);
+      if (
+        !this.sites.toSend.has(site) ||
+        this.inFlight.has(site) ||
+        this.link === 'down' ||
+        this.link === 'subscribing'
+      )
+        continue;
+      // L8: a sign-in must not queue up behind every other site's megabytes, so only one large change is on its way.
+      if (site.queue.isNextBulky && [...this.inFlight].some(({ queue }) => queue.isNextBulky)) continue;
+      const delay = site.pacer.delay(this.around.now());
+      const change = delay === 0 && site.queue.take(this.around.newId);
+      if (change) {
+        site.pacer.spend();
+        this.inFlight.add(site);
+        this.sites.altered.add(site);
+        messages.push({ type: 'change', profileId: this.profileId, change: shiftChange(change, -site.clockOffset) });
+      } else {
+        retryIn = Math.min(retryIn ?? delay, delay);
+      }
+    }
+    return { messages, retryIn };
+  }
+
+  /** A thread that was made read-only keeps its unsent writes as its own. */
+  private dropQueue(site: SiteReplica): void {
+    const isHandedBack = ({ change }: Queued) => this.around.renew && change.action === 'renewal';
+    const dropped = site.queue.entries.filter((entry) => !isHandedBack(entry));
+    if (dropped.some(({ sent }) => sent)) this.inFlight.delete(site);
+    site.queue.entries = site.queue.entries.filter(isHandedBack);
+    for (const { change } of dropped) {
+      for (const { key } of change.operations) site.slots.update(key, { kept: true });
+      this.sites.altered.add(site);
+    }
+  }
+
+  private receivePart(part: Snapshot): void {
+    const whole = this.unfinished ? { ...part, items: this.unfinished.items.concat(part.items) } : part;
+    this.unfinished = part.more ? whole : undefined;
+    if (!part.more) this.sites.touch(whole.site).replace(whole);
+  }
+
+  private request(have: string | [string, string][]): void {
+    this.requests.push({ type: 'subscribe', profileId: this.profileId, have });
+  }
+
+  private versions(): [string, string][] {
+    return [...this.sites.all.values()].flatMap(({ site, version }): [string, string][] =>
+      version ? [[site, version]] : [],
+    );
+  }
+}

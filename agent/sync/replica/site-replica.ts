@@ -1,0 +1,222 @@
+import type { Receipt } from '../../../shared/merge/change.ts';
+import type { RenewalRoute } from '../../../shared/merge/renewal-routes.ts';
+import { type SignOuts, signOutsOf } from '../../../shared/merge/sign-outs.ts';
+import type { Held } from '../../../shared/merge/site-state.ts';
+import { isCredential } from '../../../shared/model/credential.ts';
+import { type Item, isCookieKey, keyOf } from '../../../shared/model/item.ts';
+import type { NeverSync } from '../../../shared/model/never-sync.ts';
+import { hostOfKey, isInScope, overlaps, type Scope, toScope, WHOLE_SITE } from '../../../shared/model/scope.ts';
+import type { Snapshot, Update } from '../../../shared/protocol/sync.ts';
+import { draftReplay } from './changes.ts';
+import { clockOffset, shiftHeld } from './clock.ts';
+import type { Evictions } from './eviction.ts';
+import type { LoginPage } from './login-pages.ts';
+import type { NoticeKind, Notices } from './notices.ts';
+import type { Order } from './orders.ts';
+import { Pacer } from './pacer.ts';
+import { Queue, type Queued } from './queue.ts';
+import { Recollection, type Retired } from './recollection.ts';
+import { TokenHistory, type TokenPlace } from './renewals/history.ts';
+import type { SentRenewal } from './renewals/sent-renewal.ts';
+import { Slots } from './slots.ts';
+
+export interface Surroundings {
+  readOnly: boolean;
+  /** A read-only orb hands back the tokens that it renews (P8). */
+  renew: boolean;
+  neverSync: NeverSync;
+  now(): number;
+  newId(): string;
+}
+
+/** What is stored of a site beside its slots. */
+export interface SiteHeader {
+  version: string;
+  serverEpoch: number;
+  chromeEpoch: number;
+  queue: Queued[];
+  lost: Queue['lost'];
+  retired: Retired[];
+  /** A header of format 1 has none of the rest. */
+  signOuts?: SignOuts;
+  routes?: RenewalRoute[];
+  tokenHistory?: TokenPlace[];
+  isCleared?: boolean;
+  clockOffset?: number;
+}
+
+/** What the sites of one profile have in common. */
+export interface ProfileContext {
+  around: Surroundings;
+  evictions: Evictions;
+  notices: Notices;
+}
+
+/** One site in one orb: what the server holds, what Chrome holds, and the changes between them. */
+export class SiteReplica {
+  version: string;
+  readonly slots = new Slots();
+  readonly queue: Queue;
+  readonly past: Recollection;
+  readonly pacer = new Pacer();
+  readonly tokenHistory: TokenHistory;
+  /** Requests that the agent held and that have lately gone out. */
+  readonly renewals = new Set<SentRenewal>();
+  /** By frame. */
+  readonly loginPages = new Map<string, LoginPage>();
+  /** Writes that do not come from the server, and that the driver has yet to take. */
+  readonly ownOrders: Order[] = [];
+  signOuts: SignOuts;
+  routes: RenewalRoute[];
+  /** A tool emptied Chrome, so this orb keeps out of the site's sign-in until it logs in or rejoins (M16). */
+  isCleared: boolean;
+  /** Seconds by which this orb's clock is ahead of the server's. */
+  clockOffset: number;
+  serverEpoch: number;
+  /** How many sign-outs have reached Chrome. */
+  chromeEpoch: number;
+  /** Credentials whose removal by a script may yet be taken back (M15). */
+  undecided: string[] = [];
+  echoedAt = Number.NEGATIVE_INFINITY;
+  /** The last logout here, and the credentials that have come from other orbs since. */
+  logout?: { at: number; received: Set<string> };
+
+  constructor(
+    readonly site: string,
+    private readonly context: ProfileContext,
+    header?: SiteHeader,
+  ) {
+    this.version = header?.version ?? '';
+    this.serverEpoch = header?.serverEpoch ?? 0;
+    this.chromeEpoch = header?.chromeEpoch ?? 0;
+    this.queue = new Queue(header?.queue, header?.lost);
+    this.past = new Recollection(header?.retired);
+    this.signOuts = signOutsOf({ epoch: this.serverEpoch, signOuts: header?.signOuts });
+    this.routes = header?.routes ?? [];
+    this.tokenHistory = new TokenHistory(header?.tokenHistory);
+    this.isCleared = header?.isCleared ?? false;
+    this.clockOffset = header?.clockOffset ?? 0;
+  }
+
+  get around(): Surroundings {
+    return this.context.around;
+  }
+
+  get evictions(): Evictions {
+    return this.context.evictions;
+  }
+
+  get header(): SiteHeader {
+    const { version, serverEpoch, chromeEpoch, queue, past, signOuts, routes, isCleared, clockOffset } = this;
+    return {
+      ...{ version, serverEpoch, chromeEpoch, queue: queue.entries, lost: queue.lost, retired: past.signedOut },
+      ...{ signOuts, routes, tokenHistory: this.tokenHistory.places, isCleared, clockOffset },
+    };
+  }
+
+  receive({ version, epoch, put, remove, signOuts = this.signOuts, routes = this.routes }: Omit<Update, 'site'>): void {
+    const incoming = new Map<string, Held | null>(remove.map((key) => [key, null]));
+    for (const held of put) incoming.set(keyOf(held.item), shiftHeld(held, this.clockOffset));
+    const moved = signOuts.flatMap(([host, at]) => (at > this.serverEpoch ? host : []));
+    const loggedIn: string[] = [];
+    const ownLogins = this.queue.loginIds;
+    for (const [key, server] of incoming) {
+      const { server: old, provenance, kept } = this.slots.get(key);
+      const isNew = old?.item.value !== server?.item.value;
+      if (isNew && (isCredential(old?.item) || isCredential(server?.item))) {
+        moved.push(hostOfKey(key));
+        const isRenewal = (server?.renewals ?? 0) > (old?.renewals ?? 0) && server?.loginId === old?.loginId;
+        this.tokenHistory.record(key, old?.item ?? null, server?.item ?? null, isRenewal);
+      }
+      const isKnownLogin = [old, provenance].some((known) => known?.login && known.loginId === server?.loginId);
+      if (server?.login && !isKnownLogin && !ownLogins.includes(server.loginId) && !this.queue.hasWritten(server.item))
+        loggedIn.push(hostOfKey(key));
+      const staysOut = this.isCleared && !!server && this.keepsToItself(key, server.item);
+      this.slots.update(key, { server, kept: staysOut || (isNew ? undefined : kept) });
+    }
+    // A sign-in that this orb kept to itself gives way whole, so that it never mixes with the profile's.
+    const movedHosts = toScope(moved);
+    if (!this.isCleared)
+      for (const key of [...this.slots.credentials]) if (isInScope(movedHosts, key)) this.release(key);
+    if (loggedIn.length > 0) this.endLoginPages(toScope(loggedIn));
+    Object.assign(this, { version, serverEpoch: epoch, signOuts, routes });
+  }
+
+  replace({ version, epoch, items, signOuts, routes = [] }: Snapshot): void {
+    const mirror = [...this.slots.all.values()].flatMap(({ server }) => server ?? []);
+    // A site with no version is one that the server has dropped, and must not be told of again.
+    if (version && epoch < this.serverEpoch && !this.around.readOnly) {
+      const restored = items.map((held) => shiftHeld(held, this.clockOffset));
+      const replay = draftReplay({ epoch: this.serverEpoch, items: mirror }, { epoch, items: restored });
+      this.queue.entries.unshift(...replay.map((draft) => ({ change: this.identify(draft) })));
+    }
+    const remove = mirror.map(({ item }) => keyOf(item));
+    this.receive({ version, epoch, put: items, remove, signOuts: signOutsOf({ epoch, signOuts }), routes });
+  }
+
+  acknowledge(id: string, receipt: Receipt): void {
+    const change = this.queue.entries[0]?.change;
+    if (change?.id !== id) return;
+    this.chromeEpoch = Math.max(0, this.chromeEpoch + this.queue.acknowledge(change, receipt));
+    for (const key of receipt.tooLarge) this.slots.update(key, { kept: true });
+    if (change.action !== 'login') return;
+    if (receipt.refused.length === 0) {
+      this.context.notices.remove('lost-login', this.site);
+    } else {
+      this.past.noteLogin('lost', change.scope ?? [WHOLE_SITE], this.around.now());
+      this.notify('lost-login');
+    }
+  }
+
+  /** L10: moves the mirror's expiries if the two clocks are now apart by another amount. False if they are not. */
+  setClock(serverNow: number): boolean {
+    const by = clockOffset(this.clockOffset, serverNow, this.around.now()) - this.clockOffset;
+    if (by === 0) return false;
+    for (const [key, { server }] of [...this.slots.all])
+      if (server) this.slots.update(key, { server: shiftHeld(server, by) });
+    this.clockOffset += by;
+    return true;
+  }
+
+  /** Whether Chrome has the profile's value, and nothing is on its way in either direction. */
+  isSettled(key: string): boolean {
+    return !this.slots.differing.has(key) && !this.slots.writing.has(key) && !this.queue.credentialKeys.includes(key);
+  }
+
+  /** Whether a write of this item stays in this orb. */
+  keepsToItself(key: string, item: Item | null | undefined): boolean {
+    return this.around.readOnly || (this.isCleared && (isCookieKey(key) || isCredential(item)));
+  }
+
+  /** After a clearing, not even what was on its way into Chrome is written. */
+  keepSignedOut(): void {
+    for (const key of [...this.slots.differing]) {
+      const { server } = this.slots.get(key);
+      if (server && this.keepsToItself(key, server.item)) this.slots.update(key, { kept: true });
+    }
+  }
+
+  /** Ends a clearing, after which Chrome gets the profile's values back. */
+  rejoin(): void {
+    for (const [key, { kept }] of [...this.slots.all]) if (this.isCleared || kept === 'cleared') this.release(key);
+    this.isCleared = false;
+  }
+
+  release(key: string): void {
+    if (this.slots.get(key).kept) this.slots.update(key, { kept: undefined });
+  }
+
+  notify(kind: NoticeKind): void {
+    this.context.notices.add(kind, this.site, this.around.now());
+  }
+
+  identify<T>(draft: T): T & { id: string; site: string } {
+    return { ...draft, id: this.around.newId(), site: this.site };
+  }
+
+  /** Another orb has logged in, so the forms that are open here have nothing left to do. */
+  private endLoginPages(scope: Scope): void {
+    this.past.noteLogin('elsewhere', scope, this.around.now());
+    for (const [frame, { hosts }] of this.loginPages) if (overlaps(hosts, scope)) this.loginPages.delete(frame);
+  }
+}

@@ -1,0 +1,43 @@
+import type { Client } from '../../shared/client/index.ts';
+import type { LocalOrbs } from './orbs.ts';
+import { refusalOf } from './owner.ts';
+
+const PROFILE = 'Work';
+const FIRST_ORBS = ['Orb A', 'Orb B'];
+
+/** The first profile and its two threads. A run that was cut off may have made some of them. */
+export async function seed(client: Client, orbs: LocalOrbs): Promise<void> {
+  const made = (await client.listProfiles()).find(({ name }) => name === PROFILE);
+  const profile = made ?? (await client.createProfile({ name: PROFILE, allowAgent: true }));
+  for (const title of FIRST_ORBS) {
+    if ((await client.listThreads({ externalId: title })).length > 0) continue;
+    const { id, orbToken } = await client.createThread({ title, externalId: title, profile: profile.id });
+    await orbs.replace(id, orbToken);
+  }
+}
+
+/** Starts the orb of each thread that has one here, oldest first. Returns a line for each. */
+export async function startKnownOrbs(client: Client, orbs: LocalOrbs): Promise<string[]> {
+  const threads = (await client.listThreads()).reverse();
+  for (const id of new Set([...orbs.list.threadIds, ...threads.map(({ id }) => id)])) {
+    const token = orbs.tokenOf(id);
+    const isRevoked = token && (await refusalOf(client.url, token)) === 'token_revoked';
+    const isFirst = threads.some((thread) => thread.id === id && FIRST_ORBS.includes(thread.externalId ?? ''));
+    // A deleted thread needs no orb, and one that was reset through the API has its orb elsewhere.
+    if (isRevoked) await orbs.replace(id, null);
+    if (isRevoked && threads.some((thread) => thread.id === id)) orbs.list.update(id, { isElsewhere: true });
+    if (!isFirst || orbs.tokenOf(id)) continue;
+    if (orbs.list.get(id).isElsewhere)
+      console.log(`Thread ${id} has its orb elsewhere; reset it in the web app to get one here.`);
+    else await orbs.replace(id, (await client.resetThread(id)).orbToken);
+  }
+  const starts = threads
+    .filter(({ id }) => orbs.tokenOf(id))
+    .map(async ({ id, externalId }) => {
+      const { cdpUrl, home } = await orbs.start(id);
+      return `${externalId ?? 'Orb  '}     ${cdpUrl}   AMP_PROFILE_HOME=${home}`;
+    });
+  // A failure waits for the other starts, since an orb that is half started cannot be stopped.
+  await Promise.allSettled(starts);
+  return Promise.all(starts);
+}

@@ -1,0 +1,26 @@
+import type { LimitFunction } from 'p-limit';
+import * as z from 'zod';
+import type { RunningServer } from './child.ts';
+import type { LocalOrbs } from './orbs.ts';
+
+const Offer = z.object({ threadId: z.string(), orbToken: z.string().nullable() });
+
+/**
+ * Plays the host: a thread that is made or reset in the web app gets an orb, and a deleted one loses it. Once
+ * `stopping`, the orb is only noted for the next run.
+ */
+export function giveNewThreadsOrbs(
+  server: RunningServer,
+  orbs: LocalOrbs,
+  serially: LimitFunction,
+  stopping: AbortSignal,
+): void {
+  server.onMessage((message) => {
+    const { threadId, orbToken } = Offer.parse(message);
+    const follow = async () => {
+      await orbs.replace(threadId, orbToken);
+      if (orbToken && !stopping.aborted) console.log(`New orb   ${(await orbs.start(threadId)).cdpUrl}`);
+    };
+    serially(follow).catch((error: Error) => console.error(error.message));
+  });
+}

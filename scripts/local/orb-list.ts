@@ -1,0 +1,46 @@
+import * as z from 'zod';
+import { readJsonFile, writeJsonFile } from '../../agent/util/json-file.ts';
+
+const Entry = z.object({
+  /** Its CDP port, counted from the first. */
+  portOffset: z.int().min(0).optional(),
+  /** A token that its agent has not taken yet. */
+  orbToken: z.string().optional(),
+  /** The thread's token went to another orb, which a reset would wipe. */
+  isElsewhere: z.boolean().optional(),
+});
+type Entry = z.infer<typeof Entry>;
+
+/** What `npm start` remembers of each thread's orb from one run to the next. */
+export class OrbList {
+  private readonly entries: Map<string, Entry>;
+
+  constructor(private readonly path: string) {
+    this.entries = new Map(Object.entries(readJsonFile(path, z.record(z.string(), Entry)) ?? {}));
+  }
+
+  get threadIds(): string[] {
+    return [...this.entries.keys()];
+  }
+
+  get(threadId: string): Entry {
+    return this.entries.get(threadId) ?? {};
+  }
+
+  hasPortOffset(offset: number): boolean {
+    return [...this.entries.values()].some(({ portOffset }) => portOffset === offset);
+  }
+
+  update(threadId: string, fields: Entry): void {
+    this.entries.set(threadId, { ...this.get(threadId), ...fields });
+    this.store();
+  }
+
+  delete(threadId: string): void {
+    if (this.entries.delete(threadId)) this.store();
+  }
+
+  private store(): void {
+    writeJsonFile(this.path, Object.fromEntries(this.entries));
+  }
+}

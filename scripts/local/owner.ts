@@ -1,0 +1,75 @@
+import { existsSync, rmSync, writeFileSync } from 'node:fs';
+import * as z from 'zod';
+import { storedLogin, storeLogin } from '../../agent/cli/account.ts';
+import { readText } from '../../agent/util/files.ts';
+import { Client, ServiceError } from '../../shared/client/index.ts';
+import { runJson } from './child.ts';
+
+const USER = 'owner';
+const LABEL = ['--label', 'npm start'];
+const Issued = z.object({ token: z.string() });
+const UserList = z.object({ users: z.array(z.object({ name: z.string() })) });
+
+/** Why the server turns a token away, if it does. */
+export async function refusalOf(url: string, token: string): Promise<'token_revoked' | 'unauthorized' | undefined> {
+  try {
+    await new Client({ url, token }).me();
+    return undefined;
+  } catch (error) {
+    if (error instanceof ServiceError && (error.code === 'token_revoked' || error.code === 'unauthorized'))
+      return error.code;
+    throw error;
+  }
+}
+
+/** The user of `npm start`. A token is shown once, so it is kept beside the data that it opens. */
+export class Owner {
+  readonly tokenPath: string;
+  /** Exists from the user's making until the first profile and threads are there. */
+  private readonly newMark: string;
+  private readonly earlierToken?: string;
+
+  constructor(private readonly serverEnv: NodeJS.ProcessEnv & { AMP_PROFILE_DATA_DIR: string }) {
+    this.tokenPath = `${serverEnv.AMP_PROFILE_DATA_DIR}.token`;
+    this.newMark = `${serverEnv.AMP_PROFILE_DATA_DIR}.new`;
+    this.earlierToken = readText(this.tokenPath);
+  }
+
+  /** Call before the server starts, which would make a user with no token. */
+  async addIfMissing(): Promise<void> {
+    const { users } = UserList.parse(await runJson('amp-profile-server', ['user', 'list'], this.serverEnv));
+    if (users.some(({ name }) => name.toLowerCase() === USER)) return;
+    writeFileSync(this.newMark, '');
+    await this.issue('add');
+  }
+
+  /** Runs `seed` for a new user only, so that whatever the user deletes stays deleted. */
+  async seedOnce(seed: () => Promise<void>): Promise<void> {
+    if (!existsSync(this.newMark)) return;
+    await seed();
+    rmSync(this.newMark);
+  }
+
+  /** The kept token, or a new one if that no longer works. */
+  async token(url: string): Promise<string> {
+    const kept = readText(this.tokenPath);
+    return kept && !(await refusalOf(url, kept)) ? kept : this.issue('token');
+  }
+
+  /** Logs the CLI in, unless it has a login of the user's own. False if that is for another server. */
+  async logIn(url: string, token: string): Promise<boolean> {
+    const stored = storedLogin();
+    const isOurs = !stored || [token, this.earlierToken].includes(stored.token);
+    if (!isOurs && stored.url !== url) return false;
+    if (isOurs || (await refusalOf(url, stored.token))) storeLogin({ url, token });
+    return true;
+  }
+
+  private async issue(command: 'add' | 'token'): Promise<string> {
+    const { token } = Issued.parse(
+      await runJson('amp-profile-server', ['user', command, USER, ...LABEL], this.serverEnv),
+    );
+    writeFileSync(this.tokenPath, token, { mode: 0o600 });
+    return token;
+  }
+}

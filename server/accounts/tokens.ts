@@ -1,0 +1,105 @@
+import { changeTerms, WRITABLE } from '../../shared/model/read-only.ts';
+import { type CreatedToken, type NewToken, Token } from '../../shared/protocol/accounts.ts';
+import { ServiceError } from '../../shared/protocol/errors.ts';
+import type { TokenRow } from '../store/schema.ts';
+import type { Store } from '../store/store.ts';
+import { findProfile } from './reach.ts';
+import { findThread } from './threads.ts';
+
+const LINK_MS = 15 * 60_000;
+const DESKTOP_LINK_MS = 30 * 60_000;
+export const SESSION_MS = 30 * 86_400_000;
+
+/** A secret for the part of an address after `#`, which no proxy logs. */
+interface Pass {
+  secret: string;
+  expiresAt: number;
+}
+
+function view({ id, kind, label, profileId, readOnly, renew, createdAt, expiresAt }: TokenRow): Token {
+  const times = {
+    createdAt: new Date(createdAt).toISOString(),
+    expiresAt: expiresAt === null ? null : new Date(expiresAt).toISOString(),
+  };
+  return { id, kind: Token.shape.kind.parse(kind), label, profileId, readOnly, renew, ...times };
+}
+
+const usedLink = () =>
+  new ServiceError(
+    'unauthorized',
+    'This sign-in link has expired or was already used; get a new one with `amp-profile-server user link <name>`.',
+  );
+
+export class Tokens {
+  constructor(private readonly store: Store) {}
+
+  create(userId: string, { kind = 'enrol', label, ...wanted }: NewToken): Promise<CreatedToken> {
+    const terms = changeTerms(WRITABLE, wanted);
+    if (kind === 'user' && (wanted.profile || terms.readOnly)) {
+      throw new ServiceError(
+        'bad_request',
+        'A user token cannot be limited to a profile or to reading; make an enrol token.',
+      );
+    }
+    return this.store.asOwner(userId, async (records) => {
+      const profile = wanted.profile ? await findProfile(records, userId, wanted.profile) : undefined;
+      const expiresAt = wanted.expiresInSeconds && Date.now() + wanted.expiresInSeconds * 1000;
+      const { token, secret } = await records.tokens.issue(kind, {
+        userId,
+        label,
+        ...terms,
+        profileId: profile?.id,
+        expiresAt,
+      });
+      return { ...view(token), token: secret };
+    });
+  }
+
+  async list(userId: string): Promise<Token[]> {
+    return (await this.store.records.tokens.unrevoked(userId, Token.shape.kind.options)).map(view);
+  }
+
+  /** The threads that an enrol token made lose their tokens with it (X6). */
+  revoke(userId: string, id: string): Promise<void> {
+    return this.store.asOwner(userId, async ({ tokens, threads }) => {
+      const token = await tokens.byId(id);
+      if (token?.userId !== userId || token.kind === 'orb' || !(await tokens.revoke({ id }))) {
+        throw new ServiceError('not_found', 'There is no such token; see `amp-profile token list` for the IDs.');
+      }
+      for (const thread of await threads.where({ enrolTokenId: id })) {
+        await tokens.revoke({ id: thread.orbTokenId });
+        await threads.save(thread);
+      }
+    });
+  }
+
+  /** There is one at a time, so making a new one is how a leaked one is revoked. */
+  replaceAdminToken(): Promise<string> {
+    return this.store.asOperator(async ({ tokens }) => {
+      await tokens.revoke({ kind: 'admin' });
+      return (await tokens.issue('admin', {})).secret;
+    });
+  }
+
+  async signInLink(userId: string): Promise<Pass> {
+    const expiresAt = Date.now() + LINK_MS;
+    return { expiresAt, secret: (await this.store.records.tokens.issue('link', { userId, expiresAt })).secret };
+  }
+
+  /** Uses a link up and gives the secret of a new browser session (X7). */
+  async signIn(linkSecret: string): Promise<string> {
+    const link = await this.store.records.tokens.bySecret(linkSecret);
+    if (link?.kind !== 'link' || !link.userId || link.revoked || (link.expiresAt ?? 0) <= Date.now()) throw usedLink();
+    return this.store.asOwner(link.userId, async ({ tokens }) => {
+      if (!(await tokens.revoke({ id: link.id }))) throw usedLink();
+      return (await tokens.issue('session', { userId: link.userId, expiresAt: Date.now() + SESSION_MS })).secret;
+    });
+  }
+
+  async desktopLink(userId: string, threadId: string): Promise<Pass> {
+    const { generation } = await findThread(this.store.records, userId, threadId);
+    const expiresAt = Date.now() + DESKTOP_LINK_MS;
+    const { secret } = await this.store.records.tokens.issue('desktop', { userId, threadId, generation, expiresAt });
+    return { secret, expiresAt };
+  }
+}
