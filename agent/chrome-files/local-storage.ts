@@ -1,6 +1,6 @@
 import { cp, mkdir, readdir, rm } from 'node:fs/promises';
 import { ClassicLevel } from 'classic-level';
-import type { Entry } from '../../shared/model/item.ts';
+import type { LocalStorageEntry } from '../../shared/model/item.ts';
 import type { NeverSync } from '../../shared/model/never-sync.ts';
 import {
   decodeKey,
@@ -22,7 +22,7 @@ async function open(folder: string): Promise<ClassicLevel<Buffer, Buffer>> {
 /** Makes a stopped Chrome's local storage hold exactly these entries, beside what it has of hosts that never sync. */
 export async function seedLocalStorage(
   userDataDir: string,
-  entries: readonly Entry[],
+  entries: readonly LocalStorageEntry[],
   neverSync: NeverSync,
 ): Promise<void> {
   // Chrome may prefer a store that it has once converted, with tokens that have been signed out since (M7).
@@ -57,7 +57,7 @@ export async function seedLocalStorage(
 const COPY_ATTEMPTS = 5;
 
 /** What a running Chrome has flushed so far. Chrome locks its store, so this reads a copy. */
-export async function readLocalStorage(userDataDir: string): Promise<Entry[]> {
+export async function readLocalStorage(userDataDir: string): Promise<LocalStorageEntry[]> {
   const folder = localStorageFolder(userDataDir);
   const copy = `${userDataDir}-local-storage`;
   for (let attempt = 1; ; attempt++) {
@@ -71,7 +71,7 @@ export async function readLocalStorage(userDataDir: string): Promise<Entry[]> {
         .iterator()
         .all()
         .finally(() => database.close());
-      return rows.flatMap(([key, value]): Entry[] => {
+      return rows.flatMap(([key, value]): LocalStorageEntry[] => {
         const place = decodeKey(key);
         return place ? [{ kind: 'entry', ...place, value: decodeText(value) }] : [];
       });

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { OFFLINE_KEEPS, offlineNote } from '../../shared/model/offline-orbs.ts';
+import { OFFLINE_ORB_NOTICE, offlineNote } from '../../shared/client/offline-orbs.ts';
 import { confirmed, print } from './output.ts';
 import { owner } from './owner.ts';
 
@@ -11,7 +11,10 @@ export function remove(program: Command): void {
     .option('-y, --yes', 'do not ask')
     .action(async (name: string, options: { yes?: boolean }, command: Command) => {
       if (
-        !(await confirmed(`Erase ${name}, with all its sign-ins, passwords and site data? ${OFFLINE_KEEPS}`, options))
+        !(await confirmed(
+          `Erase ${name}, with all its sign-ins, passwords and site data? ${OFFLINE_ORB_NOTICE}`,
+          options,
+        ))
       )
         return;
       const client = await owner();

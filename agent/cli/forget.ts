@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { offlineNote } from '../../shared/model/offline-orbs.ts';
+import { offlineNote } from '../../shared/client/offline-orbs.ts';
 import { confirmed, print } from './output.ts';
 import { owner } from './owner.ts';
 

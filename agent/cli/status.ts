@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { describeTerms } from '../../shared/model/read-only.ts';
+import { describeWriteAccess } from '../../shared/model/write-access.ts';
 import { homeFrom } from '../config/home.ts';
 import { askAgent } from '../control/client.ts';
 import type { Status } from '../control/status.ts';
@@ -7,7 +7,7 @@ import { count, print, table } from './output.ts';
 
 export function describeStatus(status: Status): string {
   const { lastSave } = status.saves;
-  const terms = describeTerms(status);
+  const terms = describeWriteAccess(status);
   const rows = [
     ['Profile', `${status.profile ?? 'none'}${terms ? ` (${terms})` : ''}`],
     ['Chrome', status.ready ? `ready at ${status.cdpUrl}` : 'not ready'],

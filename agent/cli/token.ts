@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import { OFFLINE_KEEPS } from '../../shared/model/offline-orbs.ts';
-import { describeTerms } from '../../shared/model/read-only.ts';
+import { OFFLINE_ORB_NOTICE } from '../../shared/client/offline-orbs.ts';
+import { describeWriteAccess } from '../../shared/model/write-access.ts';
 import { confirmed, print, table } from './output.ts';
 import { owner } from './owner.ts';
 
@@ -46,7 +46,7 @@ export function token(program: Command): void {
       const [all, profiles] = await Promise.all([client.listTokens(), client.listProfiles()]);
       const rows = all.map(({ id, kind, label, profileId, readOnly, renew, expiresAt }) => {
         const only = profileId && `only ${profiles.find((profile) => profile.id === profileId)?.name ?? profileId}`;
-        const terms = [only, describeTerms({ readOnly, renew }), expiresAt && `until ${expiresAt}`];
+        const terms = [only, describeWriteAccess({ readOnly, renew }), expiresAt && `until ${expiresAt}`];
         return [id, kind, label ?? '', terms.filter(Boolean).join(', ')];
       });
       print(command, { tokens: all }, table(rows));
@@ -58,9 +58,14 @@ export function token(program: Command): void {
     .argument('<id>', 'as "token list" shows it')
     .option('-y, --yes', 'do not ask')
     .action(async (id: string, options: { yes?: boolean }, command: Command) => {
-      if (!(await confirmed(`Revoke ${id}, and wipe the orbs of the threads that it made? ${OFFLINE_KEEPS}`, options)))
+      if (
+        !(await confirmed(
+          `Revoke ${id}, and wipe the orbs of the threads that it made? ${OFFLINE_ORB_NOTICE}`,
+          options,
+        ))
+      )
         return;
       await (await owner()).revokeToken(id);
-      print(command, { revoked: id }, `Revoked ${id}. ${OFFLINE_KEEPS}`);
+      print(command, { revoked: id }, `Revoked ${id}. ${OFFLINE_ORB_NOTICE}`);
     });
 }

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { describeTerms } from '../../shared/model/read-only.ts';
+import { describeWriteAccess } from '../../shared/model/write-access.ts';
 import { homeFrom } from '../config/home.ts';
 import { serviceFrom } from '../config/service.ts';
 import { askOrStartAgent } from '../control/detach.ts';
@@ -18,7 +18,9 @@ export async function switchTo(
   const status = await withProgress((show) =>
     askOrStartAgent(homeFrom(process.env), { command: 'choose', profile, ...options, service }, show),
   );
-  const using = status.profile ? [status.profile, describeTerms(status)].filter(Boolean).join(', ') : 'no profile';
+  const using = status.profile
+    ? [status.profile, describeWriteAccess(status)].filter(Boolean).join(', ')
+    : 'no profile';
   print(command, status, [`Using ${using}. Chrome is at ${status.cdpUrl}`, ...status.problems].join('\n'));
 }
 

@@ -1,4 +1,4 @@
-import { changeTerms, isSameTerms, type ReadOnlyTerms } from '../../shared/model/read-only.ts';
+import { changeWriteAccess, isSameWriteAccess, type WriteAccess } from '../../shared/model/write-access.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { Failure, withoutNextStep } from '../util/failure.ts';
 import { flushAndSave } from './flush.ts';
@@ -6,7 +6,7 @@ import type { Orb } from './orb.ts';
 
 const ASSIGNMENT_MS = 15_000;
 
-export interface Choice extends Partial<ReadOnlyTerms> {
+export interface Choice extends Partial<WriteAccess> {
   /** A name or an ID, or null for no profile. */
   profile: string | null;
   discard?: boolean;
@@ -17,7 +17,7 @@ function isInUse({ uplink: { assignment } }: Orb, { profile, ...wanted }: Choice
   const { id, name } = assignment.profile;
   return (
     (profile === id || profile.toLowerCase() === name.toLowerCase()) &&
-    isSameTerms(changeTerms(assignment, wanted), assignment)
+    isSameWriteAccess(changeWriteAccess(assignment, wanted), assignment)
   );
 }
 
@@ -27,7 +27,7 @@ async function tellServer(orb: Orb, { profile, readOnly, renew }: Choice): Promi
   uplink.retry();
   const isKnown = () =>
     uplink.assignment.generation > chosen.generation ||
-    (uplink.assignment.generation === chosen.generation && isSameTerms(uplink.assignment, chosen));
+    (uplink.assignment.generation === chosen.generation && isSameWriteAccess(uplink.assignment, chosen));
   if (await orb.conditions.until(isKnown, ASSIGNMENT_MS)) return;
   throw new Failure(
     'The server took the choice, but its WebSocket is out of reach; check that /v1/sync gets through any proxy.',

@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { withChunkRoom } from '../../shared/buffers.ts';
-import { filesOf, hashAt, isSound, runsOf } from '../../shared/merge/units.ts';
+import { filesOf, hashAt, isValidManifest, runsOf } from '../../shared/merge/units.ts';
 import { groupBy } from '../../shared/model/group.ts';
 import { BLOCK_BYTES, type SavedFile, type SiteData } from '../../shared/protocol/saves.ts';
 import type { FileImage } from '../chrome-files/file-image.ts';
@@ -33,7 +33,7 @@ export class Assembly {
     private readonly folder: string,
     private readonly onBytes: (bytes: number) => void,
   ) {
-    if (!isSound(data)) throw new Error('its manifest names a path outside its folder, or is incomplete');
+    if (!isValidManifest(data)) throw new Error('its manifest names a path outside its folder, or is incomplete');
     const runs = filesOf(data).flatMap((file, index) => {
       const path = join(folder, String(index));
       this.paths.set(file, path);

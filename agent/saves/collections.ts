@@ -1,5 +1,5 @@
-import { allowedPart, unitKey } from '../../shared/merge/units.ts';
-import type { Content } from '../../shared/protocol/saves.ts';
+import { syncablePart, unitKey } from '../../shared/merge/units.ts';
+import type { UnitContent } from '../../shared/protocol/saves.ts';
 import { readBookmarks, writeBookmarks } from '../chrome-files/bookmarks.ts';
 import { readPasswords, writePasswords } from '../chrome-files/passwords.ts';
 import { readPermissions, writePermissions } from '../chrome-files/permissions.ts';
@@ -7,16 +7,16 @@ import type { Workplace } from './workplace.ts';
 
 /** A file of Chrome's that holds many small units of one kind. */
 export interface Collection {
-  kind: Content['kind'];
+  kind: UnitContent['kind'];
   file: string;
   /** The key under which a fault of the whole file is reported. */
   fileKey: string;
   /** Undefined when Chrome has no such file, which is not the same as an empty one. An excluded unit is null. */
-  read(place: Workplace): Map<string, Content | null> | undefined;
-  write(place: Workplace, changes: ReadonlyMap<string, Content | null>): void;
+  read(place: Workplace): Map<string, UnitContent | null> | undefined;
+  write(place: Workplace, changes: ReadonlyMap<string, UnitContent | null>): void;
 }
 
-function collection<T extends Content>(
+function collection<T extends UnitContent>(
   kind: T['kind'],
   file: string,
   read: (place: Workplace) => T[] | undefined,
@@ -28,7 +28,7 @@ function collection<T extends Content>(
     fileKey: `${kind}-file`,
     read(place) {
       const all = read(place);
-      return all && new Map(all.map((content) => [unitKey(content), allowedPart(content, place.neverSync)]));
+      return all && new Map(all.map((content) => [unitKey(content), syncablePart(content, place.neverSync)]));
     },
     // The server has checked that each content is of the kind that its key names.
     write: (place, changes) => write(place.profile, changes as ReadonlyMap<string, T | null>),

@@ -1,4 +1,4 @@
-import { describeKey, printOfContent } from '../../shared/merge/units.ts';
+import { describeKey, fingerprintOfContent } from '../../shared/merge/units.ts';
 import type { SavedFile, SiteData, Unit } from '../../shared/protocol/saves.ts';
 import { type LocalBucket, listBuckets } from '../chrome-files/buckets.ts';
 import { emptyBuckets, moveInto, registerBuckets, removeBuckets } from '../chrome-files/install-buckets.ts';
@@ -84,7 +84,7 @@ function install({ ledger }: Workplace, { key, version, data, paths, problem }: 
     });
     // Chrome has yet to start, so even the freshest stamp will change with its first write.
     const stamps = Object.fromEntries([...listBuckets(locals)].map(([name, { stamp }]) => [name, stamp]));
-    ledger.entries.set(key, { version, print: printOfContent(data ?? null), data, stamps, problem });
+    ledger.entries.set(key, { version, print: fingerprintOfContent(data ?? null), data, stamps, problem });
   } catch (error) {
     ledger.entry(key).problem = { reason: 'restore_failed', detail: causeOf(error) };
   }

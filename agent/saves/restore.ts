@@ -1,6 +1,6 @@
-import { allowedPart, describeKey, printOfContent } from '../../shared/merge/units.ts';
+import { describeKey, fingerprintOfContent, syncablePart } from '../../shared/merge/units.ts';
 import { isLoopback } from '../../shared/model/never-sync.ts';
-import type { Content, SavedUnits, Unit } from '../../shared/protocol/saves.ts';
+import type { SavedUnits, Unit, UnitContent } from '../../shared/protocol/saves.ts';
 import { COLLECTIONS, type Collection } from './collections.ts';
 import type { Engine, SaveSetup } from './job.ts';
 import { type CompareSite, restoreSites } from './restore-sites.ts';
@@ -17,7 +17,7 @@ export async function restore(
   const { ledger } = place;
   // A unit that only this orb excludes stays out of its ledger, so that it arrives if that changes.
   const units = all.flatMap((unit) => {
-    const content = allowedPart(unit.content, place.neverSync);
+    const content = syncablePart(unit.content, place.neverSync);
     return unit.content && !content ? [] : { ...unit, content };
   });
   reconcile(place, units);
@@ -48,7 +48,7 @@ function reconcile({ ledger }: Workplace, units: Unit[]): void {
     else if (entry.unanswered?.includes(unit.version)) {
       const data = unit.content?.kind === 'data' ? unit.content : undefined;
       const problem = entry.problem?.reason === 'restore_failed' ? entry.problem : undefined;
-      ledger.entries.set(key, { version: unit.version, print: printOfContent(unit.content), data, problem });
+      ledger.entries.set(key, { version: unit.version, print: fingerprintOfContent(unit.content), data, problem });
     } else {
       delete entry.unanswered;
       if (entry.problem?.reason === 'replaced') delete entry.problem;
@@ -61,18 +61,18 @@ function restoreCollection(place: Workplace, collection: Collection, units: Unit
   try {
     const held = collection.read(place);
     const due = units.filter(({ key, version }) => ledger.entries.get(key)?.version !== version);
-    const heldPrint = (key: string) => printOfContent(held?.get(key) ?? null);
-    const changes = new Map<string, Content | null>();
+    const heldPrint = (key: string) => fingerprintOfContent(held?.get(key) ?? null);
+    const changes = new Map<string, UnitContent | null>();
     // X3: the profile takes back what it gave of a host that it now excludes. Loopback is excluded by this orb alone.
     const isWithdrawn = (key: string) => held?.get(key) === null && !isLoopback(describeKey(key).site ?? '');
     for (const { key, content } of due)
-      if (heldPrint(key) !== printOfContent(content) || (!content && isWithdrawn(key))) changes.set(key, content);
+      if (heldPrint(key) !== fingerprintOfContent(content) || (!content && isWithdrawn(key))) changes.set(key, content);
     if (changes.size > 0) collection.write(place, changes);
     for (const { key, version, content } of due) {
       const wasChangedHere = !!held && changes.has(key) && !isWithdrawn(key) && ledger.differs(key, heldPrint(key));
       ledger.entries.set(key, {
         version,
-        print: printOfContent(content),
+        print: fingerprintOfContent(content),
         ...(wasChangedHere && { problem: { reason: 'replaced' } }),
       });
     }

@@ -4,11 +4,11 @@ import { ErrorBody, ServiceError } from '../../shared/protocol/errors.ts';
 import {
   CheckReply,
   CommitReply,
-  type Intent,
   SAVE_FORMAT,
   type SaveCommit,
   SavedUnits,
   SaveHead,
+  type SaveIntent,
 } from '../../shared/protocol/saves.ts';
 import type { Received } from './chunk.ts';
 import { splitChunks } from './chunk-stream.ts';
@@ -55,7 +55,7 @@ export class SaveApi {
     return SavedUnits.parse(await this.json('GET', ''));
   }
 
-  async check(intents: Intent[]) {
+  async check(intents: SaveIntent[]) {
     return CheckReply.parse(await this.json('POST', '/check', { intents })).verdicts;
   }
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
-import { printOfContent } from '../../shared/merge/units.ts';
-import { Content, type Verdict } from '../../shared/protocol/saves.ts';
+import { fingerprintOfContent } from '../../shared/merge/units.ts';
+import { type SaveVerdict, UnitContent } from '../../shared/protocol/saves.ts';
 import { databaseFiles, readText, stampOfAll } from '../util/files.ts';
 import { COLLECTIONS, type Collection } from './collections.ts';
 import { isSettled } from './ledger.ts';
@@ -10,7 +10,7 @@ import { type LocalChange, type Sent, uploadChangedSites } from './site-changes.
 import { causeOf, isUnsaved, type Problem } from './summary.ts';
 import type { Workplace } from './workplace.ts';
 
-const PROBLEMS: Record<Exclude<Verdict, 'accepted'>, Problem> = {
+const PROBLEMS: Record<Exclude<SaveVerdict, 'accepted'>, Problem> = {
   lost: { reason: 'lost' },
   too_large: { reason: 'too_large' },
   invalid: { reason: 'save_failed', detail: 'the server does not keep such data' },
@@ -61,7 +61,7 @@ async function saveOnce(place: Workplace, sent: Sent) {
     const { verdict = 'invalid', version = '' } = outcomes[index] ?? {};
     if (verdict === 'accepted') {
       const data = content?.kind === 'data' ? content : undefined;
-      ledger.entries.set(key, { version, print: printOfContent(content), data, stamps });
+      ledger.entries.set(key, { version, print: fingerprintOfContent(content), data, stamps });
       result.accepted = true;
       return;
     }
@@ -105,9 +105,9 @@ function changedSmallUnits(place: Workplace, collection: Collection): LocalChang
       const [entry, content] = [ledger.entries.get(key), held?.get(key) ?? null];
       // What an exclusion hides is not deleted: the server may not share that exclusion.
       if (held?.get(key) === null && entry?.print) ledger.entries.delete(key);
-      if (isSettled(entry) || !ledger.differs(key, printOfContent(content))) return [];
+      if (isSettled(entry) || !ledger.differs(key, fingerprintOfContent(content))) return [];
       return [
-        Content.nullable().safeParse(content).success ? { key, content } : { key, content, verdict: 'too_large' },
+        UnitContent.nullable().safeParse(content).success ? { key, content } : { key, content, verdict: 'too_large' },
       ];
     });
     ledger.summary.savedFiles = {

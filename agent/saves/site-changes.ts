@@ -1,14 +1,14 @@
 import pMap from 'p-map';
-import { dataKey, describeKey, printOfContent, totalSize } from '../../shared/merge/units.ts';
+import { dataKey, describeKey, fingerprintOfContent, totalSize } from '../../shared/merge/units.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import {
   type Bucket,
-  type Content,
   DEFAULT_BUCKET,
   MAX_SAVED_SITE_BYTES,
   MAX_SAVED_SITE_FILES,
+  type SaveVerdict,
   type SiteData,
-  type Verdict,
+  type UnitContent,
 } from '../../shared/protocol/saves.ts';
 import { bucketListFiles, type LocalBucket, listBuckets } from '../chrome-files/buckets.ts';
 import { chromeTimeNow } from '../chrome-files/chrome-time.ts';
@@ -26,9 +26,9 @@ import type { Workplace } from './workplace.ts';
 /** A unit that differs from the ledger's. With a verdict it was refused before the upload. */
 export interface LocalChange {
   key: string;
-  content: Content | null;
+  content: UnitContent | null;
   stamps?: Record<string, string>;
-  verdict?: Verdict;
+  verdict?: SaveVerdict;
 }
 
 export interface Sent {
@@ -58,7 +58,7 @@ async function withCopies<T>(place: Workplace, work: (copies: Copies) => Promise
 /** A bucket's expiry is no change (L5). */
 function unexpiredPrint(data: SiteData | null): string {
   const buckets = data?.buckets.filter(({ expiration }) => expiration === '0' || BigInt(expiration) > chromeTimeNow());
-  return printOfContent(data && buckets?.length ? { ...data, buckets } : null);
+  return fingerprintOfContent(data && buckets?.length ? { ...data, buckets } : null);
 }
 
 /** A site as it is now; undefined if it holds what the ledger says. */
@@ -69,7 +69,7 @@ async function examine(place: Workplace, site: string, locals: LocalBucket[], ch
   const draft: SiteData | null =
     buckets.length > 0 ? { kind: 'data', site, chrome, hashKey, chunks: [], buckets } : null;
   const hasOnlyExpired = entry.data && !entry.unanswered && unexpiredPrint(entry.data) === unexpiredPrint(draft);
-  if (!hasOnlyExpired && place.ledger.differs(dataKey(site), printOfContent(draft))) return { draft, capture };
+  if (!hasOnlyExpired && place.ledger.differs(dataKey(site), fingerprintOfContent(draft))) return { draft, capture };
   entry.stamps = capture.stamps;
   return undefined;
 }

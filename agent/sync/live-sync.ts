@@ -1,6 +1,6 @@
 import { existsSync, rmSync, writeFileSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
-import { type Cookie, type Entry, type Item, keyOf } from '../../shared/model/item.ts';
+import { type Cookie, type Item, keyOf, type LocalStorageEntry } from '../../shared/model/item.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
 import type { Chrome } from '../chrome/chrome.ts';
 import { expired, readCookies, writeCookies } from '../chrome/cookie-jar.ts';
@@ -14,7 +14,7 @@ import { Capture } from './capture/capture.ts';
 import type { Holding } from './local-profile.ts';
 import type { Write } from './replica/burst.ts';
 
-const isEntry = (item: Item): item is Entry => item.kind === 'entry';
+const isEntry = (item: Item): item is LocalStorageEntry => item.kind === 'entry';
 const LOOPBACK = new NeverSync([], { loopback: true });
 
 /** What a new Chrome process must be given. */
@@ -150,11 +150,11 @@ export class LiveSync {
   }
 
   /** A Chrome that ignored the seeded store would show older values, or later seem to have removed them all. */
-  private async checkLocalStorage(entries: Entry[]): Promise<void> {
+  private async checkLocalStorage(entries: LocalStorageEntry[]): Promise<void> {
     const sample = entries.findLast(({ storageKey }) => !storageKey.includes('^')) ?? entries[0];
     const area = sample && this.capture.storage.area(sample.storageKey);
     if (!area) return;
-    const valuesOf = (all: Entry[]) => new Map(all.map(({ name, value }) => [name, value]));
+    const valuesOf = (all: LocalStorageEntry[]) => new Map(all.map(({ name, value }) => [name, value]));
     const written = entries.filter(({ storageKey }) => storageKey === area.storageKey);
     if (isDeepStrictEqual(valuesOf(await area.entries()), valuesOf(written))) return;
     throw new Failure(

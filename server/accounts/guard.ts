@@ -1,10 +1,9 @@
-import { type ReadOnlyTerms, sendsNothing, stricterTerms, WRITABLE } from '../../shared/model/read-only.ts';
+import { FINAL_UPLOAD_MS } from '../../shared/model/limits.ts';
+import { sendsNothing, stricterWriteAccess, WRITABLE, type WriteAccess } from '../../shared/model/write-access.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 
 // The multiplayer guard: every step that a thread's profile can take, as pure functions. It keeps one promise: a
 // thread that a guest may have reached is never given, and is never opened on, a profile without Allow in Multiplayer.
-
-export const HAND_IN_MS = 10 * 60_000;
 
 export interface Holding {
   profileId: string;
@@ -65,13 +64,13 @@ const refusal = (code: keyof typeof REFUSALS) => new ServiceError(code, REFUSALS
 export const profilesOff = () =>
   new ServiceError('forbidden', 'Profiles are switched off; turn them on in Settings › Experimental Features.');
 
-export const orbTerms = (thread: ThreadState): ReadOnlyTerms => ({
+export const orbTerms = (thread: ThreadState): WriteAccess => ({
   readOnly: thread.orbReadOnly,
   renew: thread.orbRenew,
 });
-export const asOrbTerms = ({ readOnly, renew }: ReadOnlyTerms) => ({ orbReadOnly: readOnly, orbRenew: renew });
+export const asOrbTerms = ({ readOnly, renew }: WriteAccess) => ({ orbReadOnly: readOnly, orbRenew: renew });
 /** The terms in force: the orb's own can only add to the owner's. */
-export const termsOf = (thread: ThreadState) => stricterTerms(thread, orbTerms(thread));
+export const termsOf = (thread: ThreadState) => stricterWriteAccess(thread, orbTerms(thread));
 export const isClearing = (thread: ThreadState) => thread.mayHold.some((held) => held.profileId !== thread.assignedId);
 export const isHandingIn = (thread: ThreadState) => thread.mayHold.some((held) => held.handIn);
 export const mayHold = (thread: ThreadState, profileId: string | null) =>
@@ -95,7 +94,7 @@ export function grant<T extends ThreadState>(thread: T, wish: Wish, facts: Facts
 }
 
 /** An orb hands in only what it was allowed to send while it had the profile. */
-function handInFor(terms: ReadOnlyTerms): HandIn | undefined {
+function handInFor(terms: WriteAccess): HandIn | undefined {
   if (sendsNothing(terms)) return undefined;
   return terms.renew ? { renewalsOnly: true } : {};
 }
@@ -134,7 +133,7 @@ export function confirm<T extends ThreadState>(thread: T, generation: number, ho
 /** The orb is about to be told: its time to hand in starts now, and ends if it has run out. */
 export function tell<T extends ThreadState>(thread: T, now: number): T {
   const holdings = thread.mayHold.map(({ profileId, handIn }): Holding => {
-    const until = handIn && (handIn.until ?? now + HAND_IN_MS);
+    const until = handIn && (handIn.until ?? now + FINAL_UPLOAD_MS);
     return until && until > now ? { profileId, handIn: { ...handIn, until } } : { profileId };
   });
   return { ...thread, mayHold: holdings };

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { NeverSync } from '../../shared/model/never-sync.ts';
-import { changeTerms, isSameTerms, sendsNothing, WRITABLE } from '../../shared/model/read-only.ts';
+import { changeWriteAccess, isSameWriteAccess, sendsNothing, WRITABLE } from '../../shared/model/write-access.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { Assignment } from '../../shared/protocol/sync.ts';
 import type { OrbChoice } from '../../shared/protocol/threads.ts';
@@ -89,8 +89,8 @@ export class Orbs {
           'This thread was made read-only without renewals; leave out --renew, or ask the owner to allow renewals for it.',
         );
       }
-      const terms = changeTerms(isInUse ? guard.orbTerms(thread) : WRITABLE, choice);
-      if (isInUse && isSameTerms(terms, guard.orbTerms(thread))) return;
+      const terms = changeWriteAccess(isInUse ? guard.orbTerms(thread) : WRITABLE, choice);
+      if (isInUse && isSameWriteAccess(terms, guard.orbTerms(thread))) return;
       const wish = { profileId: profile?.id ?? null, ...guard.asOrbTerms(terms) };
       await records.threads.save(await granted(records, thread, wish));
     });

@@ -1,9 +1,9 @@
 import { forgetAllOf, type OwnerChange, removeItems, signOutOf } from '../../shared/merge/owner-changes.ts';
-import { hostsOfRoute } from '../../shared/merge/renewal-routes.ts';
 import type { Item } from '../../shared/model/item.ts';
 import { PART_SIZE } from '../../shared/model/limits.ts';
 import { NamedHost } from '../../shared/model/named-host.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
+import { hostsOfRoute } from '../../shared/model/renewal-routes.ts';
 import { siteOfHost } from '../../shared/model/site.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { ActivityKind, LogEntry, Profile, SiteSummary } from '../../shared/protocol/profiles.ts';

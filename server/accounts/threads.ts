@@ -1,4 +1,4 @@
-import { changeTerms, sendsNothing, stricterTerms, WRITABLE } from '../../shared/model/read-only.ts';
+import { changeWriteAccess, sendsNothing, stricterWriteAccess, WRITABLE } from '../../shared/model/write-access.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { CreatedThread, NewThread, Thread, ThreadEnding, ThreadPatch } from '../../shared/protocol/threads.ts';
 import { newId } from '../crypto/ids.ts';
@@ -104,7 +104,7 @@ export async function insertThread(
     enrolTokenId: enrol?.id ?? null,
     temporary: !!wanted.temporary,
     orbTokenId: token.id,
-    ...stricterTerms(changeTerms(limit, wanted), limit),
+    ...stricterWriteAccess(changeWriteAccess(limit, wanted), limit),
     exposure: isInherited ? 'inherited' : 'none',
     mayHold: [],
     createdAt: Date.now(),
@@ -174,7 +174,7 @@ export class Threads {
       if (profile !== undefined) wish.profileId = profile && (await findProfile(records, ownerId, profile)).id;
       // The owner's word replaces what the orb chose.
       if (readOnly !== undefined || renew !== undefined)
-        Object.assign(wish, changeTerms(guard.termsOf(thread), { readOnly, renew }), guard.asOrbTerms(WRITABLE));
+        Object.assign(wish, changeWriteAccess(guard.termsOf(thread), { readOnly, renew }), guard.asOrbTerms(WRITABLE));
       if (thread.archived && wish.archived === false) await checkRoomForThread(records, ownerId);
       const next = await granted(records, thread, wish);
       if (wish.multiplayer) await shareTwins(records, thread);

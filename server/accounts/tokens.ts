@@ -1,4 +1,4 @@
-import { changeTerms, WRITABLE } from '../../shared/model/read-only.ts';
+import { changeWriteAccess, WRITABLE } from '../../shared/model/write-access.ts';
 import { type CreatedToken, type NewToken, Token } from '../../shared/protocol/accounts.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { TokenRow } from '../store/schema.ts';
@@ -34,7 +34,7 @@ export class Tokens {
   constructor(private readonly store: Store) {}
 
   create(userId: string, { kind = 'enrol', label, ...wanted }: NewToken): Promise<CreatedToken> {
-    const terms = changeTerms(WRITABLE, wanted);
+    const terms = changeWriteAccess(WRITABLE, wanted);
     if (kind === 'user' && (wanted.profile || terms.readOnly)) {
       throw new ServiceError(
         'bad_request',

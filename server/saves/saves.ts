@@ -1,27 +1,27 @@
-import { admit, mergeSave, type Room } from '../../shared/merge/saves.ts';
+import { admit, mergeSave, type RemainingQuota } from '../../shared/merge/saves.ts';
 import {
-  allowedPart,
   chunksOf,
   dataKey,
   describeKey,
+  fingerprintOfContent,
   permissionsKey,
-  printOfContent,
+  syncablePart,
   unitKey,
 } from '../../shared/merge/units.ts';
 import type { NamedHost } from '../../shared/model/named-host.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
 import {
   type CommitReply,
-  type Content,
-  type Intent,
   MAX_SAVED_PROFILE_BYTES,
   MAX_UNITS,
-  type Outcome,
   SAVE_FORMAT,
   type SaveCommit,
+  type SaveIntent,
+  type SaveOutcome,
+  type SaveVerdict,
   type Unit,
   type UnitChange,
-  type Verdict,
+  type UnitContent,
 } from '../../shared/protocol/saves.ts';
 import type { ProfileHooks } from '../accounts/hooks.ts';
 import { randomName } from '../crypto/ids.ts';
@@ -36,17 +36,17 @@ const DOWNLOAD_MS = 10 * 60_000;
 const LISTED_PROFILES = 50;
 
 const hasExcluded = ({ content }: Unit, neverSync: NeverSync) =>
-  printOfContent(allowedPart(content, neverSync)) !== printOfContent(content);
+  fingerprintOfContent(syncablePart(content, neverSync)) !== fingerprintOfContent(content);
 const keysOf = (units: readonly { key: string }[]) => units.map(({ key }) => key);
 const allChunksOf = (units: readonly Unit[]) => units.flatMap(({ content }) => chunksOf(content));
 
 /** A file has no word on the login's form, and often none on its note. */
-function withDetailsOf(held: Content | null | undefined, imported: Content): Content {
+function withDetailsOf(held: UnitContent | null | undefined, imported: UnitContent): UnitContent {
   if (held?.kind !== 'password' || imported.kind !== 'password') return imported;
   return { ...imported, note: imported.note || held.note, form: imported.form ?? held.form };
 }
 
-async function roomIn(table: SaveTable): Promise<Room> {
+async function roomIn(table: SaveTable): Promise<RemainingQuota> {
   const { size, units } = await table.head();
   return { bytes: MAX_SAVED_PROFILE_BYTES - size, units: MAX_UNITS - units };
 }
@@ -79,7 +79,7 @@ export class Saves implements ProfileHooks {
   }
 
   /** What a commit would say, asked before the upload. */
-  async check(profileId: string, intents: Intent[]): Promise<Verdict[]> {
+  async check(profileId: string, intents: SaveIntent[]): Promise<SaveVerdict[]> {
     const table = await this.tableOf(profileId);
     const [current, room] = [await table.units(keysOf(intents)), await roomIn(table)];
     return intents.map((intent) => admit(intent, current.get(intent.key), room));
@@ -100,7 +100,7 @@ export class Saves implements ProfileHooks {
   }
 
   /** The owner's import, which is made on the current state and so meets no conflict. */
-  import(profileId: string, contents: Content[]): Promise<Outcome[]> {
+  import(profileId: string, contents: UnitContent[]): Promise<SaveOutcome[]> {
     return this.respectingExclusions(profileId, (neverSync) =>
       this.changing(profileId, async (table) => {
         const units = contents.map((content) => ({ key: unitKey(content), version: randomName(), content }));
@@ -139,7 +139,7 @@ export class Saves implements ProfileHooks {
   async forgot(profileId: string, named: NamedHost): Promise<void> {
     const { site, host, isWholeSite } = named;
     const hosts = new NeverSync([host]);
-    const rest = (content: Content | null) => (isWholeSite ? null : allowedPart(content, hosts));
+    const rest = (content: UnitContent | null) => (isWholeSite ? null : syncablePart(content, hosts));
     const isAffected = (unit: Unit) => describeKey(unit.key).site === site && (isWholeSite || hasExcluded(unit, hosts));
     await this.rewrite(
       profileId,
@@ -158,7 +158,7 @@ export class Saves implements ProfileHooks {
       profileId,
       (unit) => hasExcluded(unit, neverSync),
       ({ key, version, content }) => {
-        const allowed = allowedPart(content, neverSync);
+        const allowed = syncablePart(content, neverSync);
         return { key, version: allowed ? version : randomName(), content: allowed };
       },
     );
@@ -236,7 +236,7 @@ export class Saves implements ProfileHooks {
     return result;
   }
 
-  private async merge(table: SaveTable, changes: UnitChange[], neverSync: NeverSync): Promise<Outcome[]> {
+  private async merge(table: SaveTable, changes: UnitChange[], neverSync: NeverSync): Promise<SaveOutcome[]> {
     const current = await table.units(keysOf(changes));
     const present = await table.findChunks(allChunksOf(changes));
     const { put, outcomes } = mergeSave(changes, {

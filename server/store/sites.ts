@@ -1,6 +1,6 @@
 import type { SelectQueryBuilder } from 'kysely';
-import type { Held } from '../../shared/merge/site-state.ts';
 import { PART_SIZE } from '../../shared/model/limits.ts';
+import type { StoredItem } from '../../shared/model/site-state.ts';
 import { randomName } from '../crypto/ids.ts';
 import { Damaged, type SecretKey } from '../crypto/secret-key.ts';
 import { giveWay } from '../give-way.ts';
@@ -161,7 +161,7 @@ function openHead(key: SecretKey, row: HeadRow): SiteHead {
 
 async function openSite(key: SecretKey, head: SiteHead, rows: { siteHash: string; keyHash: string; sealed: Buffer }[]) {
   try {
-    const items: Held[] = [];
+    const items: StoredItem[] = [];
     // Each row is let go as it is opened, so that a large site is not in memory twice.
     for (let row = rows.reverse().pop(); row; row = rows.pop()) {
       if (head.size > PART_SIZE) await giveWay(row.sealed.length);

@@ -1,6 +1,6 @@
-import type { Change, Receipt } from '../../shared/merge/change.ts';
-import type { LeaseAnswer, LeaseRequest } from '../../shared/merge/leases.ts';
 import { refusalOf } from '../../shared/merge/merge.ts';
+import type { Change, Receipt } from '../../shared/model/change.ts';
+import type { LeaseAnswer, LeaseRequest } from '../../shared/model/lease.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { type OrbMessage, PROTOCOL_VERSION, type ServerMessage } from '../../shared/protocol/sync.ts';
 import { badMessage, encode, parseOrbMessage } from './messages.ts';

@@ -1,12 +1,13 @@
 import { agedItems } from '../../shared/merge/ageing.ts';
-import type { Change, Receipt } from '../../shared/merge/change.ts';
-import { decideLease, type LeaseAnswer, type LeaseRequest } from '../../shared/merge/leases.ts';
+import { decideLease } from '../../shared/merge/leases.ts';
 import { isOnlyRenewal, merge, type Plan, refusalOf } from '../../shared/merge/merge.ts';
-import { hostsOfRoute } from '../../shared/merge/renewal-routes.ts';
-import { withoutOldest } from '../../shared/merge/sign-outs.ts';
-import type { Delta, SiteState } from '../../shared/merge/site-state.ts';
+import type { Change, Receipt } from '../../shared/model/change.ts';
 import { keyOf, sizeOf } from '../../shared/model/item.ts';
+import type { LeaseAnswer, LeaseRequest } from '../../shared/model/lease.ts';
+import { hostsOfRoute } from '../../shared/model/renewal-routes.ts';
 import { overlaps, type Scope } from '../../shared/model/scope.ts';
+import { withoutOldest } from '../../shared/model/sign-outs.ts';
+import type { Delta, SiteState } from '../../shared/model/site-state.ts';
 import type { ActivityKind } from '../../shared/protocol/profiles.ts';
 import type { Update } from '../../shared/protocol/sync.ts';
 import { surplusOf } from './notes.ts';

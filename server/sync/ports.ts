@@ -1,9 +1,9 @@
 import type { Age } from '../../shared/merge/ageing.ts';
-import type { Receipt } from '../../shared/merge/change.ts';
-import type { Lease } from '../../shared/merge/leases.ts';
-import type { RenewalRoute } from '../../shared/merge/renewal-routes.ts';
-import type { SignOuts } from '../../shared/merge/sign-outs.ts';
-import type { Held } from '../../shared/merge/site-state.ts';
+import type { Receipt } from '../../shared/model/change.ts';
+import type { Lease } from '../../shared/model/lease.ts';
+import type { RenewalRoute } from '../../shared/model/renewal-routes.ts';
+import type { SignOuts } from '../../shared/model/sign-outs.ts';
+import type { StoredItem } from '../../shared/model/site-state.ts';
 import type { ActivityKind } from '../../shared/protocol/profiles.ts';
 import type { Assignment, OrbMessage } from '../../shared/protocol/sync.ts';
 
@@ -49,7 +49,7 @@ export interface ProfileHead {
 
 export interface StoredSite {
   head: SiteHead;
-  items: Held[];
+  items: StoredItem[];
 }
 
 /** `connection` tells clones of one orb apart. */
@@ -67,7 +67,7 @@ export interface Commit {
   /** The `seq` that it was merged on. The profile's becomes one more. */
   seq: number;
   /** Each site once, and each key once within it. */
-  sites: { head: SiteHead; put: Held[]; remove: string[]; removeAll?: true }[];
+  sites: { head: SiteHead; put: StoredItem[]; remove: string[]; removeAll?: true }[];
   /** Sites of which nothing stays, not even a head. */
   dropped?: string[];
   /** Each replaces the list of its site and thread. */

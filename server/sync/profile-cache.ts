@@ -1,6 +1,6 @@
-import { SiteState } from '../../shared/merge/site-state.ts';
 import { profileDigest } from '../../shared/model/fingerprint.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
+import { SiteState } from '../../shared/model/site-state.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { sizeOfNotes } from './notes.ts';
 import { type KeptReceipt, NO_STATE, type SiteHead, type SiteStore } from './ports.ts';

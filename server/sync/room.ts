@@ -1,5 +1,5 @@
-import type { Receipt } from '../../shared/merge/change.ts';
-import type { LeaseAnswer } from '../../shared/merge/leases.ts';
+import type { Receipt } from '../../shared/model/change.ts';
+import type { LeaseAnswer } from '../../shared/model/lease.ts';
 import { PART_SIZE } from '../../shared/model/limits.ts';
 import { Draft, type LeaseProposal, type Proposal } from './draft.ts';
 import { encode } from './messages.ts';

@@ -1,5 +1,5 @@
-import type { Receipt } from '../../shared/merge/change.ts';
 import type { OwnerChange } from '../../shared/merge/owner-changes.ts';
+import type { Receipt } from '../../shared/model/change.ts';
 import type { ActivityKind } from '../../shared/protocol/profiles.ts';
 import type { Surroundings } from './ports.ts';
 import { Room } from './room.ts';

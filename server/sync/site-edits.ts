@@ -1,14 +1,14 @@
 import { ageOf } from '../../shared/merge/ageing.ts';
-import type { Delta, Held, SiteState } from '../../shared/merge/site-state.ts';
 import { keyOf } from '../../shared/model/item.ts';
 import { MAX_EMPTY_SITES, MAX_PROFILE_SIZE, MAX_SITES } from '../../shared/model/limits.ts';
+import type { Delta, SiteState, StoredItem } from '../../shared/model/site-state.ts';
 import { listLimit, sizeOfList, sizeOfNotes } from './notes.ts';
 import { type Commit, NO_STATE, type SiteHead } from './ports.ts';
 import type { ProfileCache } from './profile-cache.ts';
 
 interface Edit {
   head: SiteHead;
-  items: Map<string, Held | null>;
+  items: Map<string, StoredItem | null>;
   removeAll?: true;
 }
 

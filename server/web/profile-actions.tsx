@@ -1,5 +1,5 @@
 import type { Profile, Thread } from '../../shared/client/index.ts';
-import { offlineNote } from '../../shared/model/offline-orbs.ts';
+import { offlineNote } from '../../shared/client/offline-orbs.ts';
 import { api, attempt } from './api.ts';
 import { confirmThen, openDialog } from './ui/dialog.tsx';
 import type { MenuEntry } from './ui/menu.tsx';

@@ -2,18 +2,18 @@ import { isCredential } from '../model/credential.ts';
 import { groupBy } from '../model/group.ts';
 import { expiryOf, isExpired } from '../model/item.ts';
 import { MAX_PLAIN_COOKIES } from '../model/limits.ts';
-import type { Held, SiteState } from './site-state.ts';
+import type { SiteState, StoredItem } from '../model/site-state.ts';
 
 // D7: what a profile lets go of, so that it does not grow with its age.
 
 /** Chrome counts a frame's partitioned cookies apart from those of the site around it. */
-function plainCookieGroup({ item }: Held): string | undefined {
+function plainCookieGroup({ item }: StoredItem): string | undefined {
   if (item.kind !== 'cookie' || isCredential(item)) return undefined;
   return item.partitionKey ? item.domain : '';
 }
 
 /** The keys of the cookies that are no credentials and lie beyond Chrome's cap, the longest unchanged first. */
-export function surplusCookies(items: ReadonlyMap<string, Held | null>): string[] {
+export function surplusCookies(items: ReadonlyMap<string, StoredItem | null>): string[] {
   if (items.size <= MAX_PLAIN_COOKIES) return [];
   const groups = groupBy(items, ([, held]) => (held ? plainCookieGroup(held) : undefined));
   return [...groups.values()].flatMap((group) =>

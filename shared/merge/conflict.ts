@@ -1,11 +1,11 @@
+import type { Change, ObservedValue, Operation } from '../model/change.ts';
 import { isCredential, isIncidental } from '../model/credential.ts';
-import { printOf } from '../model/fingerprint.ts';
+import { fingerprintOfItem } from '../model/fingerprint.ts';
 import { expiryOf, isCookieKey, isExpired } from '../model/item.ts';
 import { groupByHost, isInScope, type Scope, scopeOf, WHOLE_SITE } from '../model/scope.ts';
-import type { Change, Operation, Seen } from './change.ts';
+import { missedSignOut } from '../model/sign-outs.ts';
+import type { SiteState, StoredItem } from '../model/site-state.ts';
 import { isLatestLease } from './leases.ts';
-import { missedSignOut } from './sign-outs.ts';
-import type { Held, SiteState } from './site-state.ts';
 
 /**
  * Sets a change's base against what the site holds now, on some of its hosts (M13). Values are compared; an expired
@@ -13,7 +13,7 @@ import type { Held, SiteState } from './site-state.ts';
  */
 export class Comparison {
   /** The credentials that the orb held on these hosts. */
-  readonly before: Map<string, Seen>;
+  readonly before: Map<string, ObservedValue>;
 
   constructor(
     readonly state: SiteState,
@@ -29,7 +29,7 @@ export class Comparison {
   }
 
   /** The credentials that the site holds on these hosts, expired ones too. */
-  get credentials(): [string, Held][] {
+  get credentials(): [string, StoredItem][] {
     return [...this.state.credentials].filter(([key]) => isInScope(this.scope, key));
   }
 
@@ -54,21 +54,21 @@ export class Comparison {
     );
   }
 
-  live(key: string): Held | undefined {
+  live(key: string): StoredItem | undefined {
     const held = this.state.items.get(key);
     return held && !isExpired(expiryOf(held.item), this.now) ? held : undefined;
   }
 
   /** Whether the site still holds, under this key, what the orb saw there. */
-  holds(key: string, seen: Seen | null | undefined): boolean {
+  holds(key: string, seen: ObservedValue | null | undefined): boolean {
     const held = this.state.items.get(key);
-    if (held && seen && printOf(held.item) === seen.print) return true;
+    if (held && seen && fingerprintOfItem(held.item) === seen.print) return true;
     return !this.live(key) && (!seen || isExpired(seen.expires, this.now));
   }
 
   /** A new expiry for the same value is left out: it syncs like any other item and never conflicts. */
   touchesCredential({ key, old, item }: Operation): boolean {
-    const isSameValue = item && old && old.print === printOf(item) && this.live(key);
+    const isSameValue = item && old && old.print === fingerprintOfItem(item) && this.live(key);
     if (isSameValue && this.change.action !== 'login') return false;
     return this.before.has(key) || isCredential(item) || (this.state.credentials.has(key) && !!this.live(key));
   }
@@ -79,7 +79,7 @@ export class Comparison {
   }
 }
 
-export interface Verdict {
+export interface Resolution {
   accepted: Operation[];
   /** Credentials that go although the change does not name them. */
   displaced: string[];
@@ -92,7 +92,7 @@ export interface Verdict {
 }
 
 /** The merge table: which of a change's operations on credentials take effect. */
-export function judge(site: Comparison, operations: Operation[]): Verdict {
+export function judge(site: Comparison, operations: Operation[]): Resolution {
   const { kind, action, scope } = site.change;
   if (kind === 'write' && action !== 'login') {
     const groups = [...groupByHost(operations)];
@@ -102,7 +102,7 @@ export function judge(site: Comparison, operations: Operation[]): Verdict {
   return kind === 'write' ? judgeLogin(hosts, operations) : judgeRemoval(hosts, operations);
 }
 
-function judgeRemoval(site: Comparison, operations: Operation[]): Verdict {
+function judgeRemoval(site: Comparison, operations: Operation[]): Resolution {
   const { change } = site;
   const { hasConcurrentLogin } = site;
   const wasNoLogin = ({ key }: Operation) =>
@@ -132,7 +132,7 @@ function judgeRemoval(site: Comparison, operations: Operation[]): Verdict {
 }
 
 /** M14: only a sign-out or an earlier login stands in a login's way. */
-function judgeLogin(site: Comparison, operations: Operation[]): Verdict {
+function judgeLogin(site: Comparison, operations: Operation[]): Resolution {
   const hadLogin = [...site.before.values()].some(({ login }) => login);
   if (site.isBehind || site.hasConcurrentLogin || (hadLogin && site.hasLostItsSignIn)) {
     const accepted = acceptedWrites(site, operations);
@@ -140,7 +140,7 @@ function judgeLogin(site: Comparison, operations: Operation[]): Verdict {
     return { accepted, displaced: [], loggedIn: isWhole ? site : undefined };
   }
   // A session cookie that the orb has not seen may be half of a login that nobody recognised.
-  const isForeign = ([key, held]: [string, Held]) =>
+  const isForeign = ([key, held]: [string, StoredItem]) =>
     isCookieKey(key) && !site.before.has(key) && !isIncidental(key, held);
   const setsCookies = operations.some(({ key, role }) => isCookieKey(key) && role !== 'carried');
   const displaced = setsCookies ? site.credentials.filter(isForeign).map(([key]) => key) : [];

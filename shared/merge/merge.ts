@@ -1,14 +1,14 @@
+import type { Change, Operation, Receipt } from '../model/change.ts';
 import { isCredential } from '../model/credential.ts';
 import { isCookieKey, isIdentical, sizeOf } from '../model/item.ts';
 import { MAX_ITEM_SIZE, MAX_SITE_SIZE } from '../model/limits.ts';
+import { type RenewalRoute, withRoutes } from '../model/renewal-routes.ts';
 import { isInScope, scopeOf } from '../model/scope.ts';
+import { withSignOut } from '../model/sign-outs.ts';
+import type { Delta, SiteState, StoredItem } from '../model/site-state.ts';
 import { surplusCookies } from './ageing.ts';
-import type { Change, Operation, Receipt } from './change.ts';
-import { Comparison, judge, type Verdict } from './conflict.ts';
+import { Comparison, judge, type Resolution } from './conflict.ts';
 import { isSameProvenance, provenanceAfter, provenanceAfterLogin } from './provenance.ts';
-import { type RenewalRoute, withRoutes } from './renewal-routes.ts';
-import { withSignOut } from './sign-outs.ts';
-import type { Delta, Held, SiteState } from './site-state.ts';
 
 // D5. An orb is ahead of a site's epoch after the server was restored from a backup. No orb may push the epoch to
 // where numbers stop being exact.
@@ -45,7 +45,7 @@ export function merge(state: SiteState, given: Change, now: number, space = Numb
     .filter((operation) => !accepted.has(operation) && operation.item?.value !== site.live(operation.key)?.item.value)
     .map(({ key }) => key);
 
-  const next = new Map<string, Held | null>(verdict.displaced.map((key) => [key, null]));
+  const next = new Map<string, StoredItem | null>(verdict.displaced.map((key) => [key, null]));
   const { fitting, tooLarge } = fit(state, verdict.accepted, others, Math.min(space, MAX_SITE_SIZE - state.size));
   for (const operation of fitting) {
     const { key, item } = operation;
@@ -99,20 +99,20 @@ function fit(state: SiteState, credentials: Operation[], others: Operation[], sp
 }
 
 /** D5: a route comes with a write, and is about a credential of the site, or about a token that is not stored. */
-function routesTaught(state: SiteState, change: Change, next: Map<string, Held | null>): RenewalRoute[] {
+function routesTaught(state: SiteState, change: Change, next: Map<string, StoredItem | null>): RenewalRoute[] {
   const { learned = [], operations } = change;
   if (operations.length === 0 || (state.items.size === 0 && ![...next.values()].some(Boolean))) return [];
   return learned.filter(({ key }) => key === '' || state.credentials.has(key) || isCredential(next.get(key)?.item));
 }
 
 /** What a logout leaves in place no longer counts as signed in. */
-function markLogout(site: Comparison, next: Map<string, Held | null>): void {
+function markLogout(site: Comparison, next: Map<string, StoredItem | null>): void {
   for (const [key, { item, born }] of site.credentials) if (!next.has(key)) next.set(key, { item, born });
 }
 
-function markLogin(site: Comparison, next: Map<string, Held | null>): void {
+function markLogin(site: Comparison, next: Map<string, StoredItem | null>): void {
   const { loginId = site.change.id, operations } = site.change;
-  const after = new Map<string, Held | null>([...site.credentials, ...next]);
+  const after = new Map<string, StoredItem | null>([...site.credentials, ...next]);
   const credentials = [...after.keys()].filter((key) => isCredential(after.get(key)?.item));
   for (const [key, provenance] of provenanceAfterLogin(
     loginId,
@@ -125,8 +125,8 @@ function markLogin(site: Comparison, next: Map<string, Held | null>): void {
   }
 }
 
-function difference(state: SiteState, next: Map<string, Held | null>): Pick<Delta, 'put' | 'remove'> {
-  const put: Held[] = [];
+function difference(state: SiteState, next: Map<string, StoredItem | null>): Pick<Delta, 'put' | 'remove'> {
+  const put: StoredItem[] = [];
   const remove: string[] = [];
   for (const [key, held] of next) {
     const current = state.items.get(key);
@@ -140,7 +140,7 @@ function difference(state: SiteState, next: Map<string, Held | null>): Pick<Delt
  * An orb counts its own sign-out at once. If that leaves it with exactly the profile's credentials on those hosts, it
  * has caught up with every earlier sign-out too, and the sign-in that follows in its queue is fresh (M8).
  */
-function epochOfOrb(change: Change, verdict: Verdict, next: Map<string, Held | null>, epoch: number): number {
+function epochOfOrb(change: Change, verdict: Resolution, next: Map<string, StoredItem | null>, epoch: number): number {
   const site = verdict.signedOut;
   if (!site) return change.kind === 'sign-out' && !verdict.endsNoLogin ? change.epoch + 1 : change.epoch;
   const removed = new Set(change.operations.map(({ key }) => key));

@@ -1,8 +1,8 @@
+import { type Change, type Operation, observedValue } from '../model/change.ts';
 import { isCredential } from '../model/credential.ts';
 import { type Item, keyOf } from '../model/item.ts';
 import { hostOfKey, isInScope, type Scope, toScope, WHOLE_SITE } from '../model/scope.ts';
-import { type Change, type Operation, seen } from './change.ts';
-import type { SiteState } from './site-state.ts';
+import type { SiteState } from '../model/site-state.ts';
 
 /** What the owner does to a site is an ordinary change, made on its current state so that it meets no conflict. */
 export type OwnerChange = (state: SiteState) => Omit<Change, 'id' | 'site'>;
@@ -10,9 +10,9 @@ export type OwnerChange = (state: SiteState) => Omit<Change, 'id' | 'site'>;
 function onCurrentState(state: SiteState, items: Iterable<[string, Item | null]>, scope: Scope) {
   const operations = [...items].map(([key, item]): Operation => {
     const held = state.items.get(key);
-    return { key, old: held ? seen(held.item) : null, item };
+    return { key, old: held ? observedValue(held.item) : null, item };
   });
-  const before: Change['before'] = [...state.credentials].map(([key, held]) => [key, seen(held.item, held)]);
+  const before: Change['before'] = [...state.credentials].map(([key, held]) => [key, observedValue(held.item, held)]);
   return { epoch: state.epoch, before, operations, scope: [...scope] };
 }
 

@@ -1,6 +1,6 @@
+import { type Change, type Operation, type Provenance, provenanceOf } from '../model/change.ts';
 import { isCredential, provesLogin } from '../model/credential.ts';
-import { printOf } from '../model/fingerprint.ts';
-import { type Change, type Operation, type Provenance, provenanceOf } from './change.ts';
+import { fingerprintOfItem } from '../model/fingerprint.ts';
 
 // How a change moves the marks on credentials. The server and the orb that made the change both work it out.
 
@@ -15,7 +15,7 @@ export function provenanceAfter(
   replaced: Provenance = {},
 ): Provenance {
   if (!item || !isCredential(item)) return {};
-  const isSameValue = old?.print === printOf(item);
+  const isSameValue = old?.print === fingerprintOfItem(item);
   const login = replaced.login || provesLogin(item) || undefined;
   const visitor = (!login && (role === 'visitor' || (isSameValue && replaced.visitor))) || undefined;
   const renewals = (replaced.renewals ?? 0) + (action === 'renewal' && !isSameValue ? 1 : 0);

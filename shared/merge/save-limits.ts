@@ -1,4 +1,4 @@
-import type { Content } from '../protocol/saves.ts';
+import type { UnitContent } from '../protocol/saves.ts';
 
 /** What the server and an orb must hold in memory of a profile's saves: how many units, and how many characters. */
 export const KIND_LIMITS = {
@@ -18,11 +18,15 @@ export const noKindTotals = (): KindTotals => ({
   manifests: { units: 0, size: 0 },
 });
 
-export function withReplaced(totals: KindTotals, old: Content | null | undefined, next: Content | null): KindTotals {
+export function withReplaced(
+  totals: KindTotals,
+  old: UnitContent | null | undefined,
+  next: UnitContent | null,
+): KindTotals {
   const content = next ?? old;
   if (!content) return totals;
   const kind = KINDS[content.kind];
-  const sizeOf = (each: Content | null | undefined) => (each ? JSON.stringify(each).length : 0);
+  const sizeOf = (each: UnitContent | null | undefined) => (each ? JSON.stringify(each).length : 0);
   const { units, size } = totals[kind];
   return {
     ...totals,

@@ -1,14 +1,22 @@
 import type { NeverSync } from '../model/never-sync.ts';
 import {
-  type Intent,
   MAX_SAVED_SITE_BYTES,
-  type Outcome,
+  type SaveIntent,
+  type SaveOutcome,
+  type SaveVerdict,
   type Unit,
   type UnitChange,
-  type Verdict,
 } from '../protocol/saves.ts';
 import { type KindTotals, outgrowsLimit, withReplaced } from './save-limits.ts';
-import { allowedPart, chunksOf, describeKey, isSound, printOfContent, sizeOfContent, unitKey } from './units.ts';
+import {
+  chunksOf,
+  describeKey,
+  fingerprintOfContent,
+  isValidManifest,
+  sizeOfContent,
+  syncablePart,
+  unitKey,
+} from './units.ts';
 
 /** A key stays when its unit is deleted. A real one is little more than a host name. */
 const MAX_KEY_LENGTH = 512;
@@ -16,22 +24,22 @@ const MAX_KEY_LENGTH = 512;
 const MAX_SETTING_DEPTH = 20;
 
 /** How much a profile may still grow. */
-export interface Room {
+export interface RemainingQuota {
   bytes: number;
   units: number;
 }
 
-export interface SaveContext {
+export interface SaveMergeInput {
   /** The profile's units under the keys in question. */
   current: ReadonlyMap<string, Unit>;
-  room: Room;
+  room: RemainingQuota;
   kindTotals: KindTotals;
   neverSync: NeverSync;
   hasChunk: (id: string) => boolean;
 }
 
 /** The first save of a unit wins (S4, S5). Each accepted intent takes its share of `room`. */
-export function admit({ bases, size }: Intent, current: Unit | undefined, room: Room): Verdict {
+export function admit({ bases, size }: SaveIntent, current: Unit | undefined, room: RemainingQuota): SaveVerdict {
   if (current && !bases.includes(current.version)) return 'lost';
   const growth = size - sizeOfContent(current?.content ?? null);
   if (growth > 0 && (size > MAX_SAVED_SITE_BYTES || growth > room.bytes)) return 'too_large';
@@ -42,14 +50,17 @@ export function admit({ bases, size }: Intent, current: Unit | undefined, room: 
 }
 
 /** Decides what a save does to a profile, and alters nothing. */
-export function mergeSave(changes: readonly UnitChange[], context: SaveContext): { put: Unit[]; outcomes: Outcome[] } {
+export function mergeSave(
+  changes: readonly UnitChange[],
+  context: SaveMergeInput,
+): { put: Unit[]; outcomes: SaveOutcome[] } {
   const put = new Map<string, Unit>();
   const room = { ...context.room };
   let { kindTotals } = context;
-  const outcomes = changes.map((change): Outcome => {
+  const outcomes = changes.map((change): SaveOutcome => {
     const { key, bases, version, content } = change;
     const current = put.get(key) ?? context.current.get(key);
-    const stays = (verdict: Verdict) => ({ verdict, version: current?.version ?? '' });
+    const stays = (verdict: SaveVerdict) => ({ verdict, version: current?.version ?? '' });
     if (!isValid(change, context.neverSync)) return stays('invalid');
     if (current && (current.version === version || agree(current, change))) return stays('accepted');
     // Nothing to delete, and the key could name a host of which the profile may keep no trace.
@@ -79,13 +90,13 @@ function isValid({ key, content }: Unit, neverSync: NeverSync): boolean {
   if (!content) return true;
   if (content.kind === 'permissions' && content.rules.some(({ setting }) => isNestedDeeper(setting, MAX_SETTING_DEPTH)))
     return false;
-  if (key.length > MAX_KEY_LENGTH || key !== unitKey(content) || (content.kind === 'data' && !isSound(content)))
+  if (key.length > MAX_KEY_LENGTH || key !== unitKey(content) || (content.kind === 'data' && !isValidManifest(content)))
     return false;
-  return printOfContent(allowedPart(content, neverSync)) === printOfContent(content);
+  return fingerprintOfContent(syncablePart(content, neverSync)) === fingerprintOfContent(content);
 }
 
 /** Two orbs that made the same password, or deleted the same thing, have no conflict. Site data is never the same. */
 function agree(current: Unit, change: Unit): boolean {
   if (change.content && describeKey(change.key).kind === 'data') return false;
-  return printOfContent(current.content) === printOfContent(change.content);
+  return fingerprintOfContent(current.content) === fingerprintOfContent(change.content);
 }

@@ -6,18 +6,18 @@ import {
   BLOCK_BYTES,
   BLOCK_HASH_LENGTH,
   type Bucket,
-  type Content,
   DEFAULT_BUCKET,
   isBucketPath,
   MAX_SAVED_SITE_FILES,
   type SavedFile,
   type SiteData,
+  type UnitContent,
 } from '../protocol/saves.ts';
 
 export const dataKey = (site: string) => `data ${site}`;
 export const permissionsKey = (site: string) => `permissions ${site}`;
 
-export function unitKey(content: Content): string {
+export function unitKey(content: UnitContent): string {
   if (content.kind === 'data') return dataKey(content.site);
   if (content.kind === 'permissions') return permissionsKey(content.site);
   if (content.kind === 'password') return `password ${siteOfUrl(content.realm)} ${fingerprintOfLogin(content)}`;
@@ -34,11 +34,11 @@ export function describeKey(key: string): { kind: string; site: string | undefin
 }
 
 /** Equal for two contents that a person would call the same. Empty for none. */
-export function printOfContent(content: Content | null): string {
+export function fingerprintOfContent(content: UnitContent | null): string {
   return content ? fingerprint(JSON.stringify(essenceOf(content))) : '';
 }
 
-function essenceOf(content: Content): unknown {
+function essenceOf(content: UnitContent): unknown {
   if (content.kind === 'password') return [content.password, content.note];
   if (content.kind === 'bookmark') return [content.parent, content.title, content.url];
   if (content.kind === 'permissions')
@@ -58,12 +58,12 @@ export function filesOf(data: SiteData): SavedFile[] {
 
 export const totalSize = (files: readonly { size: number }[]) => files.reduce((sum, { size }) => sum + size, 0);
 
-export function sizeOfContent(content: Content | null): number {
+export function sizeOfContent(content: UnitContent | null): number {
   if (!content) return 0;
   return content.kind === 'data' ? totalSize(filesOf(content)) : JSON.stringify(content).length;
 }
 
-export function chunksOf(content: Content | null): string[] {
+export function chunksOf(content: UnitContent | null): string[] {
   return content?.kind === 'data' ? content.chunks.map(({ id }) => id) : [];
 }
 
@@ -83,7 +83,7 @@ export function hashAt({ hashes }: SavedFile, position: number): string {
 }
 
 /** Whether a manifest stays within its site and its folders, and accounts for every byte. Both sides check this. */
-export function isSound(data: SiteData): boolean {
+export function isValidManifest(data: SiteData): boolean {
   const isWhole = ({ size, hashes, runs }: SavedFile) =>
     hashes.length === Math.ceil(size / BLOCK_BYTES) * BLOCK_HASH_LENGTH &&
     runs.reduce((sum, [, , length]) => sum + length, 0) === size &&
@@ -115,7 +115,7 @@ export function siteOfPatterns(patterns: string): string | undefined {
 }
 
 /** What a profile may keep of a unit (X3): all of it, a part, or nothing. */
-export function allowedPart(content: Content | null, neverSync: NeverSync): Content | null {
+export function syncablePart(content: UnitContent | null, neverSync: NeverSync): UnitContent | null {
   switch (content?.kind) {
     case undefined:
       return null;

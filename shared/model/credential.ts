@@ -103,7 +103,7 @@ export function isCredential(item: Item | null | undefined): boolean {
 }
 
 /** An entry that a page is likely to remove again at once. */
-export function isPassing(item: Item | null): boolean {
+export function isTransientEntry(item: Item | null): boolean {
   return item?.kind === 'entry' && PASSING_ENTRY.test(item.name);
 }
 
@@ -124,7 +124,7 @@ export function isOneTimeMessage({ name }: Cookie): boolean {
 }
 
 /** A CSRF token or the state of an OAuth flow. A login form fails if it changes before the form is sent. */
-export function isFormGuard(item: Item): boolean {
+export function isCsrfOrOauthState(item: Item): boolean {
   return FORM_GUARD.test(item.name);
 }
 

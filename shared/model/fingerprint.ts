@@ -12,7 +12,7 @@ export function fingerprint(text: string): string {
 
 const prints = new WeakMap<Item, string>();
 
-export function printOf(item: Item): string {
+export function fingerprintOfItem(item: Item): string {
   if (item.value.length < HASH_LENGTH) return item.value;
   const print = prints.get(item) ?? fingerprint(item.value);
   prints.set(item, print);

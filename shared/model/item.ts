@@ -26,16 +26,16 @@ export const Cookie = z.object({
 export type Cookie = z.infer<typeof Cookie>;
 
 /** A local storage entry. */
-export const Entry = z.object({
+export const LocalStorageEntry = z.object({
   kind: z.literal('entry'),
   storageKey: z.string(),
   name: z.string(),
   value: z.string(),
 });
-export type Entry = z.infer<typeof Entry>;
+export type LocalStorageEntry = z.infer<typeof LocalStorageEntry>;
 
 /** One thing that syncs live. Items are never mutated, so what is derived from one can be cached. */
-export const Item = z.discriminatedUnion('kind', [Cookie, Entry, DatabaseRecord]);
+export const Item = z.discriminatedUnion('kind', [Cookie, LocalStorageEntry, DatabaseRecord]);
 export type Item = z.infer<typeof Item>;
 
 /** What makes two items the same item in Chrome, whatever their values. */

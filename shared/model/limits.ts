@@ -16,3 +16,6 @@ export const PART_SIZE = 2 * 2 ** 20;
 
 /** JSON spells a control character with six bytes, and the largest item must still fit. */
 export const MAX_MESSAGE_BYTES = 80 * 2 ** 20;
+
+/** How long an orb may go on uploading unsent changes to a profile that its thread has left (X1). */
+export const FINAL_UPLOAD_MS = 10 * 60_000;

@@ -25,9 +25,9 @@ const ChromeTime = z.string().regex(/^\d{1,18}$/);
 
 export const ChunkId = z.string().regex(/^[0-9a-f]{64}$/);
 
-export const MAX_CHUNKS_A_DOWNLOAD = 256;
+export const MAX_CHUNKS_PER_DOWNLOAD = 256;
 /** The answer has these chunks in order, each after its length in 4 bytes. One that is damaged or missing is empty. */
-export const ChunkDownload = z.object({ ids: z.array(ChunkId).max(MAX_CHUNKS_A_DOWNLOAD) });
+export const ChunkDownload = z.object({ ids: z.array(ChunkId).max(MAX_CHUNKS_PER_DOWNLOAD) });
 export const CHUNK_LENGTH_BYTES = 4;
 
 /** Relative to its bucket. No segment starts with a dot, so it cannot lead out of the folder. */
@@ -120,15 +120,15 @@ export const Bookmark = z.object({
 });
 export type Bookmark = z.infer<typeof Bookmark>;
 
-export const Content = z.discriminatedUnion('kind', [SiteData, Permissions, Password, Bookmark]);
-export type Content = z.infer<typeof Content>;
+export const UnitContent = z.discriminatedUnion('kind', [SiteData, Permissions, Password, Bookmark]);
+export type UnitContent = z.infer<typeof UnitContent>;
 
 const Key = z.string().max(2 ** 18);
 /** Random. Empty for a unit that the profile never had. */
 const Version = z.string().max(64);
 
 /** What merges as one. A deleted unit has no content and keeps a version, so that an older save loses to it. */
-export const Unit = z.object({ key: Key, version: Version.min(1), content: Content.nullable() });
+export const Unit = z.object({ key: Key, version: Version.min(1), content: UnitContent.nullable() });
 export type Unit = z.infer<typeof Unit>;
 
 /** Changes with every save. Empty while the profile has none. */
@@ -142,9 +142,9 @@ const Bases = z.array(Version).max(100);
 export const UnitChange = Unit.extend({ bases: Bases });
 export type UnitChange = z.infer<typeof UnitChange>;
 
-export const Intent = z.object({ key: Key, bases: Bases, size: Count });
-export type Intent = z.infer<typeof Intent>;
-export const SaveCheck = z.object({ intents: z.array(Intent).max(MAX_UNITS) });
+export const SaveIntent = z.object({ key: Key, bases: Bases, size: Count });
+export type SaveIntent = z.infer<typeof SaveIntent>;
+export const SaveCheck = z.object({ intents: z.array(SaveIntent).max(MAX_UNITS) });
 
 export const SaveCommit = z.object({
   format: z.literal(SAVE_FORMAT),
@@ -154,12 +154,12 @@ export const SaveCommit = z.object({
 });
 export type SaveCommit = z.infer<typeof SaveCommit>;
 
-export const Verdict = z.enum(['accepted', 'lost', 'too_large', 'invalid', 'incomplete']);
-export type Verdict = z.infer<typeof Verdict>;
+export const SaveVerdict = z.enum(['accepted', 'lost', 'too_large', 'invalid', 'incomplete']);
+export type SaveVerdict = z.infer<typeof SaveVerdict>;
 
 /** Answers come in the order of the request. */
-export const CheckReply = z.object({ verdicts: z.array(Verdict) });
-export const Outcome = z.object({ verdict: Verdict, version: Version });
-export type Outcome = z.infer<typeof Outcome>;
-export const CommitReply = z.object({ outcomes: z.array(Outcome), previous: Version, revision: Version });
+export const CheckReply = z.object({ verdicts: z.array(SaveVerdict) });
+export const SaveOutcome = z.object({ verdict: SaveVerdict, version: Version });
+export type SaveOutcome = z.infer<typeof SaveOutcome>;
+export const CommitReply = z.object({ outcomes: z.array(SaveOutcome), previous: Version, revision: Version });
 export type CommitReply = z.infer<typeof CommitReply>;

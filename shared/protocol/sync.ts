@@ -1,10 +1,10 @@
 import * as z from 'zod';
-import { Change, Epoch, Receipt } from '../merge/change.ts';
-import { LeaseAnswer, LeaseRequest } from '../merge/leases.ts';
-import { RenewalRoute } from '../merge/renewal-routes.ts';
-import { SignOuts } from '../merge/sign-outs.ts';
-import { Held } from '../merge/site-state.ts';
+import { Change, Epoch, Receipt } from '../model/change.ts';
+import { LeaseAnswer, LeaseRequest } from '../model/lease.ts';
 import { MAX_EMPTY_SITES, MAX_SITES } from '../model/limits.ts';
+import { RenewalRoute } from '../model/renewal-routes.ts';
+import { SignOuts } from '../model/sign-outs.ts';
+import { StoredItem } from '../model/site-state.ts';
 import { ErrorCode } from './errors.ts';
 
 /** Raised with every change to a message below. */
@@ -53,7 +53,7 @@ export const Snapshot = z.object({
   site: Site,
   version: Version,
   epoch: Epoch,
-  items: z.array(Held),
+  items: z.array(StoredItem),
   signOuts: SignOuts.optional(),
   routes: z.array(RenewalRoute).optional(),
   more: z.literal(true).optional(),
@@ -64,7 +64,7 @@ export const Update = z.object({
   site: Site,
   version: Version,
   epoch: Epoch,
-  put: z.array(Held),
+  put: z.array(StoredItem),
   remove: z.array(z.string()),
   signOuts: SignOuts.optional(),
   routes: z.array(RenewalRoute).optional(),

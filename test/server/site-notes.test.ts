@@ -3,9 +3,9 @@ import { sizeOfNotes } from '../../server/sync/notes.ts';
 import { NO_STATE } from '../../server/sync/ports.ts';
 import { Rooms } from '../../server/sync/rooms.ts';
 import { inParts, sitesMessages } from '../../server/sync/snapshots.ts';
-import { MAX_ROUTE_TEXT } from '../../shared/merge/renewal-routes.ts';
 import { keyOf } from '../../shared/model/item.ts';
 import { PART_SIZE } from '../../shared/model/limits.ts';
+import { MAX_ROUTE_TEXT } from '../../shared/model/renewal-routes.ts';
 import { startServer } from '../support/server.ts';
 import { cookie, orbOn } from '../support/wire-orb.ts';
 

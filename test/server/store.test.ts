@@ -5,7 +5,6 @@ import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { identify } from '../../server/accounts/callers.ts';
 import { Enrolment } from '../../server/accounts/enrolment.ts';
-import { HAND_IN_MS } from '../../server/accounts/guard.ts';
 import { readConfig } from '../../server/config.ts';
 import { keepHouse } from '../../server/housekeeping.ts';
 import { openServices } from '../../server/services.ts';
@@ -14,6 +13,7 @@ import { slices } from '../../server/store/engine.ts';
 import { migrate, storedFormat } from '../../server/store/migrate.ts';
 import { MIGRATIONS } from '../../server/store/migrations.ts';
 import { keyOf } from '../../shared/model/item.ts';
+import { FINAL_UPLOAD_MS } from '../../shared/model/limits.ts';
 import { MAX_LIVE_THREADS, MAX_PROFILES } from '../../shared/model/user-limits.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { startPostgres } from '../support/postgres.ts';
@@ -139,9 +139,9 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
     await services.orbs.hold(orb, id);
     await services.threads.update(userId, thread.id, { profile: null });
     const handInAfter = (ms) => later(ms, async () => (await services.orbs.standing(orb)).assignment.handIn);
-    expect(await handInAfter(5 * HAND_IN_MS)).toEqual([id]);
-    expect(await handInAfter(5.5 * HAND_IN_MS)).toEqual([id]);
-    expect(await handInAfter(6 * HAND_IN_MS)).toEqual([]);
+    expect(await handInAfter(5 * FINAL_UPLOAD_MS)).toEqual([id]);
+    expect(await handInAfter(5.5 * FINAL_UPLOAD_MS)).toEqual([id]);
+    expect(await handInAfter(6 * FINAL_UPLOAD_MS)).toEqual([]);
     expect((await services.threads.get(userId, thread.id)).clearing).toBe(true);
   });
 

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { WebSocket } from 'ws';
-import { seen } from '../../shared/merge/change.ts';
-import { SiteState } from '../../shared/merge/site-state.ts';
+import { observedValue } from '../../shared/model/change.ts';
 import { keyOf, siteOf } from '../../shared/model/item.ts';
+import { SiteState } from '../../shared/model/site-state.ts';
 import { PROTOCOL_VERSION, ServerMessage } from '../../shared/protocol/sync.ts';
 
 export const cookie = (domain, name, value, more = {}) => ({
@@ -134,14 +134,14 @@ export class WireOrb extends Peer {
     const operation = (key, item) => ({
       key,
       item,
-      old: state.items.has(key) ? seen(state.items.get(key).item) : null,
+      old: state.items.has(key) ? observedValue(state.items.get(key).item) : null,
     });
     return {
       id: randomUUID(),
       site,
       kind: 'write',
       epoch: state.epoch,
-      before: [...state.credentials].map(([key, held]) => [key, seen(held.item)]),
+      before: [...state.credentials].map(([key, held]) => [key, observedValue(held.item)]),
       operations: [
         ...items.map((item) => operation(keyOf(item), item)),
         ...remove.map((item) => operation(keyOf(item), null)),

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { seen } from '../../shared/merge/change.ts';
 import { merge } from '../../shared/merge/merge.ts';
 import { importItems, signOutOf } from '../../shared/merge/owner-changes.ts';
-import { SiteState } from '../../shared/merge/site-state.ts';
+import { observedValue } from '../../shared/model/change.ts';
 import { isCredential } from '../../shared/model/credential.ts';
 import { keyOf } from '../../shared/model/item.ts';
+import { SiteState } from '../../shared/model/site-state.ts';
 import { cookie, entry, session } from '../simulation/fake-chrome.ts';
 
 // The races between orbs are in the simulation. These are the rows that need a clock, a limit or the owner.
@@ -19,13 +19,17 @@ const valuesOf = (state) => Object.fromEntries([...state.items.values()].map(({ 
 /** A write by an orb that held `base`. */
 function write(base, items, more = {}) {
   const old = (item) => base.find((held) => keyOf(held) === keyOf(item));
-  const operations = items.map((item) => ({ key: keyOf(item), old: old(item) ? seen(old(item)) : null, item }));
+  const operations = items.map((item) => ({
+    key: keyOf(item),
+    old: old(item) ? observedValue(old(item)) : null,
+    item,
+  }));
   return {
     id: 'id',
     site: 'app.test',
     kind: 'write',
     epoch: 0,
-    before: base.filter(isCredential).map((item) => [keyOf(item), seen(item)]),
+    before: base.filter(isCredential).map((item) => [keyOf(item), observedValue(item)]),
     operations,
     ...more,
   };

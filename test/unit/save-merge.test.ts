@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { noKindTotals } from '../../shared/merge/save-limits.ts';
 import { mergeSave } from '../../shared/merge/saves.ts';
-import { allowedPart, siteOfPatterns, unitKey } from '../../shared/merge/units.ts';
+import { siteOfPatterns, syncablePart, unitKey } from '../../shared/merge/units.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
 import { password, siteData } from '../support/units.ts';
 
@@ -87,7 +87,7 @@ test('X3 a never-sync host is taken out of the site to which it belongs', () => 
     patterns,
     setting: 1,
   }));
-  const kept = allowedPart({ kind: 'permissions', site: 'a.test', rules }, new NeverSync(['out.a.test']));
+  const kept = syncablePart({ kind: 'permissions', site: 'a.test', rules }, new NeverSync(['out.a.test']));
   expect(kept.rules).toEqual([rules[0]]);
   expect(
     ['*,*', 'chrome://x/,*', 'https://w.test:443,https://[*.]top.test', '*,[*.]top.test'].map(siteOfPatterns),

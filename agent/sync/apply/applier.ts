@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { CDPSession } from 'puppeteer-core';
 import { groupBy } from '../../../shared/model/group.ts';
-import type { Cookie, Entry } from '../../../shared/model/item.ts';
+import type { Cookie, LocalStorageEntry } from '../../../shared/model/item.ts';
 import { type DatabaseRecord, isRecordMark } from '../../../shared/model/record.ts';
 import type { Chrome } from '../../chrome/chrome.ts';
 import { expired, lookUpCookies, writeCookies } from '../../chrome/cookie-jar.ts';
@@ -22,7 +22,10 @@ const RETRY_MS = 1000;
 type OrderOf<T> = Order & { item: T };
 type Outcome = 'held' | 'refused' | 'failed';
 
-function byStorageKey<T extends Entry | DatabaseRecord>(orders: Order[], kind: T['kind']): Map<string, OrderOf<T>[]> {
+function byStorageKey<T extends LocalStorageEntry | DatabaseRecord>(
+  orders: Order[],
+  kind: T['kind'],
+): Map<string, OrderOf<T>[]> {
   const ofKind = orders.filter((order): order is OrderOf<T> => order.item.kind === kind);
   return groupBy(ofKind, ({ item }) => item.storageKey);
 }
@@ -31,7 +34,7 @@ function byStorageKey<T extends Entry | DatabaseRecord>(orders: Order[], kind: T
 async function writeEntry(
   session: CDPSession,
   { storageId }: StorageArea,
-  { item, remove }: OrderOf<Entry>,
+  { item, remove }: OrderOf<LocalStorageEntry>,
 ): Promise<boolean> {
   // No time-out: a stuck page would carry the write out later, when it could pass for the site's own.
   const reply = remove
@@ -70,7 +73,7 @@ export class Applier implements ChromeWriter {
       await written.catch(() => {});
     }
 
-    for (const [storageKey, entries] of byStorageKey<Entry>(orders, 'entry')) {
+    for (const [storageKey, entries] of byStorageKey<LocalStorageEntry>(orders, 'entry')) {
       this.guard(site, entries, this.writeEntries(site, storageKey, entries));
     }
     for (const [storageKey, records] of byStorageKey<DatabaseRecord>(orders, 'record')) {
@@ -112,7 +115,7 @@ export class Applier implements ChromeWriter {
     this.settle(site, silent, ({ key, item }) => (held.get(key)?.value === item.value ? 'held' : 'refused'));
   }
 
-  private async writeEntries(site: string, storageKey: string, orders: OrderOf<Entry>[]): Promise<void> {
+  private async writeEntries(site: string, storageKey: string, orders: OrderOf<LocalStorageEntry>[]): Promise<void> {
     const area = this.capture.storage.area(storageKey);
     if (!area) return this.settle(site, orders, () => 'refused');
     await area.reach(async (session, isStandIn) => {

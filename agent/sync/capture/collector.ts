@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isCredential, isPassing } from '../../../shared/model/credential.ts';
+import { isCredential, isTransientEntry } from '../../../shared/model/credential.ts';
 import { type Cookie, type Item, isCookieKey } from '../../../shared/model/item.ts';
 import { log } from '../../util/log.ts';
 import type { Burst, Cause, Write } from '../replica/burst.ts';
@@ -171,7 +171,7 @@ export class Collector {
   }
 
   private async complete(site: string, waiting: Sighting[]): Promise<void> {
-    const passes = waiting.some((sighting) => isPassing(sighting.item) && this.isUnexplained(site, sighting));
+    const passes = waiting.some((sighting) => isTransientEntry(sighting.item) && this.isUnexplained(site, sighting));
     const delay = Math.max(this.replica.delayOf(site), passes ? PASSING_MS : 0, this.isFlooded(site) ? FLOOD_MS : 0);
     if (delay > 0) await sleep(delay);
     const heldBefore = ({ key }: Sighting) => this.replica.recorded(site, key);

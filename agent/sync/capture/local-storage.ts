@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import type { Protocol } from 'puppeteer-core';
-import { type Entry, isEntryKey, storageKeyIn } from '../../../shared/model/item.ts';
+import { isEntryKey, type LocalStorageEntry, storageKeyIn } from '../../../shared/model/item.ts';
 import { parseStorageKey, siteOfStorageKey } from '../../../shared/model/storage-key.ts';
 import { whenDisconnected } from '../../chrome/cdp.ts';
 import type { Page } from '../../chrome/pages.ts';
@@ -80,7 +80,7 @@ export class LocalStorageCapture {
   /** What Chrome holds now, wherever its folder departs from the record. The folder alone may be a second behind. */
   async survey(): Promise<Survey> {
     const doubted = await this.departed();
-    const items: Entry[] = [];
+    const items: LocalStorageEntry[] = [];
     for (const storageKey of doubted) {
       const entries = await this.area(storageKey)?.entries();
       if (!entries) doubted.delete(storageKey);

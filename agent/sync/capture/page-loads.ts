@@ -1,4 +1,4 @@
-import type { Entry } from '../../../shared/model/item.ts';
+import type { LocalStorageEntry } from '../../../shared/model/item.ts';
 import type { PageReport, ResponseReport } from '../../chrome/watcher-script.ts';
 import type { Exchange } from '../replica/burst.ts';
 import { shows } from '../replica/recollection.ts';
@@ -43,7 +43,7 @@ export class PageLoads {
   }
 
   /** Whether another page than the one that removed an entry has stored it again. */
-  wasStoredByAnother({ storageKey, name }: Entry, removedAt: number): boolean {
+  wasStoredByAnother({ storageKey, name }: LocalStorageEntry, removedAt: number): boolean {
     return this.storedElsewhere.some(
       (store) => store.origin === storageKey && store.name === name && store.since < removedAt && store.at >= removedAt,
     );
@@ -53,7 +53,11 @@ export class PageLoads {
    * `used`: a page removed this entry by itself while loading, and has since presented its token with success.
    * `possible`: that may yet turn out so.
    */
-  hidingOf(entry: Entry, removedAt: number, wasWrittenSince: (time: number) => boolean): 'used' | 'possible' | 'no' {
+  hidingOf(
+    entry: LocalStorageEntry,
+    removedAt: number,
+    wasWrittenSince: (time: number) => boolean,
+  ): 'used' | 'possible' | 'no' {
     const loads = [...this.byFrame.values()].filter(
       ({ origin, startedAt }) => origin === entry.storageKey && startedAt < removedAt && !wasWrittenSince(startedAt),
     );

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import type { CDPSession } from 'puppeteer-core';
-import { type Entry, keyOf } from '../../../shared/model/item.ts';
+import { keyOf, type LocalStorageEntry } from '../../../shared/model/item.ts';
 import type { Page, Pages } from '../../chrome/pages.ts';
 import type { StandIn } from '../../chrome/stand-in.ts';
 import { log } from '../../util/log.ts';
@@ -98,7 +98,7 @@ export class StorageArea {
     return this.nextRead;
   }
 
-  entries(): Promise<Entry[]> {
+  entries(): Promise<LocalStorageEntry[]> {
     return this.reach((session) => this.entriesThrough(session));
   }
 
@@ -129,7 +129,7 @@ export class StorageArea {
     this.doubts.clear();
   }
 
-  private async entriesThrough(session: CDPSession): Promise<Entry[]> {
+  private async entriesThrough(session: CDPSession): Promise<LocalStorageEntry[]> {
     const { entries } = await session.send('DOMStorage.getDOMStorageItems', { storageId: this.storageId });
     return entries.map(([name = '', value = '']) => this.entry(name, value));
   }
@@ -167,7 +167,7 @@ export class StorageArea {
     this.timer = { handle, dueAt };
   }
 
-  private compare(entries: Entry[]): void {
+  private compare(entries: LocalStorageEntry[]): void {
     const { replica, collector } = this.context;
     const prefix = this.keyOf('');
     const values = new Map(entries.map(({ name, value }) => [name, value]));
@@ -183,7 +183,7 @@ export class StorageArea {
     return this.context.collector.current(this.site, this.keyOf(name))?.value ?? null;
   }
 
-  private entry(name: string, value: string): Entry {
+  private entry(name: string, value: string): LocalStorageEntry {
     return { kind: 'entry', storageKey: this.storageKey, name, value };
   }
 

@@ -1,8 +1,8 @@
-import { type Change, type Operation, type Provenance, seen } from '../../../shared/merge/change.ts';
-import type { Held } from '../../../shared/merge/site-state.ts';
+import { type Change, type Operation, observedValue, type Provenance } from '../../../shared/model/change.ts';
 import { isCredential } from '../../../shared/model/credential.ts';
 import { type Item, keyOf } from '../../../shared/model/item.ts';
 import { WHOLE_SITE } from '../../../shared/model/scope.ts';
+import type { StoredItem } from '../../../shared/model/site-state.ts';
 import type { Edit } from './burst.ts';
 import type { Reading } from './interpret.ts';
 
@@ -19,10 +19,10 @@ export interface Base {
   epoch: number;
 }
 
-const operationOf = ({ key, old, item }: Edit): Operation => ({ key, old: old && seen(old), item });
+const operationOf = ({ key, old, item }: Edit): Operation => ({ key, old: old && observedValue(old), item });
 
 function beforeOf(held: Iterable<[string, Item]>, provenance?: Base['provenance']): Change['before'] {
-  return [...held].map(([key, item]) => [key, seen(item, provenance?.get(key))]);
+  return [...held].map(([key, item]) => [key, observedValue(item, provenance?.get(key))]);
 }
 
 /**
@@ -80,7 +80,7 @@ function purposeOf({ login, renewal, isLearnedRenewal, learned = [] }: Reading):
 
 interface SignIn {
   epoch: number;
-  items: Held[];
+  items: StoredItem[];
 }
 
 /** M7: tells a server that was restored from a backup of the sign-outs since, and of the sign-in that followed them. */

@@ -1,6 +1,6 @@
-import type { Change, Seen } from '../../../shared/merge/change.ts';
-import type { Held } from '../../../shared/merge/site-state.ts';
+import type { Change, ObservedValue } from '../../../shared/model/change.ts';
 import type { Item } from '../../../shared/model/item.ts';
+import type { StoredItem } from '../../../shared/model/site-state.ts';
 
 // L10. The profile gives expiries by the server's clock, and Chrome by the orb's. A replica keeps to the orb's, and
 // moves every expiry by the offset between the two on its way in or out.
@@ -22,7 +22,7 @@ function later<T extends { expires?: number }>(expiring: T, seconds: number): T 
 
 const laterItem = (item: Item, seconds: number) => (item.kind === 'cookie' ? later(item, seconds) : item);
 
-export function shiftHeld(held: Held, seconds: number): Held {
+export function shiftHeld(held: StoredItem, seconds: number): StoredItem {
   return seconds === 0 ? held : { ...held, item: laterItem(held.item, seconds) };
 }
 
@@ -30,7 +30,7 @@ export function shiftChange(change: Change, seconds: number): Change {
   if (seconds === 0) return change;
   return {
     ...change,
-    before: change.before.map(([key, seen]): [string, Seen] => [key, later(seen, seconds)]),
+    before: change.before.map(([key, seen]): [string, ObservedValue] => [key, later(seen, seconds)]),
     operations: change.operations.map(({ old, item, ...rest }) => ({
       ...rest,
       old: old && later(old, seconds),

@@ -1,6 +1,6 @@
-import type { RenewalRoute } from '../../../shared/merge/renewal-routes.ts';
 import { isCredential, isIncidental, isNamedLikeSignIn } from '../../../shared/model/credential.ts';
 import { expiryOf, type Item, isCookieKey, isExpired, keyOf } from '../../../shared/model/item.ts';
+import type { RenewalRoute } from '../../../shared/model/renewal-routes.ts';
 import { hostOfKey, isInScope, overlaps, scopeOf, toScope } from '../../../shared/model/scope.ts';
 import type { Cause, Edit, Exchange } from './burst.ts';
 import type { Base } from './changes.ts';

@@ -1,6 +1,6 @@
-import { missedSignOut } from '../../../shared/merge/sign-outs.ts';
-import { isCredential, isFormGuard } from '../../../shared/model/credential.ts';
+import { isCredential, isCsrfOrOauthState } from '../../../shared/model/credential.ts';
 import { hostOfKey, isInScope } from '../../../shared/model/scope.ts';
+import { missedSignOut } from '../../../shared/model/sign-outs.ts';
 import type { SiteReplica } from './site-replica.ts';
 
 /**
@@ -40,7 +40,7 @@ export function isKeptForLogin(site: SiteReplica, key: string): boolean {
     if (site.past.wasUndone(key)) return false;
     if (stage === 'loading') return isOwn;
     if (stage === 'loaded') return isOwn && !!server?.visitor && site.queue.lost.some(([lost]) => lost === key);
-    if (!isCredential(chrome)) return chrome.kind === 'cookie' && (isOwn || isFormGuard(chrome));
+    if (!isCredential(chrome)) return chrome.kind === 'cookie' && (isOwn || isCsrfOrOauthState(chrome));
     // A form that is merely open gives way to what may be a login that nobody recognised.
     return stage === 'asking' ? !!(server ?? provenance)?.visitor : chrome.kind === 'cookie' || isOwn;
   });

@@ -1,8 +1,8 @@
 import { provenanceAfter, provenanceAfterLogin } from '../../../shared/merge/provenance.ts';
-import { withRoutes } from '../../../shared/merge/renewal-routes.ts';
 import { isCredential } from '../../../shared/model/credential.ts';
 import { expiryOf, type Item, isExpired, isIdentical, sizeOf } from '../../../shared/model/item.ts';
 import { MAX_ITEM_SIZE } from '../../../shared/model/limits.ts';
+import { withRoutes } from '../../../shared/model/renewal-routes.ts';
 import { isInScope, scopeOf } from '../../../shared/model/scope.ts';
 import type { Burst, Edit, Write } from './burst.ts';
 import { type Base, type Draft, draftChanges } from './changes.ts';

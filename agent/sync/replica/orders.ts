@@ -1,8 +1,8 @@
-import { provenanceOf } from '../../../shared/merge/change.ts';
-import { missedSignOut, signedOutSince } from '../../../shared/merge/sign-outs.ts';
+import { provenanceOf } from '../../../shared/model/change.ts';
 import { isCredential, isIncidental } from '../../../shared/model/credential.ts';
 import { expiryOf, type Item, isCookieKey, isExpired } from '../../../shared/model/item.ts';
 import { hostOfKey, isInScope, toScope } from '../../../shared/model/scope.ts';
+import { missedSignOut, signedOutSince } from '../../../shared/model/sign-outs.ts';
 import { isKeptForLogin } from './login-pages.ts';
 import type { SiteReplica } from './site-replica.ts';
 import { holdsCredential, type Intent } from './slots.ts';

@@ -1,9 +1,9 @@
-import type { Change, Operation, Receipt } from '../../../shared/merge/change.ts';
-import { MAX_RENEWAL_ROUTES } from '../../../shared/merge/renewal-routes.ts';
+import type { Change, Operation, Receipt } from '../../../shared/model/change.ts';
 import { isCredential, isIncidental } from '../../../shared/model/credential.ts';
-import { printOf } from '../../../shared/model/fingerprint.ts';
+import { fingerprintOfItem } from '../../../shared/model/fingerprint.ts';
 import { type Item, isCookieKey, sizeOf } from '../../../shared/model/item.ts';
 import { PART_SIZE } from '../../../shared/model/limits.ts';
+import { MAX_RENEWAL_ROUTES } from '../../../shared/model/renewal-routes.ts';
 import { isInScope, overlaps, scopeOf, WHOLE_SITE } from '../../../shared/model/scope.ts';
 
 const MAX_LOST = 256;
@@ -19,7 +19,8 @@ function credentialOperations(change: Change): Operation[] {
   const before = new Set(change.before.map(([key]) => key));
   return change.operations.filter(
     ({ key, old, item }) =>
-      (before.has(key) || isCredential(item)) && (change.action === 'login' || !(item && old?.print === printOf(item))),
+      (before.has(key) || isCredential(item)) &&
+      (change.action === 'login' || !(item && old?.print === fingerprintOfItem(item))),
   );
 }
 
@@ -27,7 +28,7 @@ function credentialOperations(change: Change): Operation[] {
 function printsAfter(change: Change): Map<string, string> {
   const prints = new Map(change.before.map(([key, { print }]) => [key, print]));
   for (const { key, item } of change.operations)
-    item && isCredential(item) ? prints.set(key, printOf(item)) : prints.delete(key);
+    item && isCredential(item) ? prints.set(key, fingerprintOfItem(item)) : prints.delete(key);
   return prints;
 }
 
@@ -62,7 +63,7 @@ function coalesce(first: Change, second: Change): Change | undefined {
   const operations = new Map(first.operations.map((operation) => [operation.key, operation]));
   for (const next of second.operations) {
     const earlier = operations.get(next.key);
-    if (earlier && (earlier.item ? printOf(earlier.item) : undefined) !== next.old?.print) return undefined;
+    if (earlier && (earlier.item ? fingerprintOfItem(earlier.item) : undefined) !== next.old?.print) return undefined;
     const old = earlier ? earlier.old : next.old;
     old || next.item ? operations.set(next.key, { ...next, old }) : operations.delete(next.key);
   }
@@ -151,7 +152,7 @@ export class Queue {
   }
 
   lose(operations: readonly Pick<Operation, 'key' | 'item'>[]): void {
-    for (const { key, item } of operations) if (item) this.lost.push([key, printOf(item)]);
+    for (const { key, item } of operations) if (item) this.lost.push([key, fingerprintOfItem(item)]);
     this.lost = this.lost.slice(-MAX_LOST);
   }
 

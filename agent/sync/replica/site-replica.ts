@@ -1,11 +1,11 @@
-import type { Receipt } from '../../../shared/merge/change.ts';
-import type { RenewalRoute } from '../../../shared/merge/renewal-routes.ts';
-import { type SignOuts, signOutsOf } from '../../../shared/merge/sign-outs.ts';
-import type { Held } from '../../../shared/merge/site-state.ts';
+import type { Receipt } from '../../../shared/model/change.ts';
 import { isCredential } from '../../../shared/model/credential.ts';
 import { type Item, isCookieKey, keyOf } from '../../../shared/model/item.ts';
 import type { NeverSync } from '../../../shared/model/never-sync.ts';
+import type { RenewalRoute } from '../../../shared/model/renewal-routes.ts';
 import { hostOfKey, isInScope, overlaps, type Scope, toScope, WHOLE_SITE } from '../../../shared/model/scope.ts';
+import { type SignOuts, signOutsOf } from '../../../shared/model/sign-outs.ts';
+import type { StoredItem } from '../../../shared/model/site-state.ts';
 import type { Snapshot, Update } from '../../../shared/protocol/sync.ts';
 import { draftReplay } from './changes.ts';
 import { clockOffset, shiftHeld } from './clock.ts';
@@ -115,7 +115,7 @@ export class SiteReplica {
   }
 
   receive({ version, epoch, put, remove, signOuts = this.signOuts, routes = this.routes }: Omit<Update, 'site'>): void {
-    const incoming = new Map<string, Held | null>(remove.map((key) => [key, null]));
+    const incoming = new Map<string, StoredItem | null>(remove.map((key) => [key, null]));
     for (const held of put) incoming.set(keyOf(held.item), shiftHeld(held, this.clockOffset));
     const moved = signOuts.flatMap(([host, at]) => (at > this.serverEpoch ? host : []));
     const loggedIn: string[] = [];

@@ -1,7 +1,7 @@
-import { type Provenance, provenanceOf } from '../../../shared/merge/change.ts';
-import type { Held } from '../../../shared/merge/site-state.ts';
+import { type Provenance, provenanceOf } from '../../../shared/model/change.ts';
 import { isCredential } from '../../../shared/model/credential.ts';
 import { type Item, isIdentical } from '../../../shared/model/item.ts';
+import type { StoredItem } from '../../../shared/model/site-state.ts';
 import type { Write } from './burst.ts';
 
 /** A value from the server, on its way into Chrome. */
@@ -17,7 +17,7 @@ export interface Intent {
 /** Everything known about one key. */
 export interface Slot {
   /** The mirror of the server. */
-  server: Held | null;
+  server: StoredItem | null;
   /** The record of Chrome. It keeps what Chrome evicted, refused or shortened, so that nothing is written in a loop. */
   chrome: Item | null;
   /** How the credential in `chrome` came about. */

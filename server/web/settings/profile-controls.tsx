@@ -1,5 +1,5 @@
 import type { Profile } from '../../../shared/client/index.ts';
-import { offlineNote } from '../../../shared/model/offline-orbs.ts';
+import { offlineNote } from '../../../shared/client/offline-orbs.ts';
 import { useAccount } from '../account.ts';
 import { api, attempt } from '../api.ts';
 import { setAllowMultiplayer } from '../profile-actions.tsx';

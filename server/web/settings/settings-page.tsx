@@ -1,4 +1,4 @@
-import { OFFLINE_KEEPS } from '../../../shared/model/offline-orbs.ts';
+import { OFFLINE_ORB_NOTICE } from '../../../shared/client/offline-orbs.ts';
 import { useAccount } from '../account.ts';
 import { api, attempt } from '../api.ts';
 import { Link, useTitle } from '../router.tsx';
@@ -41,7 +41,7 @@ function ExperimentalFeatures() {
           onChange={(profilesEnabled) => attempt(() => api.updateSettings({ profilesEnabled }))}
         >
           Lets your threads share sign-ins through profiles. While this is off, every online orb runs with no profile.{' '}
-          {OFFLINE_KEEPS} Nothing stored is lost.
+          {OFFLINE_ORB_NOTICE} Nothing stored is lost.
         </Switch>
       </div>
     </>

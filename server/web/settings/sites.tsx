@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
 import type { Profile } from '../../../shared/client/index.ts';
-import { OFFLINE_KEEPS } from '../../../shared/model/offline-orbs.ts';
+import { OFFLINE_ORB_NOTICE } from '../../../shared/client/offline-orbs.ts';
 import { api, useLive } from '../api.ts';
 import { confirmThen, Dialog, openDialog } from '../ui/dialog.tsx';
 import { Empty, Rows } from '../ui/states.tsx';
@@ -20,14 +20,14 @@ export function Sites({ profile }: { profile: Profile }) {
   const signOut = (site: string) =>
     confirmThen(
       `Sign out of ${site}?`,
-      `Every online orb that uses ${name} loses this sign-in. ${OFFLINE_KEEPS} The site itself is not told.`,
+      `Every online orb that uses ${name} loses this sign-in. ${OFFLINE_ORB_NOTICE} The site itself is not told.`,
       'Sign Out',
       () => api.signOutSite(id, site),
     );
   const forget = (site: string) =>
     confirmThen(
       `Forget ${site}?`,
-      `Its sign-in, cookies and stored data are erased from ${name}. A running Chrome keeps the site's data and passwords until it restarts. ${OFFLINE_KEEPS}`,
+      `Its sign-in, cookies and stored data are erased from ${name}. A running Chrome keeps the site's data and passwords until it restarts. ${OFFLINE_ORB_NOTICE}`,
       'Forget',
       () => api.forgetSite(id, site),
     );
@@ -89,7 +89,7 @@ function NeverSyncDialog({ profile }: { profile: Profile }) {
     <Dialog title="Excluded hosts" action="Save" onSubmit={save}>
       <p>
         {profile.name} keeps nothing from these hosts or their subdomains. What it holds of them now is erased, and
-        online orbs are signed out there. {OFFLINE_KEEPS}
+        online orbs are signed out there. {OFFLINE_ORB_NOTICE}
       </p>
       <label class="field">
         Hosts, one a line

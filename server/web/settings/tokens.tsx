@@ -1,6 +1,6 @@
 import type { Profile, Token } from '../../../shared/client/index.ts';
-import { OFFLINE_KEEPS } from '../../../shared/model/offline-orbs.ts';
-import { describeTerms } from '../../../shared/model/read-only.ts';
+import { OFFLINE_ORB_NOTICE } from '../../../shared/client/offline-orbs.ts';
+import { describeWriteAccess } from '../../../shared/model/write-access.ts';
 import { useAccount } from '../account.ts';
 import { api, useLive } from '../api.ts';
 import { useTitle } from '../router.tsx';
@@ -12,7 +12,7 @@ import { NewTokenDialog } from './new-token-dialog.tsx';
 const KINDS: Record<Token['kind'], { name: string; whenRevoked: string }> = {
   enrol: {
     name: 'Enrol token',
-    whenRevoked: `It stops working, and the orbs of the threads that it made are wiped. ${OFFLINE_KEEPS}`,
+    whenRevoked: `It stops working, and the orbs of the threads that it made are wiped. ${OFFLINE_ORB_NOTICE}`,
   },
   user: { name: 'User token', whenRevoked: 'Any command line or host that uses it is logged out.' },
   session: { name: 'Browser session', whenRevoked: 'That browser is signed out, which may be this one.' },
@@ -53,7 +53,7 @@ export function Tokens({ profile }: { profile?: Profile }) {
   const terms = ({ kind, label, profileId, readOnly, renew, createdAt, expiresAt }: Token) => [
     label && KINDS[kind].name,
     profileId && `only ${profiles.find(({ id }) => id === profileId)?.name ?? 'a deleted profile'}`,
-    describeTerms({ readOnly, renew }),
+    describeWriteAccess({ readOnly, renew }),
     `made ${dateOf(createdAt)}`,
     expiresAt && `${new Date(expiresAt) > new Date() ? 'ends' : 'ended'} ${dateOf(expiresAt)}`,
   ];

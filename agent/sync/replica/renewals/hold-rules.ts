@@ -1,4 +1,4 @@
-import { ANY_ADDRESS } from '../../../../shared/merge/renewal-routes.ts';
+import { ANY_ADDRESS } from '../../../../shared/model/renewal-routes.ts';
 import type { SiteReplica } from '../site-replica.ts';
 import { isRefreshCookie } from './plan.ts';
 

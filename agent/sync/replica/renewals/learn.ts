@@ -1,5 +1,5 @@
-import { ANY_ADDRESS, type RenewalRoute } from '../../../../shared/merge/renewal-routes.ts';
 import { isCredential } from '../../../../shared/model/credential.ts';
+import { ANY_ADDRESS, type RenewalRoute } from '../../../../shared/model/renewal-routes.ts';
 import { type Cause, type Edit, type Exchange, wordsOf } from '../burst.ts';
 import { isRefreshCookie } from './plan.ts';
 import { looksLikeRenewal, mayNotRenew } from './request.ts';

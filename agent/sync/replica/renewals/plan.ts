@@ -1,6 +1,6 @@
-import { ANY_ADDRESS } from '../../../../shared/merge/renewal-routes.ts';
 import { isCredential } from '../../../../shared/model/credential.ts';
 import type { Item } from '../../../../shared/model/item.ts';
+import { ANY_ADDRESS } from '../../../../shared/model/renewal-routes.ts';
 import { isInScope } from '../../../../shared/model/scope.ts';
 import type { SiteReplica } from '../site-replica.ts';
 import { baseOf } from '../slots.ts';

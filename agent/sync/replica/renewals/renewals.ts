@@ -1,5 +1,5 @@
-import { LEASE_MS, type LeaseAnswer, type LeaseOutcome, type LeaseRequest } from '../../../../shared/merge/leases.ts';
 import { fingerprint } from '../../../../shared/model/fingerprint.ts';
+import { LEASE_MS, type LeaseAnswer, type LeaseOutcome, type LeaseRequest } from '../../../../shared/model/lease.ts';
 import { siteOfUrl } from '../../../../shared/model/site.ts';
 import type { Conversation } from '../conversation.ts';
 import { storeRenewal } from '../observe.ts';

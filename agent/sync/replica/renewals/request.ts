@@ -1,4 +1,4 @@
-import { MAX_ROUTE_TEXT } from '../../../../shared/merge/renewal-routes.ts';
+import { MAX_ROUTE_TEXT } from '../../../../shared/model/renewal-routes.ts';
 import { type Field, fieldsOf } from './tokens.ts';
 
 /** A page's request that Chrome holds until the agent lets it go. */

@@ -1,7 +1,7 @@
-import type { LeaseOutcome } from '../../../../shared/merge/leases.ts';
-import type { RenewalRoute } from '../../../../shared/merge/renewal-routes.ts';
 import { isCredential } from '../../../../shared/model/credential.ts';
 import type { Item } from '../../../../shared/model/item.ts';
+import type { LeaseOutcome } from '../../../../shared/model/lease.ts';
+import type { RenewalRoute } from '../../../../shared/model/renewal-routes.ts';
 import { isInScope } from '../../../../shared/model/scope.ts';
 import type { Cause, Edit } from '../burst.ts';
 import { REACTION_MS } from '../recollection.ts';

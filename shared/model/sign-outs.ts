@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { overlaps, type Scope, WHOLE_SITE } from '../model/scope.ts';
 import { Epoch } from './change.ts';
+import { overlaps, type Scope, WHOLE_SITE } from './scope.ts';
 
 const MAX_HOSTS = 64;
 

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { hostOfKey } from '../model/scope.ts';
+import { hostOfKey } from './scope.ts';
 
 export const MAX_RENEWAL_ROUTES = 32;
 export const MAX_ROUTE_TEXT = 2048;

@@ -1,8 +1,8 @@
+import { count } from '../model/count.ts';
 import type { Thread } from '../protocol/threads.ts';
-import { count } from './count.ts';
 
 /** A change reaches an offline orb only when it connects, so what confirms a change names the gap (G7). */
-export const OFFLINE_KEEPS = 'An orb that is offline keeps what it has until it connects.';
+export const OFFLINE_ORB_NOTICE = 'An orb that is offline keeps what it has until it connects.';
 
 /** The same as a count, for the threads whose orb may hold a profile. It starts with a space, or is empty. */
 export function offlineNote(threads: Thread[], nameOrId: string): string {

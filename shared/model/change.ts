@@ -1,8 +1,8 @@
 import * as z from 'zod';
-import { printOf } from '../model/fingerprint.ts';
-import { expiryOf, Item } from '../model/item.ts';
-import { MAX_SCOPE_HOSTS } from '../model/scope.ts';
+import { fingerprintOfItem } from './fingerprint.ts';
+import { expiryOf, Item } from './item.ts';
 import { MAX_RENEWAL_ROUTES, RenewalRoute } from './renewal-routes.ts';
+import { MAX_SCOPE_HOSTS } from './scope.ts';
 
 const Id = z.string().min(1).max(64);
 
@@ -29,16 +29,16 @@ export function provenanceOf({ login, loginId, visitor, renewals }: Provenance =
 }
 
 /** A value that an orb held, by its fingerprint. */
-export const Seen = Provenance.extend({ print: z.string().max(64), expires: z.number().optional() });
-export type Seen = z.infer<typeof Seen>;
+export const ObservedValue = Provenance.extend({ print: z.string().max(64), expires: z.number().optional() });
+export type ObservedValue = z.infer<typeof ObservedValue>;
 
-export function seen(item: Item, provenance?: Provenance): Seen {
-  return { print: printOf(item), expires: expiryOf(item), ...provenanceOf(provenance) };
+export function observedValue(item: Item, provenance?: Provenance): ObservedValue {
+  return { print: fingerprintOfItem(item), expires: expiryOf(item), ...provenanceOf(provenance) };
 }
 
 export const Operation = z.object({
   key: z.string(),
-  old: Seen.nullable(),
+  old: ObservedValue.nullable(),
   item: Item.nullable(),
   /** `visitor`: the site gave this cookie to a visitor. `carried`: a login did not set it, but was made with it. */
   role: z.enum(['visitor', 'carried']).optional(),
@@ -56,7 +56,7 @@ export const Change = z.object({
   kind: z.enum(['write', 'sign-out', 'refusal']),
   epoch: Epoch,
   /** Every credential that the orb's Chrome held just before. */
-  before: z.array(z.tuple([z.string(), Seen])),
+  before: z.array(z.tuple([z.string(), ObservedValue])),
   operations: z.array(Operation),
   /** What the person or the page was seen to do. */
   action: z.enum(['login', 'logout', 'renewal']).optional(),

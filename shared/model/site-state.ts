@@ -1,26 +1,26 @@
 import * as z from 'zod';
-import { isCredential } from '../model/credential.ts';
-import { expiryOf, Item, keyOf, sizeOf } from '../model/item.ts';
-import { hostOfKey } from '../model/scope.ts';
 import { Epoch, Provenance } from './change.ts';
-import type { Lease } from './leases.ts';
+import { isCredential } from './credential.ts';
+import { expiryOf, Item, keyOf, sizeOf } from './item.ts';
+import type { Lease } from './lease.ts';
 import type { RenewalRoute } from './renewal-routes.ts';
+import { hostOfKey } from './scope.ts';
 import { type SignOuts, signOutsOf } from './sign-outs.ts';
 
 /** An item as the profile holds it. */
-export const Held = Provenance.extend({
+export const StoredItem = Provenance.extend({
   item: Item,
   /** The epoch in which a credential was created. Replacing it keeps this. */
   born: Epoch,
   /** When a cookie that is no credential was last written, in milliseconds. */
   changedAt: z.number().optional(),
 });
-export type Held = z.infer<typeof Held>;
+export type StoredItem = z.infer<typeof StoredItem>;
 
 /** A step from one state of a site to the next. */
 export interface Delta {
   epoch: number;
-  put: Held[];
+  put: StoredItem[];
   remove: string[];
   /** Each of these is left out where it stays as it is. */
   signOuts?: SignOuts;
@@ -36,9 +36,9 @@ export class SiteState {
   signOuts: SignOuts = [];
   routes: RenewalRoute[] = [];
   leases: Lease[] = [];
-  readonly items = new Map<string, Held>();
-  readonly credentials = new Map<string, Held>();
-  readonly cookies = new Map<string, Held>();
+  readonly items = new Map<string, StoredItem>();
+  readonly credentials = new Map<string, StoredItem>();
+  readonly cookies = new Map<string, StoredItem>();
 
   apply({ epoch, put, remove, signOuts, routes = this.routes }: Delta): this {
     if (signOuts || epoch !== this.epoch) this.signOuts = signOutsOf({ epoch, signOuts });
