@@ -1,8 +1,10 @@
 import { changeWriteAccess, isSameWriteAccess, type WriteAccess } from '../../shared/model/write-access.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
+import type { Assignment } from '../../shared/protocol/sync.ts';
 import { Failure, withoutNextStep } from '../util/failure.ts';
+import type { OrbDependencies } from './dependencies.ts';
 import { flushAndSave } from './flush.ts';
-import type { Orb } from './orb.ts';
+import type { LifeCycle } from './life-cycle.ts';
 
 const ASSIGNMENT_MS = 15_000;
 
@@ -12,7 +14,9 @@ export interface Choice extends Partial<WriteAccess> {
   discard?: boolean;
 }
 
-function isInUse({ uplink: { assignment } }: Orb, { profile, ...wanted }: Choice): boolean {
+type Dependencies = Pick<OrbDependencies, 'uplink' | 'profiles' | 'saves' | 'conditions'>;
+
+function isAssigned(assignment: Assignment, { profile, ...wanted }: Choice): boolean {
   if (!assignment.profile || profile === null) return !assignment.profile && profile === null;
   const { id, name } = assignment.profile;
   return (
@@ -21,46 +25,53 @@ function isInUse({ uplink: { assignment } }: Orb, { profile, ...wanted }: Choice
   );
 }
 
-async function tellServer(orb: Orb, { profile, readOnly, renew }: Choice): Promise<void> {
-  const { uplink } = orb;
-  const chosen = await uplink.client.chooseProfile({ profile, readOnly, renew });
+/** Returns once the new assignment has come back over the sync socket. */
+async function tellServer({ uplink, conditions }: Dependencies, { profile, readOnly, renew }: Choice): Promise<void> {
+  const chosen = await uplink.choose({ profile, readOnly, renew });
   uplink.retry();
-  const isKnown = () =>
+  const hasArrived = () =>
     uplink.assignment.generation > chosen.generation ||
     (uplink.assignment.generation === chosen.generation && isSameWriteAccess(uplink.assignment, chosen));
-  if (await orb.conditions.until(isKnown, ASSIGNMENT_MS)) return;
+  if (await conditions.until(hasArrived, ASSIGNMENT_MS)) return;
   throw new Failure(
     'The server took the choice, but its WebSocket is out of reach; check that /v1/sync gets through any proxy.',
   );
 }
 
-/** `use` and `none` (P3). They change nothing unless the profile in use is saved first or given up (D2). */
-export async function choose(orb: Orb, choice: Choice): Promise<void> {
-  // What an agent remembers from its last run may be out of date.
-  await orb.conditions.until(() => orb.uplink.state.is !== 'connecting', ASSIGNMENT_MS);
-  if (isInUse(orb, choice)) return orb.converge();
+/** `use` and `none` (P3). They change nothing unless the current profile is saved first, or discarded (D2). */
+export async function choose(
+  deps: Dependencies,
+  lifeCycle: Pick<LifeCycle, 'browser' | 'losses' | 'converge'>,
+  choice: Choice,
+): Promise<void> {
+  const { uplink, profiles, conditions } = deps;
+  // The assignment that was stored by the agent's last run may be out of date.
+  await conditions.until(() => uplink.state.is !== 'connecting', ASSIGNMENT_MS);
+  if (isAssigned(uplink.assignment, choice)) return lifeCycle.converge();
 
-  const { losses } = orb;
-  const keep = choice.discard ? orb.holdings.discard() : undefined;
+  const lossesBefore = lifeCycle.losses;
+  const undoDiscard = choice.discard ? profiles.discard() : undefined;
   try {
-    if (!choice.discard && orb.holding) {
-      await flushAndSave(orb).catch((error: Error) => {
+    // Chrome keeps running during this save, so that a failure leaves the orb as it was. Leaving the profile then
+    // uploads only what Chrome has written since.
+    if (!choice.discard && profiles.currentId) {
+      await flushAndSave(deps, lifeCycle.browser).catch((error: Error) => {
         throw new Failure(
           `${withoutNextStep(error.message)}, so the profile in use cannot be saved and nothing was changed; try again later, or give up its unsaved changes with --discard.`,
         );
       });
     }
-    await tellServer(orb, choice).catch((error) => {
-      const isAway = error instanceof ServiceError && error.code === 'unavailable';
-      if (isAway && choice.discard && choice.profile === null) orb.uplink.leaveOffline();
+    await tellServer(deps, choice).catch((error) => {
+      const isOffline = error instanceof ServiceError && error.code === 'unavailable';
+      if (isOffline && choice.discard && choice.profile === null) uplink.leaveOffline();
       else throw error;
     });
-    await orb.converge();
-    if (orb.losses > losses)
+    await lifeCycle.converge();
+    if (lifeCycle.losses > lossesBefore)
       throw new Failure(
         'The switch was made, but the last changes to the earlier profile are lost; check the sign-ins that they touched.',
       );
   } finally {
-    keep?.();
+    undoDiscard?.();
   }
 }

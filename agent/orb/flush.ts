@@ -1,5 +1,6 @@
 import { Failure } from '../util/failure.ts';
-import type { Orb } from './orb.ts';
+import type { OrbDependencies } from './dependencies.ts';
+import type { BrowserHandle } from './state.ts';
 
 /** How long the link may carry nothing. */
 const STALL_MS = 10_000;
@@ -7,13 +8,15 @@ const STALL_MS = 10_000;
 const MAX_BREAKS = 3;
 
 /** Returns once the server has every change made so far, however slow the link. Throws if it stalls or is down. */
-export async function flush(orb: Orb): Promise<void> {
-  const { uplink, conditions } = orb;
+export async function flush(
+  { uplink, profiles, conditions }: Pick<OrbDependencies, 'uplink' | 'profiles' | 'conditions'>,
+  browser: BrowserHandle | undefined,
+): Promise<void> {
   const began = performance.now();
   uplink.retry();
-  await Promise.all([orb.browser?.settle(), conditions.until(() => uplink.state.is !== 'connecting', STALL_MS)]);
-  const isAcknowledged = orb.holding?.replica.server.watchPending();
-  const isDone = () => !orb.holdings.mayHandIn || !!isAcknowledged?.();
+  await Promise.all([browser?.settle(), conditions.until(() => uplink.state.is !== 'connecting', STALL_MS)]);
+  const isAcknowledged = profiles.watchPending();
+  const isDone = () => !profiles.mayUpload || isAcknowledged();
   const isUp = () => uplink.state.is === 'up';
   for (let breaks = 0; isUp() && !isDone(); ) {
     const waitedFrom = performance.now();
@@ -26,8 +29,11 @@ export async function flush(orb: Orb): Promise<void> {
   if (!isUp() || !isDone()) throw new Failure('The server does not answer; check it, then try again.');
 }
 
-/** The same, with all the site data that the server would ever take. */
-export async function flushAndSave(orb: Orb): Promise<void> {
-  await flush(orb);
-  await orb.saving.saveAll();
+/** The same, and then saves site data and passwords. */
+export async function flushAndSave(
+  deps: Pick<OrbDependencies, 'uplink' | 'profiles' | 'saves' | 'conditions'>,
+  browser: BrowserHandle | undefined,
+): Promise<void> {
+  await flush(deps, browser);
+  await deps.saves.saveAll();
 }

@@ -3,28 +3,30 @@ import type { Status } from '../control/status.ts';
 import type { Orb } from './orb.ts';
 
 export function liveStatus(orb: Orb): Status {
-  const { uplink, holding, browser, problem } = orb;
-  const { saves, problems } = orb.saving.status;
+  const { uplink, profiles, lifeCycle } = orb;
+  const { state, browser } = lifeCycle;
+  const { current } = profiles;
+  const { saves, problems } = orb.saves.status;
   return {
     running: true,
-    ready: orb.isReady,
-    connected: uplink.state.is === 'up' && (!holding || !orb.holdings.holdsWanted || holding.replica.server.isSynced),
-    profile: holding?.profile.name ?? null,
-    readOnly: holding?.profile.readOnly ?? false,
-    renew: holding?.profile.renew ?? false,
+    ready: lifeCycle.isReady,
+    connected: uplink.state.is === 'up' && (!profiles.hasAssigned || profiles.isUpToDate),
+    profile: current?.profile.name ?? null,
+    readOnly: current?.profile.readOnly ?? false,
+    renew: current?.profile.renew ?? false,
     cdpUrl: cdpUrlOf(orb.settings.chrome.cdpPort),
-    pending: (holding?.replica.server.pending ?? 0) + (browser?.undecided ?? 0),
+    pending: profiles.pending + (browser?.undecided ?? 0),
     saves,
     threadId: uplink.assignment.threadId,
     pid: process.pid,
     chromePid: browser?.chrome.pid,
-    isQueueInMemory: !!holding?.hasUnstored && holding.replica.server.pending > 0,
-    hasUnsendable: orb.losses > 0 || !!holding?.replica.oversizedSites.length,
-    notices: holding?.replica.notices ?? [],
+    isQueueInMemory: !!current?.hasUnstored && profiles.pending > 0,
+    hasUnsendable: lifeCycle.losses > 0 || !!current?.replica.oversizedSites.length,
+    notices: current?.replica.notices ?? [],
     problems: [
-      ...(problem ? [problem] : []),
+      ...(state.is === 'failed' ? [state.problem] : []),
       ...(uplink.state.is === 'down' ? [uplink.state.reason.message] : []),
-      ...(holding?.problems ?? []),
+      ...(current?.problems ?? []),
       ...(browser?.problems ?? []),
       ...problems,
     ],

@@ -5,12 +5,12 @@ import { Failure, withoutNextStep } from '../util/failure.ts';
 import { flushAndSave } from './flush.ts';
 import type { Orb } from './orb.ts';
 
-/** Saves what a running orb owes its old thread, and tries a new token. If this throws, the orb runs on as it was. */
+/** Uploads the changes of the old thread's profile, and checks a new token. If this throws, the orb runs on as it was. */
 export async function prepareNewToken(orb: Orb, { url, token }: Service, discard = false): Promise<Identity> {
-  const { uplink, settings } = orb;
-  // First, since an ID token revokes the orb token before it.
-  if (orb.holding && !discard) {
-    await flushAndSave(orb).catch((error: Error) => {
+  const { uplink, profiles, lifeCycle, settings } = orb;
+  // Upload first, since enrolling with an ID token revokes the previous orb token.
+  if (profiles.current && !discard) {
+    await flushAndSave(orb, lifeCycle.browser).catch((error: Error) => {
       if (uplink.identity.revoked) return;
       throw new Failure(
         `${withoutNextStep(error.message)}, so the profile in use cannot be saved and the new token was not taken; try again later, or give up its unsaved changes with "amp-profile none --discard".`,
@@ -26,6 +26,6 @@ export async function prepareNewToken(orb: Orb, { url, token }: Service, discard
     );
   });
   // What a revoked token gave the orb must be gone before another thread takes it over (X4).
-  if (uplink.identity.revoked && orb.holding) await orb.converge();
+  if (uplink.identity.revoked && profiles.current) await lifeCycle.converge();
   return identity;
 }

@@ -48,6 +48,10 @@ export class Browser {
     return Promise.race([this.chrome.disconnected, ...(this.sync ? [this.sync.capture.watcher.lost] : [])]);
   }
 
+  get isConnected(): boolean {
+    return this.chrome.isConnected;
+  }
+
   get problems(): string[] {
     const { unportableSites = [], unreadableSites = [] } = this.sync?.capture.records ?? {};
     return [

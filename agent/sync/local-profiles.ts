@@ -6,8 +6,8 @@ import type { Uplink } from './link/uplink.ts';
 import { Holding, type HoldingContext } from './local-profile.ts';
 import type { ProfileMessage } from './replica/conversation.ts';
 
-/** The profile on this orb's disk, and the next one, which is fetched into memory while the last one leaves. */
-export class Holdings {
+/** The profile on this orb's disk, and the next one, which is fetched into memory while the previous one is uploaded and deleted. */
+export class LocalProfiles {
   current?: Holding;
   incoming?: Holding;
   private readonly discarded = new WeakSet<Holding>();
@@ -20,13 +20,13 @@ export class Holdings {
     this.current = Holding.load(home.replica, uplink.assignment.neverSync, context);
   }
 
-  /** Also true when the thread wants no profile and the orb has none. */
-  get holdsWanted(): boolean {
+  /** The assigned profile is on disk. Also true when none is assigned and the orb has none. */
+  get hasAssigned(): boolean {
     return this.current?.profile.id === this.uplink.assignment.profile?.id;
   }
 
   /** Whether the changes and saves of the current profile are still to go to the server. */
-  get mayHandIn(): boolean {
+  get mayUpload(): boolean {
     const { profile, handIn } = this.uplink.assignment;
     return (
       !!this.current && !this.discarded.has(this.current) && [profile?.id, ...handIn].includes(this.current.profile.id)
@@ -38,17 +38,48 @@ export class Holdings {
     return existsSync(this.home.trash);
   }
 
-  /** The current profile has changes that the server lacks, and nobody has chosen to give them up. */
-  get hasUnsentChanges(): boolean {
-    return !!this.current && !this.discarded.has(this.current) && this.current.replica.server.pending > 0;
+  /** The folder has no readable replica: the download never finished, or the record of it was lost. */
+  get hasIncompleteProfile(): boolean {
+    return !this.current && existsSync(this.home.replica);
+  }
+
+  get currentId(): string | undefined {
+    return this.current?.profile.id;
+  }
+
+  get incomingId(): string | undefined {
+    return this.incoming?.profile.id;
+  }
+
+  get isIncomingComplete(): boolean {
+    return !!this.incoming?.replica.server.isSynced;
+  }
+
+  /** The current profile, if there is one, has all of the server's changes. */
+  get isUpToDate(): boolean {
+    return this.current?.replica.server.isSynced ?? true;
+  }
+
+  /** How many changes to the current profile the server has not acknowledged. */
+  get pending(): number {
+    return this.current?.replica.server.pending ?? 0;
+  }
+
+  get isDiscarded(): boolean {
+    return !!this.current && this.discarded.has(this.current);
+  }
+
+  /** Returns a test of whether the changes that are pending now have been acknowledged. */
+  watchPending(): () => boolean {
+    return this.current?.replica.server.watchPending() ?? (() => true);
   }
 
   /** Call whenever the assignment or the current profile has changed. */
-  follow(): void {
+  applyAssignment(): void {
     const { assignment, state } = this.uplink;
     const { profile, readOnly, renew, neverSync } = assignment;
     if (this.incoming?.profile.id !== profile?.id) this.incoming = undefined;
-    if (profile && !this.holdsWanted)
+    if (profile && !this.hasAssigned)
       this.incoming ??= new Holding({ ...profile, readOnly, renew }, neverSync, this.context);
     if (state.is === 'up') for (const holding of this.both) holding.follow(assignment);
   }
@@ -61,7 +92,7 @@ export class Holdings {
     for (const holding of this.both) holding.disconnect();
   }
 
-  /** Nothing more of the current profile is handed in. Returns a way to take that back. */
+  /** Stops uploading the current profile's changes. Returns a function that undoes this. */
   discard(): () => void {
     const { current } = this;
     if (current) this.discarded.add(current);
@@ -69,7 +100,7 @@ export class Holdings {
   }
 
   /** Makes the incoming profile the current one, if all of it has arrived. */
-  takeIncoming(): void {
+  storeIncoming(): void {
     if (!this.incoming?.replica.server.isSynced) return;
     mkdirSync(this.home.profile, { recursive: true });
     // One that cannot be stored is fetched anew at the next try.

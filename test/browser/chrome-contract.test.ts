@@ -22,9 +22,10 @@ async function reportsOf(work) {
   reports.length = 0;
   await work();
   await watcher.catchUp();
-  return reports.map(({ type, change }) =>
-    change ? `${change.removed ? `-${change.cause} ` : ''}${change.cookie.name}` : type,
-  );
+  // The tab's reports of its own load come on a timer.
+  return reports
+    .filter(({ type }) => type !== 'page')
+    .map(({ type, change }) => (change ? `${change.removed ? `-${change.cause} ` : ''}${change.cookie.name}` : type));
 }
 
 beforeAll(async () => {
@@ -52,7 +53,9 @@ test('an overwrite is a removal and an addition, even of the same value; deletin
 test('a response is reported before its cookies, and they before the word that they are stored', async () => {
   const url = site.url('app.test', '/', { set: ['one=1', 'two=2'] });
   const load = () =>
-    run(tab, (url) => fetch(url).then(() => {}), url).then(() => expect.poll(() => reports.length).toBe(4));
+    run(tab, (url) => fetch(url).then(() => {}), url).then(() =>
+      expect.poll(() => reports.map(({ type }) => type)).toContain('stored'),
+    );
   expect(await reportsOf(load)).toEqual(['response', 'one', 'two', 'stored']);
 });
 

@@ -67,7 +67,9 @@ test('H1 H4: the owner sees where a profile is signed in, signs out, forgets, an
     .toBe('Work is signed in to 1 site.\nmail.test     signed in\nvisited.test  not signed in\n');
   expect((await a.cli('list')).stdout).toBe('Work  signed in to 1 site: mail.test\n');
 
-  await asUser('sign-out', 'Work', 'https://www.mail.test/inbox');
+  // H5: a host below the signed-in one does not see its cookie.
+  expect((await asUser('sign-out', 'Work', 'www.mail.test')).status).toBe(1);
+  await asUser('sign-out', 'Work', 'https://mail.test/inbox');
   await expect.poll(() => a.cookieValues('mail.test')).toEqual({ theme: 'dark' });
   await asUser('forget', 'Work', 'mail.test');
   await expect.poll(() => a.cookieValues('mail.test')).toEqual({});

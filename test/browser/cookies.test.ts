@@ -112,12 +112,15 @@ test('L1: a site that replaces its token on every load always gets the latest on
 test('L4 L5: receiving, expiring and closing the last tab send nothing', async () => {
   const { a, b, site } = fleet;
   await a.visit(
-    site.url('quiet.test', '/', { set: ['sid=1; HttpOnly', 'short_session=1; HttpOnly; Max-Age=3'] }),
+    site.url('quiet.test', '/', { set: ['sid=1; HttpOnly', 'short_session=1; HttpOnly; Max-Age=3600'] }),
     () => {
       localStorage.access_token = 't';
     },
   );
   await expect.poll(() => b.visit(site.url('quiet.test'), () => localStorage.access_token)).toBe('t');
+  // Its short life begins only now, so that it cannot be over before it has arrived.
+  await a.request(site.url('quiet.test', '/', { set: 'short_session=2; HttpOnly; Max-Age=6' }));
+  await expect.poll(() => b.cookieValues('quiet.test')).toEqual({ sid: '1', short_session: '2' });
   await Promise.all([a.inStep(), b.inStep()]);
   const before = await fleet.state();
   for (const page of (await b.context()).pages()) await page.close();
@@ -136,7 +139,9 @@ test('L5 M8: what Chrome evicts from one orb stays in the profile, and a login t
   });
   await a.inStep();
   expect(Object.keys(await a.cookieValues('crowded.test')).length).toBeLessThan(201);
-  expect(Object.keys(await fleet.values('crowded.test'))).toHaveLength(201);
+  // D7: the server keeps 180 plain cookies of a site, which is more than Chrome has left after evicting.
+  const stored = await fleet.values('crowded.test');
+  expect([Object.keys(stored).length, stored.sid]).toEqual([181, '1']);
   await a.visit(site.url('crowded.test', '/login', { set: 'sid=2; HttpOnly; Priority=High' }));
   await expect.poll(() => b.cookieValues('crowded.test')).toMatchObject({ sid: '2' });
 });

@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { cpSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFailed, test } from 'vitest';
 import { findChrome } from '../../agent/chrome/find.ts';
@@ -139,6 +139,9 @@ test.each([
     );
     expect(await orb.cli('agent', '--detach')).toMatchObject({ status: 1, stderr: expect.stringContaining(message) });
     expect([orb.chromePid, await fleet.state()]).toEqual([undefined, before]);
+    // The agent ends at its first failure, and starts no second Chrome.
+    expect(await orb.run('status')).toMatchObject({ running: false });
+    expect(readFileSync(orb.home.log, 'utf8').match(/Could not bring Chrome up/g)).toHaveLength(1);
   },
 );
 

@@ -26,7 +26,7 @@ test('H2 X3 a running orb gets an import at once; it replaces the sign-in, and w
   const { status, stdout } = await importText(JSON.stringify(state), '--site', 'shop.test,ampcode.com');
   expect(status).toBe(0);
   expect(stdout).toMatch(
-    /^Imported 2 cookies, 1 local storage entry and 0 passwords for 1 site\.\nSkipped 3 parts:.*__Host-bad.*other sites.*ampcode\.com/s,
+    /^Imported 2 cookies, 1 local storage entry and 0 passwords for 1 site\. It replaced the sign-in of shop\.test\.\nSkipped 3 parts:.*__Host-bad.*other sites.*ampcode\.com/s,
   );
   expect(stdout).not.toContain('secret');
   await expect.poll(() => orb.cookieValues()).toEqual({ sid: 'new', lang: 'de', theme: 'dark' });

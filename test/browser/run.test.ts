@@ -36,7 +36,7 @@ const contextAt = async (cdpUrl) => (await chromium.connectOverCDP(cdpUrl)).cont
 test('X6 run gives its command a Chrome and no token, passes signals on, saves, and leaves nothing', async () => {
   const account = await tools.signIn();
   const { token } = await tools.client.createToken();
-  const { child, ended, said, leftovers } = await beginRun(['--require-site', 'www.app.test'], {
+  const { child, ended, said, leftovers } = await beginRun(['--require-site', 'app.test'], {
     AMP_PROFILE_TOKEN: token,
   });
   expect(JSON.stringify(said)).not.toMatch(/ap[ueo]_[\w-]{40}/);

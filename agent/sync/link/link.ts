@@ -2,6 +2,7 @@ import WebSocket from 'ws';
 import { MAX_MESSAGE_BYTES } from '../../../shared/model/limits.ts';
 import { ServiceError } from '../../../shared/protocol/errors.ts';
 import { type OrbMessage, PROTOCOL_VERSION, ServerMessage } from '../../../shared/protocol/sync.ts';
+import { describeError } from '../../util/failure.ts';
 import { log } from '../../util/log.ts';
 
 const FIRST_RETRY_MS = 100;
@@ -20,6 +21,15 @@ const LEASE_SILENCE_MS = 2000;
 
 /** Constant for as long as nobody sets the clock. */
 const clockOrigin = () => Date.now() - performance.now();
+
+function parseMessage(data: WebSocket.RawData): ServerMessage | undefined {
+  try {
+    return ServerMessage.parse(JSON.parse(String(data)));
+  } catch (error) {
+    log('Could not read a message from the server.', error);
+    return undefined;
+  }
+}
 
 export interface LinkListener {
   onMessage(message: Exclude<ServerMessage, { type: 'error' }>): void;
@@ -117,19 +127,26 @@ export class Link {
     socket.on('close', () => end(this.unreachable()));
     socket.on('message', (data) => {
       if (socket !== this.socket) return;
-      try {
-        const message = ServerMessage.parse(JSON.parse(String(data)));
-        this.leaseAskedAt = undefined;
-        wasAnswered ||= message.type !== 'error';
-        message.type === 'error'
-          ? end(new ServiceError(message.code, message.message))
-          : this.listener.onMessage(message);
-      } catch (error) {
-        log('Could not take in a message from the server.', error);
-        end(
+      const message = parseMessage(data);
+      if (!message)
+        return end(
           new ServiceError(
             'protocol_mismatch',
             'The server sent a message that this agent cannot read; run the same release on both.',
+          ),
+        );
+      this.leaseAskedAt = undefined;
+      if (message.type === 'error') return end(new ServiceError(message.code, message.message));
+      wasAnswered = true;
+      try {
+        this.listener.onMessage(message);
+      } catch (error) {
+        // A new connection catches up on the message that was dropped.
+        log('Could not apply a message from the server.', error);
+        end(
+          new ServiceError(
+            'internal',
+            `The agent failed to apply a message from the server (${describeError(error).code}); see its log.`,
           ),
         );
       }

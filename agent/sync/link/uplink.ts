@@ -1,3 +1,4 @@
+import type { Client } from '../../../shared/client/client.ts';
 import type { ServiceError } from '../../../shared/protocol/errors.ts';
 import type { Assignment, OrbMessage, ServerMessage } from '../../../shared/protocol/sync.ts';
 import { clientOf, type Identity } from '../../config/identity.ts';
@@ -59,6 +60,11 @@ export class Uplink {
 
   send(message: OrbMessage): void {
     this.link.send(message);
+  }
+
+  /** Asks for another profile. The new assignment arrives over the socket. */
+  choose(choice: Parameters<Client['chooseProfile']>[0]): Promise<Assignment> {
+    return this.client.chooseProfile(choice);
   }
 
   /** Leaves the profile without the server, which is told on its return. */
