@@ -52,6 +52,8 @@ export class CookieCapture {
     // A login need not change any cookie: some sites promote the session that the visitor already has.
     stored.then(async () => {
       await this.collector.drained(site);
+      // In a cleared orb a false login would replace the real one, so the page that follows has to confirm it (M16).
+      if (exchange.isNavigation && this.replica.clearedSites.includes(site)) return;
       this.replica.observePage('login', exchange.hosts.slice(0, 1), exchange.startedAt);
       this.onObserved();
     });
