@@ -1,5 +1,6 @@
 import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
 import { buildApp } from './app.ts';
 import { originOf } from './config.ts';
 import { codeOf } from './failures.ts';
@@ -26,10 +27,9 @@ export async function listen(services: Services): Promise<Listening> {
   const stopping = new AbortController();
   const collect = () => collectChunks(services, stopping.signal).catch(report);
   await tidy();
-  let housekeeping = collect();
-  const timer = setInterval(() => {
-    housekeeping = housekeeping.then(tidy).then(collect);
-  }, HOUSEKEEPING_MS);
+  const serially = pLimit(1);
+  void serially(collect);
+  const timer = setInterval(() => serially(() => tidy().then(collect)), HOUSEKEEPING_MS);
 
   const sweeping = (async () => {
     do await sweep(services, stopping.signal).catch(report);
@@ -41,7 +41,7 @@ export async function listen(services: Services): Promise<Listening> {
     clearInterval(timer);
     stopping.abort();
     setTimeout(() => app.server.closeAllConnections(), SHUTDOWN_MS).unref();
-    await Promise.all([app.close(), housekeeping, sweeping]);
+    await Promise.all([app.close(), serially(() => {}), sweeping]);
   };
   try {
     await app.listen({ host, port, backlog: BACKLOG });

@@ -1,25 +1,15 @@
-import { randomFillSync } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 
-// Asking the system for a few bytes costs more than sealing a small record, so they are fetched in bulk.
-const pool = Buffer.alloc(8192);
-let used = pool.length;
+// A call to `randomBytes` costs more than encrypting a small record, so nonces and IDs come from a pool.
+const POOL_BYTES = 8192;
+let pool = Buffer.alloc(0);
+let used = 0;
 
-/** Gives the offset in `pool` of bytes that nobody else gets. */
-function take(count: number): number {
-  if (used + count > pool.length) {
-    randomFillSync(pool);
-    used = 0;
-  }
+/** Returns random bytes that no other caller gets. They share memory with others, so do not use them as a key. */
+export function randomFromPool(count: number): Buffer {
+  if (used + count > pool.length) [pool, used] = [randomBytes(POOL_BYTES), 0];
   used += count;
-  return used - count;
+  return pool.subarray(used - count, used);
 }
 
-export function randomHex(bytes: number): string {
-  const at = take(bytes);
-  return pool.toString('hex', at, at + bytes);
-}
-
-export function writeRandom(target: Uint8Array, offset: number, count: number): void {
-  const at = take(count);
-  for (let index = 0; index < count; index++) target[offset + index] = pool[at + index] as number;
-}
+export const randomHex = (bytes: number) => randomFromPool(bytes).toString('hex');

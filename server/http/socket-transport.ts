@@ -3,32 +3,12 @@ import type { WebSocket } from 'ws';
 import type { Transport } from '../sync/ports.ts';
 import { hangUp } from './sockets.ts';
 
-const WHOLE_TEXT = 0x81;
-const NOTHING: { text?: string; frame: Buffer } = { frame: Buffer.alloc(0) };
-
-/** A broadcast hands the same text to every socket, and they share one frame. `ws` would build one for each. */
-let last = NOTHING;
-
-/** An unmasked text frame (RFC 6455, section 5.2). */
-function frameOf(text: string): Buffer {
-  const length = Buffer.byteLength(text);
-  const header = length < 126 ? 2 : length < 2 ** 16 ? 4 : 10;
-  const frame = Buffer.allocUnsafe(header + length);
-  frame[0] = WHOLE_TEXT;
-  frame[1] = header === 2 ? length : header === 4 ? 126 : 127;
-  if (header === 4) frame.writeUInt16BE(length, 2);
-  if (header === 10) frame.writeBigUInt64BE(BigInt(length), 2);
-  frame.write(text, header);
-  return frame;
-}
-
 /** Sockets that were written to in this turn. Each gets one system call for all of its messages. */
 const corked = new Set<Socket>();
 
 function flush(): void {
   for (const stream of corked) stream.uncork();
   corked.clear();
-  last = NOTHING;
 }
 
 export class SocketTransport implements Transport {
@@ -48,8 +28,7 @@ export class SocketTransport implements Transport {
       corked.add(this.stream);
       this.stream.cork();
     }
-    if (text !== last.text) last = { text, frame: frameOf(text) };
-    this.stream.write(last.frame);
+    this.socket.send(text);
   }
 
   drained(): Promise<void> {

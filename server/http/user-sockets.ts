@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import type { WebSocket } from 'ws';
 import { type Caller, valid } from '../accounts/callers.ts';
 import type { Services } from '../services.ts';
@@ -16,18 +17,18 @@ export function whileAllowed(
   { tokenId, userId }: Extract<Caller, { userId: string }>,
   look: () => Promise<void>,
 ): void {
-  let last = Promise.resolve();
-  let isQueued = false;
+  const serially = pLimit(1);
+  /** A run that has not started yet, which serves every later request too. */
+  let queued: Promise<void> | undefined;
   const run = async () => {
-    isQueued = false;
+    queued = undefined;
     if (socket.readyState !== socket.OPEN) return;
     valid(await store.records.tokens.byId(tokenId));
     await look();
   };
   const again = () => {
-    if (!isQueued) last = last.then(run).catch((error) => refuse(socket, report(error)));
-    isQueued = true;
-    return last;
+    queued ??= serially(() => run().catch((error) => refuse(socket, report(error))));
+    return queued;
   };
   const timer = setInterval(again, LOOK_AGAIN_MS);
   const stop = store.bus.on('owner', (event) => event.userId === userId && again());

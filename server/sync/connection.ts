@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { refusalOf } from '../../shared/merge/merge.ts';
 import type { Change, Receipt } from '../../shared/model/change.ts';
 import type { LeaseAnswer, LeaseRequest } from '../../shared/model/lease.ts';
@@ -26,7 +27,7 @@ export class OrbConnection {
   private subscription?: Subscription;
   /** Every profile that this socket was ever allowed. A late message for one of them is a race, not a fault. */
   private readonly known = new Set<string>();
-  private lastTurn: Promise<unknown> = Promise.resolve();
+  private readonly serially = pLimit(1);
 
   constructor(
     private readonly rooms: Rooms,
@@ -50,7 +51,7 @@ export class OrbConnection {
         finished();
         this.fail(error);
       };
-      this.lastTurn = this.lastTurn.then(() => this.take(text, finished, failed).catch(failed));
+      void this.serially(() => this.take(text, finished, failed).catch(failed));
     });
   }
 

@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import type { Receipt } from '../../shared/model/change.ts';
 import type { LeaseAnswer } from '../../shared/model/lease.ts';
 import { PART_SIZE } from '../../shared/model/limits.ts';
@@ -27,7 +28,7 @@ export class Room {
   readonly cache: ProfileCache;
   private readonly subscribers = new Set<Subscription>();
   private waiting: Waiting[] = [];
-  private lastStep: Promise<unknown> = Promise.resolve();
+  private readonly serially = pLimit(1);
   private users = 0;
 
   constructor(
@@ -130,9 +131,7 @@ export class Room {
   }
 
   private step<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.lastStep.then(work);
-    this.lastStep = result.catch(() => {});
-    return this.whileOpen(() => result);
+    return this.whileOpen(() => this.serially(work));
   }
 
   private closeIfIdle(): void {

@@ -6,7 +6,7 @@ import { decrypt, encrypt, keyedHash } from '../../server/crypto/sodium.ts';
 const key = randomBytes(32);
 const PLACE = 'item é';
 
-// Within the reused block, beyond it, and so large that libsodium's memory has to grow; then small again.
+// One is so large that libsodium's memory has to grow, and a small one follows it.
 test.each([0, 100, 40_000, 20_000_000, 7])(
   "X2: %i characters are sealed as libsodium's own wrappers do it",
   (length) => {
