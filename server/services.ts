@@ -12,17 +12,17 @@ import { Threads } from './accounts/threads.ts';
 import { Tokens } from './accounts/tokens.ts';
 import { Transfers } from './accounts/transfers.ts';
 import { Users } from './accounts/users.ts';
-import type { Config } from './config.ts';
+import type { Config } from './config/config.ts';
 import { randomName } from './crypto/ids.ts';
-import { createLog, explain } from './failures.ts';
 import { Chunks } from './saves/chunks.ts';
 import { Saves } from './saves/saves.ts';
-import { Keyring } from './store/keyring.ts';
 import { migrate } from './store/migrate.ts';
 import { openStorage, type Storage } from './store/open.ts';
 import { Store } from './store/store.ts';
+import { Keyring } from './store/tables/keyring.ts';
 import { Rooms } from './sync/rooms.ts';
-import { endOfTurn } from './turns.ts';
+import { createLog, explain } from './util/errors.ts';
+import { endOfTurn } from './util/event-loop.ts';
 
 export type Services = Awaited<ReturnType<typeof openServices>>;
 
@@ -40,7 +40,7 @@ async function unlock(storage: Storage, config: Config): Promise<Keyring> {
 }
 
 /** The service's rules on an open store, for the server and the operator's commands alike. */
-export async function openServices(config: Config, log: Logger = createLog(config)) {
+export async function openServices(config: Config, log: Logger = createLog(config.logLevel)) {
   const failures = new Map<ErrorCode, number>();
   const report = (error: unknown) => {
     const explained = explain(log, error);

@@ -1,5 +1,5 @@
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import type { TokenRow } from '../store/schema.ts';
+import type { TokenRow } from '../store/schema/schema.ts';
 import type { Records } from '../store/store.ts';
 
 interface OfUser {

@@ -1,42 +1,10 @@
 import { FINAL_UPLOAD_MS } from '../../shared/model/limits.ts';
 import { sendsNothing, stricterWriteAccess, WRITABLE, type WriteAccess } from '../../shared/model/write-access.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
+import type { HandIn, Holding, ThreadState } from '../store/schema/thread-state.ts';
 
 // The multiplayer guard: every step that a thread's profile can take, as pure functions. It keeps one promise: a
 // thread that a guest may have reached is never given, and is never opened on, a profile without Allow in Multiplayer.
-
-export interface Holding {
-  profileId: string;
-  /** The orb may still hand in changes (X1). */
-  handIn?: HandIn;
-}
-
-interface HandIn {
-  /** Set once the orb has learnt of it. */
-  until?: number;
-  /** The thread had `renew` when it left the profile (P8). */
-  renewalsOnly?: true;
-}
-
-export interface ThreadState {
-  /** What was chosen. */
-  profileId: string | null;
-  /** What the orb is told to run: nothing while the thread is archived or the user has Profiles off. */
-  assignedId: string | null;
-  generation: number;
-  /** Set by the owner or an enrol token. */
-  readOnly: boolean;
-  renew: boolean;
-  /** Set by the orb, which may lift them again. */
-  orbReadOnly: boolean;
-  orbRenew: boolean;
-  multiplayer: boolean;
-  /** `shared`: it was multiplayer. `inherited`: it was made with an enrol token that a guest may have (G5). */
-  exposure: 'none' | 'shared' | 'inherited';
-  archived: boolean;
-  /** What may be on the orb's disk (G2). */
-  mayHold: Holding[];
-}
 
 export type Wish = Partial<
   Pick<ThreadState, 'profileId' | 'readOnly' | 'renew' | 'orbReadOnly' | 'orbRenew' | 'multiplayer' | 'archived'>

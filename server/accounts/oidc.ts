@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { checkServerUrl } from '../../shared/client/server-url.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { Line } from '../../shared/protocol/text.ts';
-import type { Config } from '../config.ts';
+import type { Config } from '../config/config.ts';
 
 const ISSUER_TIMEOUT_MS = 5000;
 /** A token is made just before it is used, so one that was copied is soon worthless, whatever its own expiry. */

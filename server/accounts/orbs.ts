@@ -5,11 +5,11 @@ import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { Assignment } from '../../shared/protocol/sync.ts';
 import type { OrbChoice } from '../../shared/protocol/threads.ts';
 import type { Records, Store } from '../store/store.ts';
-import type { ThreadRecord } from '../store/threads.ts';
-import type { OrbState, Standing } from '../sync/ports.ts';
+import type { ThreadRecord } from '../store/tables/threads.ts';
+import type { OrbState, Standing } from '../sync/interfaces.ts';
 import { type OrbCaller, unknownToken, valid } from './callers.ts';
 import * as guard from './guard.ts';
-import { agentRefusal, findProfile } from './reach.ts';
+import { agentRefusal, findProfile } from './profile-access.ts';
 import { deleteThread, granted } from './threads.ts';
 
 /** The orb's thread, as long as its token is good. */

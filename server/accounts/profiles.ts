@@ -3,15 +3,15 @@ import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { NewProfile, Profile, ProfilePatch } from '../../shared/protocol/profiles.ts';
 import { newId } from '../crypto/ids.ts';
 import { Damaged } from '../crypto/secret-key.ts';
-import type { ProfileRecord } from '../store/profiles.ts';
+import type { Saves } from '../saves/saves.ts';
 import type { OwnerRecords, Records, Store } from '../store/store.ts';
+import type { ProfileRecord } from '../store/tables/profiles.ts';
 import { inCommits } from '../sync/snapshots.ts';
-import { endOfTurn } from '../turns.ts';
+import { endOfTurn } from '../util/event-loop.ts';
 import { type EnrolCaller, type OrbCaller, type UserCaller, valid } from './callers.ts';
 import { withdraw } from './guard.ts';
-import type { ProfileHooks } from './hooks.ts';
 import { activeThreadOf } from './orbs.ts';
-import { agentRefusal, findProfile, isExposed } from './reach.ts';
+import { agentRefusal, findProfile, isExposed } from './profile-access.ts';
 import type { Sites } from './sites.ts';
 import { checkRoomForProfile } from './user-limits.ts';
 
@@ -31,7 +31,7 @@ export class Profiles {
   constructor(
     private readonly store: Store,
     private readonly sites: Sites,
-    private readonly saves: ProfileHooks,
+    private readonly saves: Saves,
   ) {}
 
   find(ownerId: string, nameOrId: string): Promise<ProfileRecord> {

@@ -8,13 +8,13 @@ import { siteOfHost } from '../../shared/model/site.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { ActivityKind, LogEntry, Profile, SiteSummary } from '../../shared/protocol/profiles.ts';
 import { Damaged } from '../crypto/secret-key.ts';
-import type { ProfileRecord } from '../store/profiles.ts';
+import type { Saves } from '../saves/saves.ts';
 import type { Store } from '../store/store.ts';
-import type { SiteHead, StoredSite } from '../sync/ports.ts';
+import type { ProfileRecord } from '../store/tables/profiles.ts';
+import type { SiteHead, StoredSite } from '../sync/interfaces.ts';
 import type { Rooms } from '../sync/rooms.ts';
 import { inParts } from '../sync/snapshots.ts';
-import { endOfTurn } from '../turns.ts';
-import type { ProfileHooks } from './hooks.ts';
+import { endOfTurn } from '../util/event-loop.ts';
 
 const CACHED_PROFILES = 2000;
 
@@ -33,7 +33,7 @@ export class Sites {
   constructor(
     private readonly store: Store,
     private readonly rooms: Rooms,
-    private readonly saves: ProfileHooks,
+    private readonly saves: Saves,
   ) {
     this.purgeMark = store.keyring.service.lookup([...store.neverSync].sort().join());
     store.bus.on('erased', ({ profileId }) => this.signIns.delete(profileId));

@@ -1,7 +1,7 @@
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { Suggestion, SuggestionAnswer } from '../../shared/protocol/suggestions.ts';
 import { newId } from '../crypto/ids.ts';
-import type { SuggestionRow } from '../store/schema.ts';
+import type { SuggestionRow } from '../store/schema/schema.ts';
 import type { Records, Store } from '../store/store.ts';
 import type { OrbCaller } from './callers.ts';
 import { activeThreadOf } from './orbs.ts';

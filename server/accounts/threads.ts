@@ -2,13 +2,13 @@ import { changeWriteAccess, sendsNothing, stricterWriteAccess, WRITABLE } from '
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { CreatedThread, NewThread, Thread, ThreadEnding, ThreadPatch } from '../../shared/protocol/threads.ts';
 import { newId } from '../crypto/ids.ts';
-import type { TokenRow } from '../store/schema.ts';
+import type { TokenRow } from '../store/schema/schema.ts';
 import type { OwnerRecords, Records, Store } from '../store/store.ts';
-import type { ThreadRecord } from '../store/threads.ts';
+import type { ThreadRecord } from '../store/tables/threads.ts';
 import { type EnrolCaller, type UserCaller, valid } from './callers.ts';
+import { awaitLastSave } from './final-upload.ts';
 import * as guard from './guard.ts';
-import { awaitLastSave } from './last-save.ts';
-import { agentRefusal, findProfile, isExposed } from './reach.ts';
+import { agentRefusal, findProfile, isExposed } from './profile-access.ts';
 import { checkRoomForThread } from './user-limits.ts';
 
 export async function findThread({ threads }: Records, ownerId: string, id: string): Promise<ThreadRecord> {

@@ -1,9 +1,9 @@
 import { changeWriteAccess, WRITABLE } from '../../shared/model/write-access.ts';
 import { type CreatedToken, type NewToken, Token } from '../../shared/protocol/accounts.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import type { TokenRow } from '../store/schema.ts';
+import type { TokenRow } from '../store/schema/schema.ts';
 import type { Store } from '../store/store.ts';
-import { findProfile } from './reach.ts';
+import { findProfile } from './profile-access.ts';
 import { findThread } from './threads.ts';
 
 const LINK_MS = 15 * 60_000;

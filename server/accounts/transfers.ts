@@ -7,8 +7,8 @@ import { isRecordMark } from '../../shared/model/record.ts';
 import { siteOfUrl } from '../../shared/model/site.ts';
 import { emptyImportReport, type ImportBatch, type ImportReport } from '../../shared/protocol/transfers.ts';
 import type { Saves } from '../saves/saves.ts';
-import type { ProfileRecord } from '../store/profiles.ts';
 import type { Store } from '../store/store.ts';
+import type { ProfileRecord } from '../store/tables/profiles.ts';
 import type { Rooms } from '../sync/rooms.ts';
 import type { Sites } from './sites.ts';
 

@@ -1,6 +1,6 @@
 import type { CreatedUser, Me, Settings } from '../../shared/protocol/accounts.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import type { UserRow } from '../store/schema.ts';
+import type { UserRow } from '../store/schema/schema.ts';
 import type { Store } from '../store/store.ts';
 import { type Caller, type DesktopCaller, valid } from './callers.ts';
 import { activeThreadOf } from './orbs.ts';

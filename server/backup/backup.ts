@@ -1,10 +1,11 @@
 import { closeSync, openSync, renameSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { withChunkRoom } from '../../shared/buffers.ts';
-import { syncFile, syncFolder } from '../durable.ts';
-import { Archive } from '../store/archive.ts';
+import { MAX_CHUNK_BYTES } from '../../shared/protocol/saves.ts';
+import { SEAL_BYTES } from '../crypto/bulk-key.ts';
+import { Archive } from '../store/backup-file.ts';
 import { checkReadable, storedFormat } from '../store/migrate.ts';
 import type { Storage } from '../store/open.ts';
+import { syncFile, syncFolder } from '../util/fsync.ts';
 
 /** A live server can delete a chunk between the copy of the tables and that of the chunks. */
 const ATTEMPTS = 3;
@@ -37,10 +38,8 @@ async function write({ engine, chunks }: Storage, path: string): Promise<number 
     if (!(await archive.takeTables(engine))) return undefined;
     let missing = 0;
     for (const chunk of await archive.listedChunks()) {
-      await withChunkRoom(async (room) => {
-        const bytes = await chunks.get(chunk.profileId, chunk.name, Buffer.from(room));
-        bytes ? await archive.putChunk(chunk, bytes) : missing++;
-      });
+      const bytes = await chunks.get(chunk.profileId, chunk.name, MAX_CHUNK_BYTES + SEAL_BYTES);
+      bytes ? await archive.putChunk(chunk, bytes) : missing++;
     }
     return missing;
   } finally {

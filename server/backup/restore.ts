@@ -1,9 +1,9 @@
 import { accessSync } from 'node:fs';
-import { Archive, profileIdsIn } from '../store/archive.ts';
-import { findMasterKey, type KeySource, SERVICE_KEY } from '../store/keyring.ts';
+import { Archive, profileIdsIn } from '../store/backup-file.ts';
 import { checkReadable, storedFormat } from '../store/migrate.ts';
 import type { Storage } from '../store/open.ts';
-import { UserTable } from '../store/users.ts';
+import { findMasterKey, type KeySource, SERVICE_KEY } from '../store/tables/keyring.ts';
+import { UserTable } from '../store/tables/users.ts';
 import { backUp } from './backup.ts';
 
 const SAFE_NAME = /^[\w-]+$/;

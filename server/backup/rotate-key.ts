@@ -1,7 +1,7 @@
 import { KeyFile } from '../crypto/key-file.ts';
-import type { Engine } from '../store/engine.ts';
-import { Keyring, type KeySource } from '../store/keyring.ts';
+import type { Engine } from '../store/engines/engine.ts';
 import { storedFormat } from '../store/migrate.ts';
+import { Keyring, type KeySource } from '../store/tables/keyring.ts';
 
 /**
  * The new key is on disk beside the old before anything is wrapped with it. Wherever this is cut off, one of the two

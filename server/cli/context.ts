@@ -1,4 +1,4 @@
-import { type Config, readConfig } from '../config.ts';
+import { type Config, readConfig } from '../config/config.ts';
 import type { Services } from '../services.ts';
 import type { Storage } from '../store/open.ts';
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
 import { version } from '../../package.json';
-import { knownFault } from '../failures.ts';
+import { knownFault } from '../util/errors.ts';
 import { adminTokenCommand } from './admin-token.ts';
 import { backupCommand } from './backup.ts';
 import { restoreCommand } from './restore.ts';

@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { signInUrl } from '../config.ts';
+import { signInUrl } from '../config/config.ts';
 import { withServices } from './context.ts';
 
 const FIRST_USER = 'owner';
@@ -14,7 +14,7 @@ export function serveCommand(program: Command): void {
         const { store, tokens, log } = services;
         const stopAsked = new Promise((stop) => process.once('SIGTERM', stop).once('SIGINT', stop));
         if (parentRunsOrbs) store.bus.on('orbWanted', (wanted) => process.connected && process.send?.(wanted));
-        const server = await (await import('../main.ts')).listen(services);
+        const server = await (await import('../http/listen.ts')).listen(services);
         try {
           const first = (await store.records.users.isEmpty()) && (await store.records.users.insert(FIRST_USER));
           const link = first && signInUrl(server.origin, (await tokens.signInLink(first.id)).secret);

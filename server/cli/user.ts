@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { UserName } from '../../shared/protocol/accounts.ts';
 import { Line } from '../../shared/protocol/text.ts';
-import { originOf, signInUrl } from '../config.ts';
+import { originOf, signInUrl } from '../config/config.ts';
 import { type Output, print, withServices } from './context.ts';
 
 type Labelled = Output & { label?: string };

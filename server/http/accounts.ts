@@ -9,8 +9,8 @@ import {
   TokenList,
 } from '../../shared/protocol/accounts.ts';
 import type { Services } from '../services.ts';
-import { allow, callerOf, ownerOf } from './access.ts';
 import { type App, NO_CONTENT, orEmpty, idParams as params } from './app-type.ts';
+import { allow, callerOf, ownerOf } from './authentication.ts';
 
 export function accountRoutes(app: App, { users, tokens }: Services): void {
   const config = allow('user');

@@ -7,8 +7,8 @@ import { CHUNK_LENGTH_BYTES, ChunkDownload, ChunkId } from '../../shared/protoco
 import { NameOrId } from '../../shared/protocol/text.ts';
 import { Damaged } from '../crypto/secret-key.ts';
 import type { Services } from '../services.ts';
-import { allow, callerOf } from './access.ts';
 import { type App, NO_CONTENT } from './app-type.ts';
+import { allow, callerOf } from './authentication.ts';
 
 const params = z.object({ profileId: NameOrId });
 const chunkParams = params.extend({ id: ChunkId });
@@ -82,12 +82,12 @@ export function chunkRoutes(app: App, { orbs, saves, report }: Services): void {
       response.setTimeout(SILENCE_MS, () => response.destroy());
       let authorizedAt = performance.now();
       try {
-        await saves.chunks.read(table, request.body.ids, async (_id, bytes) => {
+        for await (const { bytes } of saves.chunks.read(table, request.body.ids)) {
           if (performance.now() - authorizedAt > AUTHORIZED_MS)
             authorizedAt = await tableFor(request, 'read').then(() => performance.now());
           if (!bytes) report(new Damaged('A chunk'));
           await sendChunk(response, bytes ?? Buffer.alloc(0));
-        });
+        }
         response.end();
       } catch (error) {
         report(error);

@@ -1,7 +1,7 @@
 import type { WebSocket } from 'ws';
 import { MAX_DESKTOP_MESSAGE_BYTES } from '../../shared/protocol/desktop.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import type { Bus, Events } from '../store/bus.ts';
+import type { Bus, Events } from '../store/cluster/bus.ts';
 import { hangUp, refuse } from './sockets.ts';
 
 /** Each end tells the other this often that it is there, since the other's node can die without a word. */

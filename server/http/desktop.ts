@@ -1,15 +1,15 @@
 import * as z from 'zod';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import type { Fleet } from '../accounts/fleet.ts';
 import { activeThreadOf } from '../accounts/orbs.ts';
 import { findThread } from '../accounts/threads.ts';
 import { randomName } from '../crypto/ids.ts';
 import type { Services } from '../services.ts';
-import { callerOf } from './access.ts';
 import { idParams as params } from './app-type.ts';
+import { callerOf } from './authentication.ts';
 import { Relay } from './desktop-relay.ts';
+import type { Fleet } from './orb-registry.ts';
+import { whileAllowed } from './socket-authorization.ts';
 import { hangUp, type Sockets } from './sockets.ts';
-import { whileAllowed } from './user-sockets.ts';
 
 const SERVICE_RESTART = 1012;
 

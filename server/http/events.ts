@@ -1,7 +1,7 @@
 import type { Services } from '../services.ts';
-import { callerOf } from './access.ts';
+import { callerOf } from './authentication.ts';
+import { whileAllowed } from './socket-authorization.ts';
 import type { Sockets } from './sockets.ts';
-import { whileAllowed } from './user-sockets.ts';
 
 /** A busy fleet must not keep its owner's pages fetching without pause. */
 const QUIET_MS = 200;

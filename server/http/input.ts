@@ -1,6 +1,6 @@
 import type * as z from 'zod';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import { checkValueCount, FIRST_FAULT } from '../bounded-input.ts';
+import { checkValueCount, FIRST_FAULT } from '../util/json-limits.ts';
 import type { App } from './app-type.ts';
 
 /** Our own rules are whole sentences; zod's need the field and a next step. */

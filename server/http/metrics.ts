@@ -1,8 +1,8 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
-import type { Fleet } from '../accounts/fleet.ts';
 import type { Services } from '../services.ts';
-import { allow } from './access.ts';
 import type { App } from './app-type.ts';
+import { allow } from './authentication.ts';
+import type { Fleet } from './orb-registry.ts';
 import type { Sockets } from './sockets.ts';
 
 const SECONDS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10];

@@ -2,8 +2,8 @@ import swagger from '@fastify/swagger';
 import { jsonSchemaTransform } from 'fastify-type-provider-zod';
 import { version } from '../../package.json';
 import { ErrorBody } from '../../shared/protocol/errors.ts';
-import { ANYONE } from './access.ts';
 import type { App } from './app-type.ts';
+import { ANYONE } from './authentication.ts';
 
 /** `x-callers` and `x-websocket` come from the very settings that the routes enforce. */
 export async function describeRoutes(app: App): Promise<void> {

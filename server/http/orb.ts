@@ -1,8 +1,8 @@
 import { Assignment } from '../../shared/protocol/sync.ts';
 import { OrbChoice } from '../../shared/protocol/threads.ts';
 import type { Services } from '../services.ts';
-import { allow, callerOf } from './access.ts';
 import { type App, NO_CONTENT } from './app-type.ts';
+import { allow, callerOf } from './authentication.ts';
 
 export function orbRoutes(app: App, { orbs }: Services): void {
   const config = allow('orb');

@@ -1,7 +1,7 @@
 import type { FastifyRequest } from 'fastify';
 import { isLoopback, SESSION_COOKIE } from '../../shared/model/never-sync.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import { originOf } from '../config.ts';
+import { originOf } from '../config/config.ts';
 import type { Services } from '../services.ts';
 
 // The service's own origin, and the browser's cookie, which counts only there.

@@ -1,8 +1,8 @@
 import { fileURLToPath } from 'node:url';
 import files from '@fastify/static';
 import * as z from 'zod';
-import { ANYONE } from './access.ts';
 import type { App } from './app-type.ts';
+import { ANYONE } from './authentication.ts';
 
 const ACCOUNT_PAGES = ['/', '/threads/*', '/settings', '/settings/*'];
 /** The slowest thing that they fetch, which the server can work on while the browser starts the script. */

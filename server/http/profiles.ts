@@ -10,8 +10,8 @@ import {
   SiteList,
 } from '../../shared/protocol/profiles.ts';
 import type { Services } from '../services.ts';
-import { allow, callerOf, ownerOf } from './access.ts';
 import { type App, NO_CONTENT, profileParams as params } from './app-type.ts';
+import { allow, callerOf, ownerOf } from './authentication.ts';
 
 const siteParams = params.extend({
   site: z.string().regex(/^[!-~]{1,255}$/, 'A site is a host name, such as example.com.'),

@@ -13,8 +13,8 @@ import {
 } from '../../shared/protocol/saves.ts';
 import { NameOrId } from '../../shared/protocol/text.ts';
 import type { Services } from '../services.ts';
-import { allow, callerOf } from './access.ts';
 import type { App } from './app-type.ts';
+import { allow, callerOf } from './authentication.ts';
 
 const params = z.object({ profileId: NameOrId });
 

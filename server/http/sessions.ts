@@ -1,10 +1,10 @@
 import { SignIn } from '../../shared/protocol/accounts.ts';
 import { Link } from '../../shared/protocol/threads.ts';
 import { SESSION_MS } from '../accounts/tokens.ts';
-import { signInUrl } from '../config.ts';
+import { signInUrl } from '../config/config.ts';
 import type { Services } from '../services.ts';
-import { ANYONE, allow, callerOf, ownerOf } from './access.ts';
 import { type App, NO_CONTENT } from './app-type.ts';
+import { ANYONE, allow, callerOf, ownerOf } from './authentication.ts';
 import { checkSameOrigin, originFor, sessionCookieName } from './origin.ts';
 
 export function sessionRoutes(app: App, services: Services): void {

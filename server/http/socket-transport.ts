@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import type { WebSocket } from 'ws';
-import type { Transport } from '../sync/ports.ts';
+import type { Transport } from '../sync/interfaces.ts';
 import { hangUp } from './sockets.ts';
 
 /** Sockets that were written to in this turn. Each gets one system call for all of its messages. */

@@ -2,8 +2,8 @@ import { setMaxListeners } from 'node:events';
 import * as z from 'zod';
 import { NewSuggestion, Suggestion, SuggestionAnswer, SuggestionList } from '../../shared/protocol/suggestions.ts';
 import type { Services } from '../services.ts';
-import { allow, callerOf, ownerOf } from './access.ts';
 import { type App, idParams as params } from './app-type.ts';
+import { allow, callerOf, ownerOf } from './authentication.ts';
 
 export function suggestionRoutes(app: App, { suggestions }: Services): void {
   const closing = new AbortController();

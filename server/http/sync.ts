@@ -1,8 +1,8 @@
 import { PART_SIZE } from '../../shared/model/limits.ts';
-import type { Fleet } from '../accounts/fleet.ts';
 import { badMessage } from '../sync/messages.ts';
-import { callerOf } from './access.ts';
-import { confirmLongMessages, dropIfSilent } from './pulse.ts';
+import { callerOf } from './authentication.ts';
+import { confirmLongMessages, dropIfSilent } from './keepalive.ts';
+import type { Fleet } from './orb-registry.ts';
 import { SocketTransport } from './socket-transport.ts';
 import type { Sockets } from './sockets.ts';
 

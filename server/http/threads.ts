@@ -13,8 +13,8 @@ import {
   ThreadPatch,
 } from '../../shared/protocol/threads.ts';
 import type { Services } from '../services.ts';
-import { ANYONE, allow, callerOf, ownerOf } from './access.ts';
 import { type App, NO_CONTENT, orEmpty, idParams as params } from './app-type.ts';
+import { ANYONE, allow, callerOf, ownerOf } from './authentication.ts';
 import { originFor } from './origin.ts';
 
 export function threadRoutes(app: App, services: Services): void {

@@ -2,8 +2,8 @@ import { Readable } from 'node:stream';
 import { MAX_MESSAGE_BYTES } from '../../shared/model/limits.ts';
 import { ImportBatch, ImportReport, ItemList } from '../../shared/protocol/transfers.ts';
 import type { Services } from '../services.ts';
-import { allow, ownerOf } from './access.ts';
 import { type App, profileParams as params } from './app-type.ts';
+import { allow, ownerOf } from './authentication.ts';
 
 export function transferRoutes(app: App, { profiles, transfers }: Services): void {
   const config = allow('user');

@@ -1,13 +1,12 @@
 import { createHash } from 'node:crypto';
-import { release, withChunkRoom } from '../../shared/buffers.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { MAX_CHUNK_BYTES, MAX_SAVED_PROFILE_BYTES } from '../../shared/protocol/saves.ts';
 import { SEAL_BYTES } from '../crypto/bulk-key.ts';
 import { randomName } from '../crypto/ids.ts';
 import { Damaged } from '../crypto/secret-key.ts';
-import { giveWay } from '../give-way.ts';
-import type { ListedChunk, SaveTable } from '../store/saves.ts';
-import type { ChunkStore } from './chunk-store.ts';
+import type { ChunkStore } from '../store/chunks/chunk-store.ts';
+import type { ListedChunk, SaveTable } from '../store/tables/saves.ts';
+import { yieldAfterBytes } from '../util/yield-after-bytes.ts';
 
 /** How long an uploaded chunk waits for the commit that uses it. */
 const UPLOAD_MS = 6 * 3_600_000;
@@ -23,19 +22,20 @@ const unlessUnreadable = (error: unknown) => (error instanceof ServiceError ? Pr
 
 type Parts = AsyncIterable<Buffer> | Buffer[];
 
-/** Returns the chunk's size. */
-async function receive(parts: Parts, id: string, into: Buffer): Promise<number> {
+/** Reads an upload, and checks its size and its hash. */
+async function receive(parts: Parts, id: string): Promise<Buffer> {
+  const received: Buffer[] = [];
   const hash = createHash('sha256');
   let size = 0;
   for await (const part of parts) {
     if (size + part.length > MAX_CHUNK_BYTES)
       throw new ServiceError('too_large', 'A chunk holds at most 2 MiB; send smaller ones.');
-    await giveWay(part.length);
+    await yieldAfterBytes(part.length);
     hash.update(part);
-    size += part.copy(into, size);
-    release(part);
+    size += part.length;
+    received.push(part);
   }
-  if (hash.digest('hex') === id) return size;
+  if (hash.digest('hex') === id) return Buffer.concat(received);
   throw new ServiceError('bad_request', 'The chunk does not match its hash; send it again.');
 }
 
@@ -46,47 +46,39 @@ export class Chunks {
   /** Whether the profile has the chunk. If so, it is kept for the coming commit. */
   async keep(table: SaveTable, id: string): Promise<boolean> {
     const chunk = (await table.findChunks([id])).get(id);
-    const isThere = !!chunk && (await withChunkRoom(async (room) => !!(await this.open(table, id, chunk, room))));
+    const isThere = !!chunk && !!(await this.open(table, id, chunk));
     if (isThere) await table.keepChunks([id], Date.now() + UPLOAD_MS);
     return isThere;
   }
 
-  write(table: SaveTable, id: string, parts: Parts): Promise<void> {
-    return withChunkRoom(async (room) => {
-      const size = await receive(parts, id, Buffer.from(room));
-      if (await this.keep(table, id)) return;
-      if ((await table.storedBytes()) + size > MAX_STORED_BYTES) {
-        throw new ServiceError(
-          'too_large',
-          'The profile has too many chunks that no save uses; try again in a few hours.',
-        );
-      }
-      const name = newName();
-      await this.store.put(table.profileId, name, await table.key.bulk.seal(Buffer.from(room), size, placeOf(id)));
-      await table.addChunk(id, { name, size, keepUntil: Date.now() + UPLOAD_MS, isMissing: false });
-    });
+  async write(table: SaveTable, id: string, parts: Parts): Promise<void> {
+    const bytes = await receive(parts, id);
+    if (await this.keep(table, id)) return;
+    if ((await table.storedBytes()) + bytes.length > MAX_STORED_BYTES) {
+      throw new ServiceError(
+        'too_large',
+        'The profile has too many chunks that no save uses; try again in a few hours.',
+      );
+    }
+    const name = newName();
+    await this.store.put(table.profileId, name, await table.key.bulk.seal(bytes, placeOf(id)));
+    await table.addChunk(id, { name, size: bytes.length, keepUntil: Date.now() + UPLOAD_MS, isMissing: false });
   }
 
-  /** Lends each chunk to `use` in turn. One that is damaged or missing comes as undefined. */
-  read(
-    table: SaveTable,
-    ids: readonly string[],
-    use: (id: string, bytes: Buffer | undefined) => Promise<void>,
-  ): Promise<void> {
-    return withChunkRoom(async (room) => {
-      const found = await table.findChunks(ids);
-      for (const id of ids) {
-        const chunk = found.get(id);
-        await use(id, chunk && (await this.open(table, id, chunk, room)));
-      }
-    });
+  /** Yields the chunks in the order of `ids`. A damaged or missing chunk has no bytes. */
+  async *read(table: SaveTable, ids: readonly string[]): AsyncGenerator<{ id: string; bytes: Buffer | undefined }> {
+    const found = await table.findChunks(ids);
+    for (const id of ids) {
+      const chunk = found.get(id);
+      yield { id, bytes: chunk && (await this.open(table, id, chunk)) };
+    }
   }
 
   async copy(from: SaveTable, to: SaveTable, ids: readonly string[]): Promise<void> {
-    await this.read(from, ids, async (id, bytes) => {
+    for await (const { id, bytes } of this.read(from, ids)) {
       if (!bytes) throw new Damaged('A chunk', 'save the site again from an orb that has it, or restore a backup');
       await this.write(to, id, [bytes]);
-    });
+    }
   }
 
   async delete(profileId: string, names: readonly string[]): Promise<void> {
@@ -109,10 +101,8 @@ export class Chunks {
     return this.store.erase(profileId);
   }
 
-  private async open(table: SaveTable, id: string, chunk: ListedChunk, room: ArrayBuffer): Promise<Buffer | undefined> {
-    const sealed = await this.store
-      .get(table.profileId, chunk.name, Buffer.from(room, 0, chunk.size + SEAL_BYTES))
-      .catch(unlessUnreadable);
+  private async open(table: SaveTable, id: string, chunk: ListedChunk): Promise<Buffer | undefined> {
+    const sealed = await this.store.get(table.profileId, chunk.name, chunk.size + SEAL_BYTES).catch(unlessUnreadable);
     const bytes = sealed && (await table.key.bulk.open(sealed, placeOf(id)));
     // No save builds on a marked chunk, so an orb that has its data sends it again. Its volume may also come back.
     if (chunk.isMissing !== !bytes) await table.markChunk(chunk.name, !bytes);

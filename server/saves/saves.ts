@@ -23,11 +23,10 @@ import {
   type UnitChange,
   type UnitContent,
 } from '../../shared/protocol/saves.ts';
-import type { ProfileHooks } from '../accounts/hooks.ts';
 import { randomName } from '../crypto/ids.ts';
-import { SaveTable } from '../store/saves.ts';
 import type { Store } from '../store/store.ts';
-import { endOfTurn } from '../turns.ts';
+import { SaveTable } from '../store/tables/saves.ts';
+import { endOfTurn } from '../util/event-loop.ts';
 import type { Chunks } from './chunks.ts';
 
 /** How long the chunks of a version that an orb has replaced or deleted stay, for an orb that is still downloading it. */
@@ -52,7 +51,7 @@ async function roomIn(table: SaveTable): Promise<RemainingQuota> {
 }
 
 /** What profiles hold besides their live items: site data, permissions, passwords and bookmarks. */
-export class Saves implements ProfileHooks {
+export class Saves {
   private readonly listedSites = new Map<string, { revision: string; sites: Map<string, number> }>();
 
   constructor(
@@ -164,6 +163,7 @@ export class Saves implements ProfileHooks {
     );
   }
 
+  /** Fills a fork, which already has its row and key but is not visible yet (H3). */
   async forked(sourceId: string, copyId: string): Promise<void> {
     const [source, copy] = [await this.tableOf(sourceId), await this.tableOf(copyId)];
     for await (const page of source.pages()) {
@@ -176,6 +176,7 @@ export class Saves implements ProfileHooks {
     }
   }
 
+  /** Deletes the chunks of a profile whose rows are gone (X4). Safe to repeat after a crash. */
   erased(profileId: string): Promise<void> {
     this.listedSites.delete(profileId);
     return this.chunks.erase(profileId);

@@ -1,7 +1,7 @@
 import { type Kysely, sql } from 'kysely';
-import type { Engine } from './engine.ts';
-import { MIGRATIONS, schemaEditor } from './migrations.ts';
-import type { Queries } from './schema.ts';
+import type { Engine } from './engines/engine.ts';
+import { MIGRATIONS, schemaEditor } from './schema/migrations.ts';
+import type { EngineKind, Queries } from './schema/schema.ts';
 
 const MIGRATION_LOCK = 0x616d7001;
 
@@ -15,7 +15,7 @@ export function checkReadable(version: number, newest = MIGRATIONS.length): void
     throw new Error(`The data has format ${version} and this release reads up to ${newest}; upgrade the server.`);
 }
 
-export async function createKeyTable<Tables>(db: Kysely<Tables>, kind: Engine['kind']): Promise<void> {
+export async function createKeyTable<Tables>(db: Kysely<Tables>, kind: EngineKind): Promise<void> {
   const bytes = sql.raw(kind === 'sqlite' ? 'blob' : 'bytea');
   await sql`create table if not exists keys (id text primary key, wrapped ${bytes} not null, "createdAt" bigint not null)`.execute(
     db,
@@ -26,7 +26,7 @@ const createFormatTable = (db: Queries) => sql`create table if not exists format
 
 export async function runMigrations(
   db: Queries,
-  kind: Engine['kind'],
+  kind: EngineKind,
   migrations: typeof MIGRATIONS,
   from: number,
 ): Promise<void> {

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
-import type { Config } from '../config.ts';
-import { type ChunkStore, FolderChunkStore } from '../saves/chunk-store.ts';
-import type { Engine } from './engine.ts';
+import type { Config } from '../config/config.ts';
+import { type ChunkStore, FolderChunkStore } from './chunks/chunk-store.ts';
+import type { Engine } from './engines/engine.ts';
 
 /** Where everything lies, still sealed. Opening it needs no key. */
 export interface Storage {
@@ -12,10 +12,10 @@ export interface Storage {
 /** Only the drivers in use are loaded. */
 export async function openStorage({ databaseUrl, dataDir, s3 }: Config): Promise<Storage> {
   const chunks = s3
-    ? new (await import('../saves/s3-chunk-store.ts')).S3ChunkStore(s3)
+    ? new (await import('./chunks/s3-chunk-store.ts')).S3ChunkStore(s3)
     : new FolderChunkStore(join(dataDir, 'chunks'));
   const engine = databaseUrl
-    ? await (await import('./postgres.ts')).PostgresEngine.open(databaseUrl)
-    : new (await import('./sqlite.ts')).SqliteEngine(dataDir);
+    ? await (await import('./engines/postgres.ts')).PostgresEngine.open(databaseUrl)
+    : new (await import('./engines/sqlite.ts')).SqliteEngine(dataDir);
   return { engine, chunks };
 }

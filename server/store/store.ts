@@ -1,19 +1,19 @@
 import { sql } from 'kysely';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { randomName } from '../crypto/ids.ts';
-import type { Activity } from '../sync/ports.ts';
-import { activityRow, appendActivity, readActivity } from './activity.ts';
-import { Bus } from './bus.ts';
-import type { Engine } from './engine.ts';
-import type { Keyring } from './keyring.ts';
-import { Presence } from './presence.ts';
-import { type ProfileRecord, ProfileTable } from './profiles.ts';
-import type { Queries, UserRow } from './schema.ts';
-import { SqlSiteStore } from './sites.ts';
-import { SuggestionTable } from './suggestions.ts';
-import { ThreadTable } from './threads.ts';
-import { TokenTable } from './tokens.ts';
-import { UserTable } from './users.ts';
+import type { Activity } from '../sync/interfaces.ts';
+import { Bus } from './cluster/bus.ts';
+import { Presence } from './cluster/presence.ts';
+import type { Engine } from './engines/engine.ts';
+import type { Queries, UserRow } from './schema/schema.ts';
+import { activityRow, appendActivity, readActivity } from './tables/activity.ts';
+import type { Keyring } from './tables/keyring.ts';
+import { type ProfileRecord, ProfileTable } from './tables/profiles.ts';
+import { SqlSiteStore } from './tables/sites.ts';
+import { SuggestionTable } from './tables/suggestions.ts';
+import { ThreadTable } from './tables/threads.ts';
+import { TokenTable } from './tables/tokens.ts';
+import { UserTable } from './tables/users.ts';
 
 function tablesOn(db: Queries, keyring: Keyring) {
   return {

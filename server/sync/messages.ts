@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { keyOf, siteOf } from '../../shared/model/item.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { OrbMessage, type ServerMessage } from '../../shared/protocol/sync.ts';
-import { checkValueCount, FIRST_FAULT } from '../bounded-input.ts';
+import { checkValueCount, FIRST_FAULT } from '../util/json-limits.ts';
 
 const compiled = z.compile(OrbMessage);
 

@@ -2,8 +2,8 @@ import { profileDigest } from '../../shared/model/fingerprint.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
 import { SiteState } from '../../shared/model/site-state.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import { sizeOfNotes } from './notes.ts';
-import { type KeptReceipt, NO_STATE, type SiteHead, type SiteStore } from './ports.ts';
+import { sizeOfNotes } from './head-lists.ts';
+import { type KeptReceipt, NO_STATE, type SiteHead, type SiteStore } from './interfaces.ts';
 
 export interface OpenSite {
   state: SiteState;

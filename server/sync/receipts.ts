@@ -1,4 +1,4 @@
-import type { KeptReceipt } from './ports.ts';
+import type { KeptReceipt } from './interfaces.ts';
 
 /** For each thread and site. An orb has one change in flight there; the rest is for clones and rewinds. */
 const KEPT = { ofConnection: 3, inAll: 12 };

@@ -1,7 +1,7 @@
 import type { OwnerChange } from '../../shared/merge/owner-changes.ts';
 import type { Receipt } from '../../shared/model/change.ts';
 import type { ActivityKind } from '../../shared/protocol/profiles.ts';
-import type { Surroundings } from './ports.ts';
+import type { Surroundings } from './interfaces.ts';
 import { Room } from './room.ts';
 
 /** The profiles in use on this node. A room closes when it falls idle, so take it anew for each call. */

@@ -2,8 +2,8 @@ import { ageOf } from '../../shared/merge/ageing.ts';
 import { keyOf } from '../../shared/model/item.ts';
 import { MAX_EMPTY_SITES, MAX_PROFILE_SIZE, MAX_SITES } from '../../shared/model/limits.ts';
 import type { Delta, SiteState, StoredItem } from '../../shared/model/site-state.ts';
-import { listLimit, sizeOfList, sizeOfNotes } from './notes.ts';
-import { type Commit, NO_STATE, type SiteHead } from './ports.ts';
+import { listLimit, sizeOfList, sizeOfNotes } from './head-lists.ts';
+import { type Commit, NO_STATE, type SiteHead } from './interfaces.ts';
 import type { ProfileCache } from './profile-cache.ts';
 
 interface Edit {

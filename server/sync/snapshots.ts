@@ -1,9 +1,9 @@
 import { sizeOf } from '../../shared/model/item.ts';
 import { ITEM_OVERHEAD, PART_SIZE } from '../../shared/model/limits.ts';
 import type { Snapshot } from '../../shared/protocol/sync.ts';
+import { sizeOfNotes } from './head-lists.ts';
+import type { Commit, SiteHead, StoredSite } from './interfaces.ts';
 import { encode } from './messages.ts';
-import { sizeOfNotes } from './notes.ts';
-import type { Commit, SiteHead, StoredSite } from './ports.ts';
 
 /** Reading a site takes about as long as reading this many characters of it. */
 const SITE_OVERHEAD = 2000;

@@ -1,5 +1,5 @@
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import type { Transport } from './ports.ts';
+import type { Transport } from './interfaces.ts';
 
 /** How far an orb may fall behind before it is dropped (D5). It catches up when it connects again. */
 const MAX_BACKLOG_BYTES = 16 * 2 ** 20;

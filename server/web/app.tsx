@@ -1,11 +1,21 @@
 import { useEffect } from 'preact/hooks';
-import { AccountContext, fetchAccount } from './account.ts';
-import { api, attempt, followChanges, isOffline, isSignedOut, messageOf, problem, refresh, useLive } from './api.ts';
-import { useObservable } from './observable.ts';
-import { currentPath, Link } from './router.tsx';
+import { AccountContext, fetchAccount } from './lib/account.ts';
+import {
+  api,
+  attempt,
+  followChanges,
+  isOffline,
+  isSignedOut,
+  messageOf,
+  problem,
+  refresh,
+  useLive,
+} from './lib/api.ts';
+import { useObservable } from './lib/observable.ts';
+import { currentPath, Link } from './lib/router.tsx';
+import { SuggestionDialog } from './profiles/suggestion-dialog.tsx';
 import { SettingsPage } from './settings/settings-page.tsx';
 import { SignedOut, SignIn } from './sign-in.tsx';
-import { SuggestionDialog } from './suggestion-dialog.tsx';
 import { ThreadPage } from './threads/thread-page.tsx';
 import { ThreadsPage } from './threads/threads-page.tsx';
 import { DialogHost } from './ui/dialog.tsx';

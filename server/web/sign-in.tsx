@@ -1,6 +1,6 @@
 import { useEffect, useState } from 'preact/hooks';
-import { api, messageOf } from './api.ts';
-import { navigate, useTitle } from './router.tsx';
+import { api, messageOf } from './lib/api.ts';
+import { navigate, useTitle } from './lib/router.tsx';
 import { CopyBox } from './ui/copy-box.tsx';
 import { Empty, Loading } from './ui/states.tsx';
 

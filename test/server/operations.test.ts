@@ -13,7 +13,7 @@ import {
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
-import { MIGRATIONS } from '../../server/store/migrations.ts';
+import { MIGRATIONS } from '../../server/store/schema/migrations.ts';
 import { hasSaved, saveSite } from '../support/saved.ts';
 import { freePort, TestServer } from '../support/server.ts';
 import { cookie, entry, orbOn, WireOrb } from '../support/wire-orb.ts';

@@ -1,6 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import { useEffect, useMemo, useRef } from 'preact/hooks';
-import { useObservable } from '../observable.ts';
+import { useObservable } from '../lib/observable.ts';
 import { IconButton } from '../ui/icon.tsx';
 import { AddressBar } from './address-bar.tsx';
 import { PageQuestion } from './page-dialog.tsx';

@@ -4,9 +4,9 @@ import {
   type DesktopView,
   type ViewerMessage,
 } from '../../../shared/protocol/desktop.ts';
-import { api } from '../api.ts';
-import { Observable } from '../observable.ts';
-import { keepConnected } from '../reconnect.ts';
+import { api } from '../lib/api.ts';
+import { Observable } from '../lib/observable.ts';
+import { keepConnected } from '../lib/reconnect.ts';
 
 type SessionState = { is: 'waiting' } | { is: 'live'; view: DesktopView } | { is: 'ended'; reason: string };
 

@@ -1,4 +1,4 @@
-import { useTitle } from '../router.tsx';
+import { useTitle } from '../lib/router.tsx';
 import { Empty } from '../ui/states.tsx';
 import { Desktop } from './desktop.tsx';
 

@@ -1,7 +1,7 @@
 import type { LogEntry } from '../../../shared/client/index.ts';
-import { api, useLive } from '../api.ts';
+import { api, useLive } from '../lib/api.ts';
+import { dateOf, titleOf } from '../lib/labels.ts';
 import { Empty, Rows } from '../ui/states.tsx';
-import { dateOf, titleOf } from '../words.ts';
 
 const DEEDS: Record<LogEntry['kind'], string> = {
   used: 'began to use this profile',

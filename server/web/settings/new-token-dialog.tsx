@@ -1,10 +1,10 @@
 import { useState } from 'preact/hooks';
-import { useAccount } from '../account.ts';
-import { api } from '../api.ts';
+import { useAccount } from '../lib/account.ts';
+import { api } from '../lib/api.ts';
+import { count } from '../lib/labels.ts';
 import { CopyBox } from '../ui/copy-box.tsx';
 import { Dialog, openDialog } from '../ui/dialog.tsx';
 import { Switch } from '../ui/switch.tsx';
-import { count } from '../words.ts';
 
 const DAY_SECONDS = 86_400;
 /** Stands in the list of what a token may reach. No ID looks like it. */

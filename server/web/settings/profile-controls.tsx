@@ -1,9 +1,9 @@
 import type { Profile } from '../../../shared/client/index.ts';
 import { offlineNote } from '../../../shared/client/offline-orbs.ts';
-import { useAccount } from '../account.ts';
-import { api, attempt } from '../api.ts';
-import { setAllowMultiplayer } from '../profile-actions.tsx';
-import { navigate } from '../router.tsx';
+import { useAccount } from '../lib/account.ts';
+import { api, attempt } from '../lib/api.ts';
+import { navigate } from '../lib/router.tsx';
+import { setAllowMultiplayer } from '../profiles/profile-actions.tsx';
 import { confirmThen, openDialog } from '../ui/dialog.tsx';
 import { Icon } from '../ui/icon.tsx';
 import { Menu, type MenuEntry } from '../ui/menu.tsx';

@@ -1,8 +1,8 @@
-import { useAccount } from '../account.ts';
-import { Link, useTitle } from '../router.tsx';
+import { useAccount } from '../lib/account.ts';
+import { signedInTo } from '../lib/labels.ts';
+import { Link, useTitle } from '../lib/router.tsx';
 import { openDialog } from '../ui/dialog.tsx';
 import { Empty } from '../ui/states.tsx';
-import { signedInTo } from '../words.ts';
 import { Activity } from './activity.tsx';
 import { ProfileMenu, ProfileToggles } from './profile-controls.tsx';
 import { Sites } from './sites.tsx';

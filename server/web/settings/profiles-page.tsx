@@ -1,9 +1,9 @@
 import type { Profile } from '../../../shared/client/index.ts';
-import { useAccount } from '../account.ts';
-import { askForNewProfile } from '../profile-actions.tsx';
-import { Link, useTitle } from '../router.tsx';
+import { useAccount } from '../lib/account.ts';
+import { signedInTo } from '../lib/labels.ts';
+import { Link, useTitle } from '../lib/router.tsx';
+import { askForNewProfile } from '../profiles/profile-actions.tsx';
 import { Empty, Rows } from '../ui/states.tsx';
-import { signedInTo } from '../words.ts';
 import { ProfileMenu, ProfileToggles } from './profile-controls.tsx';
 
 const SITES_SHOWN = 4;

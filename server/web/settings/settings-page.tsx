@@ -1,7 +1,7 @@
 import { OFFLINE_ORB_NOTICE } from '../../../shared/client/offline-orbs.ts';
-import { useAccount } from '../account.ts';
-import { api, attempt } from '../api.ts';
-import { Link, useTitle } from '../router.tsx';
+import { useAccount } from '../lib/account.ts';
+import { api, attempt } from '../lib/api.ts';
+import { Link, useTitle } from '../lib/router.tsx';
 import { Switch } from '../ui/switch.tsx';
 import { ProfilePage } from './profile-page.tsx';
 import { ProfilesPage } from './profiles-page.tsx';

@@ -1,10 +1,10 @@
 import { useState } from 'preact/hooks';
 import type { Profile } from '../../../shared/client/index.ts';
 import { OFFLINE_ORB_NOTICE } from '../../../shared/client/offline-orbs.ts';
-import { api, useLive } from '../api.ts';
+import { api, useLive } from '../lib/api.ts';
+import { count } from '../lib/labels.ts';
 import { confirmThen, Dialog, openDialog } from '../ui/dialog.tsx';
 import { Empty, Rows } from '../ui/states.tsx';
-import { count } from '../words.ts';
 
 const SITES_SHOWN = 300;
 

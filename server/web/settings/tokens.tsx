@@ -1,12 +1,12 @@
 import type { Profile, Token } from '../../../shared/client/index.ts';
 import { OFFLINE_ORB_NOTICE } from '../../../shared/client/offline-orbs.ts';
 import { describeWriteAccess } from '../../../shared/model/write-access.ts';
-import { useAccount } from '../account.ts';
-import { api, useLive } from '../api.ts';
-import { useTitle } from '../router.tsx';
+import { useAccount } from '../lib/account.ts';
+import { api, useLive } from '../lib/api.ts';
+import { dateOf } from '../lib/labels.ts';
+import { useTitle } from '../lib/router.tsx';
 import { confirmThen, openDialog } from '../ui/dialog.tsx';
 import { Empty, Rows } from '../ui/states.tsx';
-import { dateOf } from '../words.ts';
 import { NewTokenDialog } from './new-token-dialog.tsx';
 
 const KINDS: Record<Token['kind'], { name: string; whenRevoked: string }> = {

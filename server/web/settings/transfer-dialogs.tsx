@@ -7,7 +7,7 @@ import { describeImport, describeSkipped } from '../../../shared/formats/report.
 import { type ExportFormat, writeExport } from '../../../shared/formats/write-export.ts';
 import { describeSharedDomains } from '../../../shared/model/named-host.ts';
 import type { Skipped } from '../../../shared/protocol/transfers.ts';
-import { api } from '../api.ts';
+import { api } from '../lib/api.ts';
 import { Dialog, openDialog } from '../ui/dialog.tsx';
 
 /** Long enough for the browser to have begun the download. */

@@ -1,8 +1,8 @@
 import { useState } from 'preact/hooks';
-import { useAccount } from '../account.ts';
-import { api, attempt } from '../api.ts';
-import { profileChoices } from '../profile-actions.tsx';
-import { navigate } from '../router.tsx';
+import { useAccount } from '../lib/account.ts';
+import { api, attempt } from '../lib/api.ts';
+import { navigate } from '../lib/router.tsx';
+import { profileChoices } from '../profiles/profile-actions.tsx';
 import { Icon } from '../ui/icon.tsx';
 import { Menu } from '../ui/menu.tsx';
 import { rememberOrbToken } from './orb-tokens.ts';

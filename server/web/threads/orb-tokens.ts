@@ -1,4 +1,4 @@
-import { Observable } from '../observable.ts';
+import { Observable } from '../lib/observable.ts';
 
 /** By thread. The server shows an orb token once, and this page keeps it only in memory. */
 export const orbTokens = new Observable<Record<string, string>>({});

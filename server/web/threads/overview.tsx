@@ -1,13 +1,13 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { Thread } from '../../../shared/client/index.ts';
-import { useAccount } from '../account.ts';
-import { api, attempt, messageOf, refresh } from '../api.ts';
-import { useObservable } from '../observable.ts';
-import { Link } from '../router.tsx';
+import { useAccount } from '../lib/account.ts';
+import { api, attempt, messageOf, refresh } from '../lib/api.ts';
+import { dateOf, leftProfiles } from '../lib/labels.ts';
+import { useObservable } from '../lib/observable.ts';
+import { Link } from '../lib/router.tsx';
 import { CopyBox } from '../ui/copy-box.tsx';
 import { Dialog, openDialog } from '../ui/dialog.tsx';
 import { Switch } from '../ui/switch.tsx';
-import { dateOf, leftProfiles } from '../words.ts';
 import { orbTokens } from './orb-tokens.ts';
 import { askToReset } from './thread-menu.tsx';
 

@@ -1,5 +1,5 @@
 import type { Thread } from '../../../shared/client/index.ts';
-import { leftProfiles } from '../words.ts';
+import { leftProfiles } from '../lib/labels.ts';
 
 function statusOf(thread: Thread): [label: string, tone: 'good' | 'busy' | 'idle'] {
   if (thread.archived) return ['Archived', 'idle'];

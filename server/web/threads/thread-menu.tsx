@@ -1,12 +1,12 @@
 import { ServiceError, type Thread } from '../../../shared/client/index.ts';
-import { useAccount } from '../account.ts';
-import { api, attempt } from '../api.ts';
-import { threadProfileChoices } from '../profile-actions.tsx';
-import { navigate } from '../router.tsx';
+import { useAccount } from '../lib/account.ts';
+import { api, attempt } from '../lib/api.ts';
+import { choiceOf, titleOf } from '../lib/labels.ts';
+import { navigate } from '../lib/router.tsx';
+import { threadProfileChoices } from '../profiles/profile-actions.tsx';
 import { confirmThen } from '../ui/dialog.tsx';
 import { Icon } from '../ui/icon.tsx';
 import { Menu, type MenuEntry } from '../ui/menu.tsx';
-import { choiceOf, titleOf } from '../words.ts';
 import { rememberOrbToken } from './orb-tokens.ts';
 
 /** What becomes of the orb when its thread is deleted or reset (P9, G7). */

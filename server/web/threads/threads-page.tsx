@@ -1,7 +1,7 @@
-import { useAccount } from '../account.ts';
-import { Link, useTitle } from '../router.tsx';
+import { useAccount } from '../lib/account.ts';
+import { titleOf } from '../lib/labels.ts';
+import { Link, useTitle } from '../lib/router.tsx';
 import { Empty, Rows } from '../ui/states.tsx';
-import { titleOf } from '../words.ts';
 import { Composer } from './composer.tsx';
 import { ThreadFacts } from './status.tsx';
 import { ThreadMenu } from './thread-menu.tsx';

@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useEffect, useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { messageOf, refresh } from '../api.ts';
-import { Observable, useObservable } from '../observable.ts';
+import { messageOf, refresh } from '../lib/api.ts';
+import { Observable, useObservable } from '../lib/observable.ts';
 
 /** A dialog that opens unasked takes no answer for this long: the click was meant for what was there before. */
 const UNREAD_MS = 750;

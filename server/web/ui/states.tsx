@@ -1,5 +1,5 @@
 import type { ComponentChildren } from 'preact';
-import { type Live, messageOf } from '../api.ts';
+import { type Live, messageOf } from '../lib/api.ts';
 
 export function Loading({ children = 'Loading…' }: { children?: string }) {
   return (

@@ -1,0 +1,31 @@
+import { ServiceError } from '../../shared/protocol/errors.ts';
+import type { TokenRow } from '../store/schema/schema.ts';
+import type { Records } from '../store/store.ts';
+import type { ProfileRecord } from '../store/tables/profiles.ts';
+
+/** Someone else's profile is as absent as one that never was (X1). */
+export async function findProfile({ profiles }: Records, ownerId: string, nameOrId: string): Promise<ProfileRecord> {
+  const profile = await profiles.find(ownerId, nameOrId);
+  if (profile) return profile;
+  throw new ServiceError('not_found', `There is no profile "${nameOrId}"; see \`amp-profile list\` for the names.`);
+}
+
+/** Why an orb or an enrol token may not choose this profile, if it may not (P5, X6). The guard has its own say. */
+export function agentRefusal(profile: ProfileRecord, enrolToken: TokenRow | undefined): ServiceError | undefined {
+  if (enrolToken?.profileId && enrolToken.profileId !== profile.id) {
+    return new ServiceError(
+      'forbidden',
+      'The enrol token is limited to another profile; use that one or another token.',
+    );
+  }
+  if (profile.allowAgent) return undefined;
+  return new ServiceError(
+    'forbidden',
+    `Only the owner can choose "${profile.name}"; ask them to choose it for this thread or to turn on Allow Agent to Select.`,
+  );
+}
+
+/** A guest of a thread that it made may have copied it (G5). */
+export async function isExposed({ threads }: Records, enrolToken: TokenRow): Promise<boolean> {
+  return enrolToken.exposed || threads.anySharedFrom(enrolToken.id);
+}

@@ -1,0 +1,24 @@
+import type { Services } from '../services.ts';
+import { endOfTurn } from '../util/event-loop.ts';
+
+export const SWEEP_MS = 5000;
+/** Sites in one commit, which is short enough for other requests not to notice. */
+const BATCH = 50;
+
+/** D7: removes expired cookies, and sites that are left with nothing. Safe on any number of nodes at once. */
+export async function sweep({ store, rooms, report }: Services, stopping: AbortSignal): Promise<void> {
+  const now = Date.now();
+  for (const profileId of await store.sites.profilesToSweep(now)) {
+    const room = rooms.of(profileId);
+    const sweepAll = async () => {
+      for await (const sites of store.sites.sitesToSweep(profileId, now, BATCH)) {
+        await Promise.all(
+          sites.map((site) => room.sweep(site).catch(() => store.sites.postponeSweep(profileId, site))),
+        );
+        await endOfTurn();
+        if (stopping.aborted) return;
+      }
+    };
+    if (!stopping.aborted) await room.whileOpen(sweepAll).catch(report);
+  }
+}

@@ -1,0 +1,73 @@
+import type { SecretKey } from '../../crypto/secret-key.ts';
+import type { Engine, Peers } from '../engines/engine.ts';
+
+/** Hints that something stored has changed. Between nodes one can be lost, which `recheck` makes up for. */
+export interface Events {
+  /** A user's profiles, threads, tokens, suggestions or settings. */
+  owner: { userId: string; threadIds: string[] };
+  sites: { profileId: string; seq: number; notable: boolean }[];
+  erased: { profileId: string };
+  /** A request waits for this thread's orb, which must soon count as offline if it is paused or cut off. */
+  awaited: { threadId: string };
+  /** Someone wants to watch this thread's Desktop. */
+  watch: { threadId: string; session: string; generation: number };
+  /** Traffic for one end of a Desktop session. */
+  desktop: { to: string; text?: string; frame?: string; closed?: true };
+  /** A thread that was made or reset in the web app, or a deleted one. It stays within this node. */
+  orbWanted: { threadId: string; orbToken: string | null };
+  recheck: null;
+  rejoined: null;
+}
+
+type Listener<Name extends keyof Events> = (event: Events[Name], fromHere: boolean) => unknown;
+
+/** Carries events within this node and, sealed, to the others. */
+export class Bus {
+  private readonly listeners = new Map<keyof Events, Set<Listener<never>>>();
+  private peers?: Peers;
+  private hasPeers = false;
+
+  constructor(
+    private readonly key: SecretKey,
+    private readonly onError: (error: unknown) => void,
+  ) {}
+
+  /** Returns the way to stop listening. */
+  on<Name extends keyof Events>(name: Name, listener: Listener<Name>): () => void {
+    const listeners = this.listeners.get(name) ?? new Set();
+    this.listeners.set(name, listeners.add(listener));
+    return () => void listeners.delete(listener);
+  }
+
+  /** Resolves when this node has acted on it, and never rejects. */
+  publish<Name extends keyof Events>(name: Name, event: Events[Name]): Promise<void> {
+    if (this.hasPeers && name !== 'orbWanted')
+      this.peers?.send(this.key.sealJson([name, event], 'bus').toString('base64'));
+    return this.deliver(name, event, true);
+  }
+
+  async join(engine: Engine, node: string): Promise<void> {
+    this.hasPeers = engine.kind === 'postgres';
+    this.peers = await engine.join(node, {
+      heard: (text) => {
+        try {
+          const [name, event] = this.key.openJson<[keyof Events, never]>(Buffer.from(text, 'base64'), 'bus');
+          void this.deliver(name, event, false);
+        } catch (error) {
+          this.onError(error);
+        }
+      },
+      mayHaveMissed: () => void this.deliver('recheck', null, false),
+      rejoined: () => void this.deliver('rejoined', null, false),
+    });
+  }
+
+  async close(): Promise<void> {
+    await this.peers?.close();
+  }
+
+  private async deliver<Name extends keyof Events>(name: Name, event: Events[Name], fromHere: boolean): Promise<void> {
+    const listeners = [...(this.listeners.get(name) ?? [])] as Listener<Name>[];
+    await Promise.all(listeners.map((listener) => (async () => listener(event, fromHere))().catch(this.onError)));
+  }
+}

@@ -1,0 +1,65 @@
+import { groupBy } from '../../../shared/model/group.ts';
+import type { Queries, ThreadRow } from './schema.ts';
+
+// Part of the migration to format 2. It works on rows, not through the guard, so that later releases cannot change it.
+
+/**
+ * Format 1 let several threads of a user have one host's thread ID. One keeps it, and the others keep their orbs,
+ * tokens and profiles. If one was shared, a guest may have reached them all.
+ */
+export async function separateTwinThreads(db: Queries): Promise<void> {
+  const threads = await db
+    .selectFrom('threads')
+    .selectAll()
+    .where('externalId', 'is not', null)
+    .orderBy('createdAt')
+    .orderBy('id')
+    .execute();
+  for (const twins of groupBy(threads, ({ ownerId, externalId }) => `${ownerId} ${externalId}`).values()) {
+    if (twins.length === 1) continue;
+    const keeper = await oldestOfTheHost(db, twins);
+    const wasShared = twins.some(({ exposure }) => exposure === 'shared');
+    for (const twin of twins) {
+      const { externalId, title, revision } = twin;
+      const changes = {
+        revision: revision + 1,
+        ...(twin !== keeper && { externalId: null, formerExternalId: externalId, title: title ?? externalId }),
+        ...(wasShared && (await asShared(db, twin))),
+      };
+      await db.updateTable('threads').set(changes).where('id', '=', twin.id).execute();
+    }
+  }
+}
+
+/** The host's threads are those that the owner or an ID token made. */
+async function oldestOfTheHost(db: Queries, twins: ThreadRow[]): Promise<ThreadRow | undefined> {
+  for (const twin of twins) {
+    if (!twin.enrolTokenId) return twin;
+    const token = await db
+      .selectFrom('tokens')
+      .select('threadId')
+      .where('id', '=', twin.enrolTokenId)
+      .executeTakeFirst();
+    if (token?.threadId) return twin;
+  }
+  return twins[0];
+}
+
+/** A shared thread leaves a profile without Allow in Multiplayer. Its orb still hands in its last changes. */
+async function asShared(db: Queries, thread: ThreadRow): Promise<Partial<ThreadRow>> {
+  const { profileId, assignedId, generation } = thread;
+  const profile =
+    profileId &&
+    (await db.selectFrom('profiles').select('allowMultiplayer').where('id', '=', profileId).executeTakeFirst());
+  if (!profile || profile.allowMultiplayer) return { exposure: 'shared' };
+  const isWriting = !thread.readOnly && !thread.orbReadOnly;
+  const held: { profileId: string }[] = JSON.parse(thread.mayHold);
+  const mayHold = held.map((each) => (isWriting && each.profileId === assignedId ? { ...each, handIn: {} } : each));
+  return {
+    exposure: 'shared',
+    profileId: null,
+    assignedId: null,
+    generation: generation + 1,
+    mayHold: JSON.stringify(mayHold),
+  };
+}

@@ -1,0 +1,233 @@
+import { type KindTotals, noKindTotals, sumOfTotals, withReplaced } from '../../../shared/merge/save-limits.ts';
+import { chunksOf, sizeOfContent } from '../../../shared/merge/units.ts';
+import type { Unit } from '../../../shared/protocol/saves.ts';
+import { randomName } from '../../crypto/ids.ts';
+import type { SecretKey } from '../../crypto/secret-key.ts';
+import type { Activity } from '../../sync/interfaces.ts';
+import { endOfTurn } from '../../util/event-loop.ts';
+import { slices } from '../../util/slices.ts';
+import type { Engine } from '../engines/engine.ts';
+import type { Queries, Tables } from '../schema/schema.ts';
+import { activityRow, appendActivity } from './activity.ts';
+
+export type StoredUnit = Unit & { savedAt: number };
+export type ListedChunk = Pick<Tables['chunks'], 'name' | 'size' | 'isMissing'>;
+
+/** Units in the place of others, sealed and measured, so that little is left to do under the lock. */
+export interface Replacement {
+  replacedHashes: string[];
+  rows: Tables['units'][];
+  uses: Tables['chunkUses'][];
+  /** The chunks that only the replaced units had. */
+  leftChunks: string[];
+  growth: { size: number; units: number; kindTotals: KindTotals };
+}
+
+const NOTHING_SAVED = { revision: '', size: 0, units: 0, kindTotals: JSON.stringify(noKindTotals()) };
+const [PAGE_ROWS, PAGE_BYTES] = [500, 2 ** 20];
+const placeOf = (keyHash: string) => `unit ${keyHash}`;
+
+/** D5: one manifest can have many megabytes, so other work gets a turn after each pass over one. */
+async function turnAfter({ length }: string | Buffer): Promise<void> {
+  if (length > PAGE_BYTES) await endOfTurn();
+}
+
+/** One profile's saved units, and the index of its chunks. A chunk is known here only by a keyed hash of its ID. */
+export class SaveTable {
+  constructor(
+    private readonly db: Queries,
+    readonly key: SecretKey,
+    readonly profileId: string,
+  ) {}
+
+  /** One at a time across all nodes. The lock is not the profile's own, so live sync does not wait for it. */
+  locked<T>(engine: Engine, work: (table: SaveTable) => Promise<T>): Promise<T> {
+    const { profileId } = this;
+    return engine.db.transaction().execute(async (db) => {
+      await db
+        .insertInto('saves')
+        .values({ profileId, ...NOTHING_SAVED })
+        .onConflict((row) => row.doNothing())
+        .execute();
+      await engine.locking(db.selectFrom('saves').select('revision').where('profileId', '=', profileId)).execute();
+      return work(new SaveTable(db, this.key, profileId));
+    });
+  }
+
+  async head(): Promise<Omit<Tables['saves'], 'profileId'>> {
+    return (
+      (await this.db.selectFrom('saves').selectAll().where('profileId', '=', this.profileId).executeTakeFirst()) ??
+      NOTHING_SAVED
+    );
+  }
+
+  async units(keys: readonly string[]): Promise<Map<string, StoredUnit>> {
+    const units = new Map<string, StoredUnit>();
+    for (const hashes of slices(this.hashes(keys)))
+      for (const unit of await this.read(hashes)) units.set(unit.key, unit);
+    return units;
+  }
+
+  /** Every unit, about a megabyte at a time, with a turn for other work in between. Call it outside `locked`. */
+  async *pages(): AsyncGenerator<StoredUnit[]> {
+    const sizes = this.db
+      .selectFrom('units')
+      .where('profileId', '=', this.profileId)
+      .select((row) => ['keyHash', row.fn<number>('length', ['sealed']).as('size')])
+      .orderBy('keyHash')
+      .limit(PAGE_ROWS);
+    for (let after = ''; ; await endOfTurn()) {
+      const hashes: string[] = [];
+      let bytes = 0;
+      for (const { keyHash, size } of await sizes.where('keyHash', '>', after).execute()) {
+        if (bytes >= PAGE_BYTES) break;
+        hashes.push(keyHash);
+        bytes += size;
+        after = keyHash;
+      }
+      if (hashes.length === 0) return;
+      yield await this.read(hashes);
+    }
+  }
+
+  async kindTotals(): Promise<KindTotals> {
+    const { kindTotals } = await this.head();
+    return kindTotals ? JSON.parse(kindTotals) : noKindTotals();
+  }
+
+  /** Saves of format 1 have no totals by kind yet. Call it outside `locked`, and before any change. */
+  async countKinds(): Promise<void> {
+    const { kindTotals, revision } = await this.head();
+    if (kindTotals) return;
+    let totals = noKindTotals();
+    for await (const units of this.pages())
+      for (const { content } of units) totals = withReplaced(totals, null, content);
+    const update = this.db.updateTable('saves').set({ kindTotals: JSON.stringify(totals) });
+    await update.where('profileId', '=', this.profileId).where('revision', '=', revision).execute();
+  }
+
+  /** Needs no lock. A replaced unit with no successor leaves no trace. */
+  async prepare(replaced: readonly Unit[], put: readonly Unit[], now: number): Promise<Replacement> {
+    const { profileId } = this;
+    const growth = { size: 0, units: put.length - replaced.length, kindTotals: noKindTotals() };
+    const rows: Tables['units'][] = [];
+    const uses: Tables['chunkUses'][] = [];
+    for (const unit of put) {
+      const keyHash = this.key.lookup(unit.key);
+      const json = JSON.stringify({ ...unit, savedAt: now });
+      await turnAfter(json);
+      rows.push({ profileId, keyHash, sealed: this.key.sealText(json, placeOf(keyHash)) });
+      await turnAfter(json);
+      for (const chunkHash of this.hashes(chunksOf(unit.content))) uses.push({ profileId, keyHash, chunkHash });
+      growth.size += sizeOfContent(unit.content);
+      growth.kindTotals = withReplaced(growth.kindTotals, null, unit.content);
+      await turnAfter(json);
+    }
+    for (const { content } of replaced) {
+      growth.size -= sizeOfContent(content);
+      growth.kindTotals = withReplaced(growth.kindTotals, content, null);
+    }
+    const used = new Set(put.flatMap(({ content }) => chunksOf(content)));
+    const leftChunks = replaced.flatMap(({ content }) => chunksOf(content)).filter((id) => !used.has(id));
+    return { replacedHashes: this.hashes(replaced.map(({ key }) => key)), rows, uses, leftChunks, growth };
+  }
+
+  /** The chunks that are no longer used stay until `keepUntil`. */
+  async replace({ replacedHashes, rows, uses, leftChunks, growth }: Replacement, keepUntil = 0): Promise<void> {
+    const { db, profileId } = this;
+    await this.keepChunks(leftChunks, keepUntil);
+    for (const hashes of slices(replacedHashes)) {
+      for (const table of ['units', 'chunkUses'] as const) {
+        await db.deleteFrom(table).where('profileId', '=', profileId).where('keyHash', 'in', hashes).execute();
+      }
+    }
+    for (const slice of slices(rows)) await db.insertInto('units').values(slice).execute();
+    for (const slice of slices(uses)) await db.insertInto('chunkUses').values(slice).execute();
+
+    const { size, units } = await this.head();
+    const head = {
+      revision: randomName(),
+      size: size + growth.size,
+      units: units + growth.units,
+      kindTotals: JSON.stringify(sumOfTotals(await this.kindTotals(), growth.kindTotals)),
+    };
+    await db.updateTable('saves').set(head).where('profileId', '=', profileId).execute();
+  }
+
+  log(entries: Activity[]): Promise<void> {
+    return appendActivity(
+      this.db,
+      entries.map((entry) => activityRow(this.key, this.profileId, entry)),
+    );
+  }
+
+  /** Each of these chunks that the profile has, with its name in the chunk store. */
+  async findChunks(ids: readonly string[]): Promise<Map<string, ListedChunk>> {
+    const found = new Map<string, ListedChunk>();
+    for (const slice of slices(ids)) {
+      const idOf = new Map(slice.map((id) => [this.key.lookup(id), id]));
+      const rows = await this.chunks
+        .select(['chunkHash', 'name', 'size', 'isMissing'])
+        .where('chunkHash', 'in', [...idOf.keys()])
+        .execute();
+      for (const { chunkHash, ...chunk } of rows) found.set(idOf.get(chunkHash) ?? '', chunk);
+    }
+    return found;
+  }
+
+  async allChunkNames(): Promise<Set<string>> {
+    return new Set((await this.chunks.select('name').execute()).map(({ name }) => name));
+  }
+
+  async storedBytes(): Promise<number> {
+    return Number((await this.chunks.select((row) => row.fn.sum('size').as('sum')).executeTakeFirst())?.sum ?? 0);
+  }
+
+  /** It takes the place of one that is damaged or missing, whose file is then a stray. */
+  async addChunk(id: string, chunk: Omit<Tables['chunks'], 'profileId' | 'chunkHash'>): Promise<void> {
+    await this.db
+      .insertInto('chunks')
+      .values({ profileId: this.profileId, chunkHash: this.key.lookup(id), ...chunk })
+      .onConflict((row) => row.columns(['profileId', 'chunkHash']).doUpdateSet(chunk))
+      .execute();
+  }
+
+  /** Until then these chunks stay, even if no unit uses them. */
+  async keepChunks(ids: readonly string[], keepUntil: number): Promise<void> {
+    const update = this.db.updateTable('chunks').set({ keepUntil }).where('profileId', '=', this.profileId);
+    for (const hashes of slices(this.hashes(ids))) await update.where('chunkHash', 'in', hashes).execute();
+  }
+
+  async markChunk(name: string, isMissing: boolean): Promise<void> {
+    const update = this.db.updateTable('chunks').set({ isMissing });
+    await update.where('profileId', '=', this.profileId).where('name', '=', name).execute();
+  }
+
+  /** Returns their names. */
+  async dropUnusedChunks(now: number): Promise<string[]> {
+    const used = this.db.selectFrom('chunkUses').select('chunkHash').where('profileId', '=', this.profileId);
+    const unused = this.db.deleteFrom('chunks').where('profileId', '=', this.profileId).where('keepUntil', '<=', now);
+    return (await unused.where('chunkHash', 'not in', used).returning('name').execute()).map(({ name }) => name);
+  }
+
+  private async read(hashes: string[]): Promise<StoredUnit[]> {
+    const query = this.db.selectFrom('units').selectAll().where('profileId', '=', this.profileId);
+    const units: StoredUnit[] = [];
+    for (const { keyHash, sealed } of await query.where('keyHash', 'in', hashes).execute()) {
+      await turnAfter(sealed);
+      const json = this.key.openText(sealed, placeOf(keyHash));
+      await turnAfter(sealed);
+      units.push(JSON.parse(json));
+      await turnAfter(sealed);
+    }
+    return units;
+  }
+
+  private get chunks() {
+    return this.db.selectFrom('chunks').where('profileId', '=', this.profileId);
+  }
+
+  private hashes(names: readonly string[]): string[] {
+    return [...new Set(names)].map((name) => this.key.lookup(name));
+  }
+}

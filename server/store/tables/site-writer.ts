@@ -1,0 +1,158 @@
+import { CompiledQuery, sql } from 'kysely';
+import { keyOf } from '../../../shared/model/item.ts';
+import type { SecretKey } from '../../crypto/secret-key.ts';
+import { type Commit, sweepTimeOf } from '../../sync/interfaces.ts';
+import { slices } from '../../util/slices.ts';
+import type { Engine } from '../engines/engine.ts';
+import type { Queries, Tables } from '../schema/schema.ts';
+import { activityRow, appendActivity } from './activity.ts';
+
+/** Where each kind of record belongs. */
+export const place = {
+  site: (siteHash: string) => `site ${siteHash}`,
+  item: (siteHash: string, keyHash: string) => `item ${siteHash} ${keyHash}`,
+  receipts: (siteHash: string, threadId: string) => `receipts ${siteHash} ${threadId}`,
+};
+
+/** The time of a sweep is stored in the clear, so it does not give a cookie's exact expiry. */
+const SWEEP_STEP_MS = 10_000;
+
+export interface SealedCommit {
+  commit: Commit;
+  sites: Tables['sites'][];
+  items: Tables['items'][];
+  /** Without `keyHashes`, all of the site's items. */
+  removed: { profileId: string; siteHash: string; keyHashes?: string[] }[];
+  dropped: string[];
+  receipts: Tables['receipts'][];
+  activity: Tables['activity'][];
+}
+
+export function sealCommit(key: SecretKey, commit: Commit): SealedCommit {
+  const { profileId } = commit;
+  const activity = commit.activity.map((entry) => activityRow(key, profileId, entry));
+  const dropped = (commit.dropped ?? []).map((site) => key.lookup(site));
+  const rows: SealedCommit = { commit, sites: [], items: [], removed: [], dropped, receipts: [], activity };
+  const siteHashes = new Map<string, string>();
+  for (const { head, put, remove, removeAll } of commit.sites) {
+    const siteHash = key.lookup(head.site);
+    siteHashes.set(head.site, siteHash);
+    const due = sweepTimeOf(head);
+    const sweepAt =
+      due === undefined ? null : Math.min(Math.ceil(due / SWEEP_STEP_MS) * SWEEP_STEP_MS, Number.MAX_SAFE_INTEGER);
+    if (removeAll) rows.removed.push({ profileId, siteHash });
+    rows.sites.push({
+      profileId,
+      siteHash,
+      seq: commit.seq + 1,
+      sweepAt,
+      sealed: key.sealJson(head, place.site(siteHash)),
+    });
+    for (const held of put) {
+      const keyHash = key.lookup(keyOf(held.item));
+      rows.items.push({ profileId, siteHash, keyHash, sealed: key.sealJson(held, place.item(siteHash, keyHash)) });
+    }
+    for (const keys of slices(remove)) {
+      rows.removed.push({ profileId, siteHash, keyHashes: keys.map((name) => key.lookup(name)) });
+    }
+  }
+  for (const { site, threadId, kept } of commit.receipts) {
+    const siteHash = siteHashes.get(site) ?? key.lookup(site);
+    rows.receipts.push({
+      profileId,
+      threadId,
+      siteHash,
+      sealed: key.sealJson(kept, place.receipts(siteHash, threadId)),
+    });
+  }
+  return rows;
+}
+
+/** Writes, in one transaction, those commits whose profile is still where they found it, and returns them. */
+export function writeCommits(engine: Engine, batch: SealedCommit[]): Promise<Set<SealedCommit>> {
+  return engine.db.transaction().execute(async (db) => {
+    const accepted = await claim(engine, db, batch);
+    for (const { profileId, siteHash, keyHashes } of accepted.flatMap(({ removed }) => removed)) {
+      const ofSite = db.deleteFrom('items').where('profileId', '=', profileId).where('siteHash', '=', siteHash);
+      await (keyHashes ? ofSite.where('keyHash', 'in', keyHashes) : ofSite).execute();
+    }
+    for (const { commit, dropped } of accepted) {
+      for (const hashes of slices(dropped)) {
+        for (const table of ['sites', 'items', 'receipts'] as const)
+          await db
+            .deleteFrom(table)
+            .where('profileId', '=', commit.profileId)
+            .where('siteHash', 'in', hashes)
+            .execute();
+      }
+    }
+    for (const table of ['sites', 'items', 'receipts'] as const) await upsert(engine, db, table, accepted);
+    await appendActivity(
+      db,
+      accepted.flatMap(({ activity }) => activity),
+    );
+    return new Set(accepted);
+  });
+}
+
+/** Locks in the order of the IDs, so that two nodes cannot deadlock. */
+async function claim(engine: Engine, db: Queries, batch: SealedCommit[]): Promise<SealedCommit[]> {
+  const seqs = new Map<string, number>();
+  for (const ids of slices(batch.map(({ commit }) => commit.profileId).sort())) {
+    const query = db.selectFrom('profiles').select(['id', 'seq']).where('id', 'in', ids).orderBy('id');
+    for (const { id, seq } of await engine.locking(query).execute()) seqs.set(id, seq);
+  }
+  const accepted = batch.filter(
+    ({ commit }) => seqs.get(commit.profileId) === commit.seq && seqs.delete(commit.profileId),
+  );
+  for (const ids of slices(accepted.map(({ commit }) => commit.profileId))) {
+    await db
+      .updateTable('profiles')
+      .set((row) => ({ seq: row('seq', '+', 1) }))
+      .where('id', 'in', ids)
+      .execute();
+  }
+  return accepted;
+}
+
+/** The columns of each table's primary key, and those that a later commit replaces. */
+const COLUMNS = {
+  sites: { key: ['profileId', 'siteHash'], replaced: ['seq', 'sweepAt', 'sealed'] },
+  items: { key: ['profileId', 'siteHash', 'keyHash'], replaced: ['sealed'] },
+  receipts: { key: ['profileId', 'threadId', 'siteHash'], replaced: ['sealed'] },
+} as const;
+
+/** Building a statement costs more than running it, so there are only a few sizes, and each is built once. */
+const ROWS_PER_STATEMENT = [128, 32, 8, 4, 2, 1];
+const statements = new Map<string, string>();
+
+async function upsert(
+  engine: Engine,
+  db: Queries,
+  table: keyof typeof COLUMNS,
+  commits: SealedCommit[],
+): Promise<void> {
+  const { key, replaced } = COLUMNS[table];
+  const columns = [...key, ...replaced];
+  const build = (size: number) => {
+    const row = sql`(${sql.join(columns.map(() => sql.val(null)))})`;
+    const names = (list: readonly string[]) => sql.join(list.map((name) => sql.id(name)));
+    const updates = sql.join(replaced.map((name) => sql`${sql.id(name)} = excluded.${sql.id(name)}`));
+    return sql`insert into ${sql.table(table)} (${names(columns)}) values ${sql.join(Array(size).fill(row))}
+      on conflict (${names(key)}) do update set ${updates}`.compile(db).sql;
+  };
+  const values: unknown[] = [];
+  for (const commit of commits) {
+    for (const row of commit[table] as Record<string, unknown>[])
+      for (const column of columns) values.push(row[column]);
+  }
+  let start = 0;
+  for (const size of ROWS_PER_STATEMENT) {
+    for (const length = size * columns.length; start + length <= values.length; start += length) {
+      const shape = `${engine.kind} ${table} ${size}`;
+      const statement = statements.get(shape) ?? build(size);
+      statements.set(shape, statement);
+      await db.executeQuery(CompiledQuery.raw(statement, values.slice(start, start + length)));
+    }
+  }
+}

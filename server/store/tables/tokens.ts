@@ -1,0 +1,74 @@
+import type { TokenKind } from '../../../shared/protocol/token-kinds.ts';
+import { hashSecret, newId, newSecret } from '../../crypto/ids.ts';
+import type { Queries, TokenRow } from '../schema/schema.ts';
+
+type Terms = Partial<
+  Pick<TokenRow, 'userId' | 'threadId' | 'generation' | 'profileId' | 'readOnly' | 'renew' | 'label' | 'expiresAt'>
+>;
+
+export class TokenTable {
+  constructor(private readonly db: Queries) {}
+
+  /** Only its hash is stored, so the secret cannot be had again. */
+  async issue(kind: TokenKind, terms: Terms): Promise<{ token: TokenRow; secret: string }> {
+    const secret = newSecret(kind);
+    const token: TokenRow = {
+      id: newId('tok'),
+      hash: hashSecret(secret),
+      kind,
+      userId: terms.userId ?? null,
+      threadId: terms.threadId ?? null,
+      generation: terms.generation ?? null,
+      profileId: terms.profileId ?? null,
+      readOnly: terms.readOnly ?? false,
+      renew: terms.renew ?? false,
+      exposed: false,
+      label: terms.label ?? null,
+      revoked: false,
+      createdAt: Date.now(),
+      expiresAt: terms.expiresAt ?? null,
+    };
+    await this.db.insertInto('tokens').values(token).execute();
+    return { token, secret };
+  }
+
+  bySecret(secret: string): Promise<TokenRow | undefined> {
+    return this.all.where('hash', '=', hashSecret(secret)).executeTakeFirst();
+  }
+
+  byId(id: string): Promise<TokenRow | undefined> {
+    return this.all.where('id', '=', id).executeTakeFirst();
+  }
+
+  /** The enrol token that stands for the ID tokens of one of a host's threads. Nobody has its secret. */
+  async standingFor(userId: string, externalId: string): Promise<TokenRow> {
+    const terms = { userId, threadId: `outside ${externalId}` };
+    const found = await this.all.where((row) => row.and({ ...terms, kind: 'enrol' })).executeTakeFirst();
+    return found ?? (await this.issue('enrol', { ...terms, label: `ID tokens of ${externalId}` })).token;
+  }
+
+  unrevoked(userId: string, kinds: readonly TokenKind[]): Promise<TokenRow[]> {
+    const query = this.all.where('userId', '=', userId).where('kind', 'in', kinds).where('revoked', '=', false);
+    return query.orderBy('createdAt', 'desc').execute();
+  }
+
+  /** False if none was left to revoke. */
+  async revoke(match: { id: string } | { userId: string } | { kind: 'admin' }): Promise<boolean> {
+    const query = this.db.updateTable('tokens').set({ revoked: true });
+    const result = await query.where((row) => row.and({ ...match, revoked: false })).executeTakeFirst();
+    return result.numUpdatedRows > 0;
+  }
+
+  async markExposed(id: string): Promise<void> {
+    await this.db.updateTable('tokens').set({ exposed: true }).where('id', '=', id).execute();
+  }
+
+  async deleteExpiredLinks(now: number): Promise<void> {
+    const kinds = ['link', 'session', 'desktop'] as const;
+    await this.db.deleteFrom('tokens').where('kind', 'in', kinds).where('expiresAt', '<', now).execute();
+  }
+
+  private get all() {
+    return this.db.selectFrom('tokens').selectAll();
+  }
+}

@@ -1,0 +1,54 @@
+import { type LevelWithSilent, type Logger, pino } from 'pino';
+import { ServiceError } from '../../shared/protocol/errors.ts';
+
+export function codeOf(error: unknown): string {
+  return error instanceof Error && 'code' in error ? String(error.code) : '';
+}
+
+/** A message can quote the data that caused it, so a log gets only the error's kind and where it arose (X2). */
+function withoutMessage(error: unknown): object {
+  if (!(error instanceof Error)) return { type: typeof error };
+  const frames = (error.stack ?? '').replace(error.message, '').split('\n');
+  return { type: error.constructor.name, code: codeOf(error), at: frames.slice(1, 6).map((frame) => frame.trim()) };
+}
+
+export function createLog(level: LevelWithSilent): Logger {
+  const destination = pino.destination({ fd: 2, sync: true });
+  // A full disk must not take the server down by way of its log.
+  destination.on('error', () => {});
+  return pino({ level, base: undefined, serializers: { err: withoutMessage } }, destination);
+}
+
+// By the codes of the system, SQLite and PostgreSQL.
+const KNOWN_FAULTS: [RegExp, 'unavailable' | 'internal', string][] = [
+  [
+    /^(?:ENOSPC|EDQUOT|EFBIG|SQLITE_FULL|SQLITE_IOERR_(?:WRITE|SHMSIZE)|53100)$/,
+    'unavailable',
+    "The server's disk is full or cannot be written, so nothing was stored; free some space and try again.",
+  ],
+  [/^(?:SQLITE_(?:CORRUPT|NOTADB)|XX00[12])/, 'internal', "The server's database is damaged; restore a backup."],
+  [
+    /^(?:ECONN|EPIPE|ETIMEDOUT|SQLITE_BUSY|08...$|57P0.$|53300$|40P01$)/,
+    'unavailable',
+    'The server cannot reach its database just now; try again in a moment.',
+  ],
+];
+
+export function knownFault(error: unknown): ServiceError | undefined {
+  if (error instanceof ServiceError) return error;
+  // The PostgreSQL client gives a lost connection no code.
+  const isCutOff =
+    error instanceof Error &&
+    /^(?:Connection terminated|timeout exceeded|Client has encountered|Query read timeout)/.test(error.message);
+  const fault = KNOWN_FAULTS.find(([codes]) => codes.test(isCutOff ? 'ECONNRESET' : codeOf(error)));
+  return fault && new ServiceError(fault[1], fault[2]);
+}
+
+/** What a caller is told about a failure. The server's own faults are logged too. */
+export function explain(log: Logger, error: unknown): ServiceError {
+  const known = knownFault(error);
+  if (!known || known !== error || known.code === 'internal') log.error({ err: error }, 'failed');
+  return (
+    known ?? new ServiceError('internal', 'The server met an unexpected fault; try again, and see its log if it stays.')
+  );
+}

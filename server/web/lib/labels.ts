@@ -1,0 +1,25 @@
+import type { Profile, Thread } from '../../../shared/client/index.ts';
+import { count } from '../../../shared/model/count.ts';
+
+export { count };
+
+export function signedInTo({ signedInSites: { length }, damaged }: Profile): string {
+  if (damaged) return 'damaged on the server';
+  return length === 0 ? 'not signed in anywhere' : `signed in to ${count(length, 'site')}`;
+}
+
+export const titleOf = (thread?: Pick<Thread, 'title'>) => thread?.title ?? 'Untitled thread';
+
+/** The profiles that a thread has left and its orb may still hold (G7). Empty if there are none. */
+export function leftProfiles({ mayHold, profileId, archived, clearing }: Thread, profilesEnabled: boolean): string {
+  const left = mayHold.filter(({ id }) => clearing && (id !== profileId || archived || !profilesEnabled));
+  return left.map(({ name }) => name ?? 'a deleted profile').join(', ');
+}
+
+/** A thread's choice. It is not "No Profile" while the orb may still be signed in. */
+export function choiceOf(thread: Thread): string {
+  return thread.profile ?? (thread.clearing ? `Leaving ${leftProfiles(thread, true)}` : 'No Profile');
+}
+
+const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'short' });
+export const dateOf = (iso: string) => DATE.format(new Date(iso));
