@@ -20,8 +20,8 @@ import { migrate } from './store/migrate.ts';
 import { openStorage, type Storage } from './store/open.ts';
 import { Store } from './store/store.ts';
 import { Keyring } from './store/tables/keyring.ts';
-import { Rooms } from './sync/rooms.ts';
-import { createLog, explain } from './util/errors.ts';
+import { SyncRooms } from './sync/rooms.ts';
+import { createLog, toServiceError } from './util/errors.ts';
 import { endOfTurn } from './util/event-loop.ts';
 
 export type Services = Awaited<ReturnType<typeof openServices>>;
@@ -42,14 +42,14 @@ async function unlock(storage: Storage, config: Config): Promise<Keyring> {
 /** The service's rules on an open store, for the server and the operator's commands alike. */
 export async function openServices(config: Config, log: Logger = createLog(config.logLevel)) {
   const failures = new Map<ErrorCode, number>();
-  const report = (error: unknown) => {
-    const explained = explain(log, error);
+  const reportError = (error: unknown) => {
+    const explained = toServiceError(log, error);
     failures.set(explained.code, (failures.get(explained.code) ?? 0) + 1);
     return explained;
   };
   const storage = await openStorage(config);
-  const store = new Store(storage.engine, await unlock(storage, config), config.neverSync, report);
-  const rooms = new Rooms({ store: store.sites, now: Date.now, newId: randomName, inputRead: endOfTurn });
+  const store = new Store(storage.engine, await unlock(storage, config), config.neverSync, reportError);
+  const rooms = new SyncRooms({ store: store.sites, now: Date.now, newId: randomName, afterPendingInput: endOfTurn });
   const saves = new Saves(store, new Chunks(storage.chunks));
   const sites = new Sites(store, rooms, saves);
   const profiles = new Profiles(store, sites, saves);
@@ -58,7 +58,7 @@ export async function openServices(config: Config, log: Logger = createLog(confi
     config,
     log,
     /** Logs a failure if it is the server's own, and gives what a caller may be told of it. */
-    report,
+    reportError,
     failures,
     store,
     rooms,

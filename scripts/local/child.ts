@@ -24,9 +24,12 @@ export async function runJson(program: Program, args: string[], env: NodeJS.Proc
 }
 
 /** Ends a detached process if this one is killed: a shell waits for our end of a pipe to close. Returns the way to untie it. */
-export function tether(pid: number | undefined): () => void {
-  const guard = spawn('sh', ['-c', `read line; kill ${pid}`], { detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
-  return () => guard.kill('SIGKILL');
+export function killWithParent(pid: number | undefined): () => void {
+  const watchdog = spawn('sh', ['-c', `read line; kill ${pid}`], {
+    detached: true,
+    stdio: ['pipe', 'ignore', 'ignore'],
+  });
+  return () => watchdog.kill('SIGKILL');
 }
 
 export interface RunningServer {
@@ -43,7 +46,7 @@ export async function startServer(env: NodeJS.ProcessEnv): Promise<RunningServer
     detached: true,
     stdio: ['ignore', 'pipe', 'inherit', 'ipc'],
   });
-  const ended = once(child, 'exit').finally(tether(child.pid));
+  const ended = once(child, 'exit').finally(killWithParent(child.pid));
   const url = await new Promise<string>((resolve, reject) => {
     child.stdout?.on('data', (data) => {
       const address = /Listening on (\S+)/.exec(String(data))?.[1];

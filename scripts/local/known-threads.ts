@@ -1,6 +1,6 @@
 import type { Client } from '../../shared/client/index.ts';
 import type { LocalOrbs } from './orbs.ts';
-import { refusalOf } from './owner.ts';
+import { tokenErrorCode } from './owner.ts';
 
 const PROFILE = 'Work';
 const FIRST_ORBS = ['Orb A', 'Orb B'];
@@ -21,7 +21,7 @@ export async function startKnownOrbs(client: Client, orbs: LocalOrbs): Promise<s
   const threads = (await client.listThreads()).reverse();
   for (const id of new Set([...orbs.list.threadIds, ...threads.map(({ id }) => id)])) {
     const token = orbs.tokenOf(id);
-    const isRevoked = token && (await refusalOf(client.url, token)) === 'token_revoked';
+    const isRevoked = token && (await tokenErrorCode(client.url, token)) === 'token_revoked';
     const isFirst = threads.some((thread) => thread.id === id && FIRST_ORBS.includes(thread.externalId ?? ''));
     // A deleted thread needs no orb, and one that was reset through the API has its orb elsewhere.
     if (isRevoked) await orbs.replace(id, null);

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import type { RunningServer } from './child.ts';
 import type { LocalOrbs } from './orbs.ts';
 
-const Offer = z.object({ threadId: z.string(), orbToken: z.string().nullable() });
+const OrbRequest = z.object({ threadId: z.string(), orbToken: z.string().nullable() });
 
 /**
  * Plays the host: a thread that is made or reset in the web app gets an orb, and a deleted one loses it. Once
@@ -16,7 +16,7 @@ export function giveNewThreadsOrbs(
   stopping: AbortSignal,
 ): void {
   server.onMessage((message) => {
-    const { threadId, orbToken } = Offer.parse(message);
+    const { threadId, orbToken } = OrbRequest.parse(message);
     const follow = async () => {
       await orbs.replace(threadId, orbToken);
       if (orbToken && !stopping.aborted) console.log(`New orb   ${(await orbs.start(threadId)).cdpUrl}`);

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { readJsonFile, writeJsonFile } from '../../agent/util/json-file.ts';
 
-const Entry = z.object({
+const OrbInfo = z.object({
   /** Its CDP port, counted from the first. */
   portOffset: z.int().min(0).optional(),
   /** A token that its agent has not taken yet. */
@@ -9,21 +9,21 @@ const Entry = z.object({
   /** The thread's token went to another orb, which a reset would wipe. */
   isElsewhere: z.boolean().optional(),
 });
-type Entry = z.infer<typeof Entry>;
+type OrbInfo = z.infer<typeof OrbInfo>;
 
 /** What `npm start` remembers of each thread's orb from one run to the next. */
 export class OrbList {
-  private readonly entries: Map<string, Entry>;
+  private readonly entries: Map<string, OrbInfo>;
 
   constructor(private readonly path: string) {
-    this.entries = new Map(Object.entries(readJsonFile(path, z.record(z.string(), Entry)) ?? {}));
+    this.entries = new Map(Object.entries(readJsonFile(path, z.record(z.string(), OrbInfo)) ?? {}));
   }
 
   get threadIds(): string[] {
     return [...this.entries.keys()];
   }
 
-  get(threadId: string): Entry {
+  get(threadId: string): OrbInfo {
     return this.entries.get(threadId) ?? {};
   }
 
@@ -31,7 +31,7 @@ export class OrbList {
     return [...this.entries.values()].some(({ portOffset }) => portOffset === offset);
   }
 
-  update(threadId: string, fields: Entry): void {
+  update(threadId: string, fields: OrbInfo): void {
     this.entries.set(threadId, { ...this.get(threadId), ...fields });
     this.store();
   }

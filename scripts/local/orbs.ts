@@ -9,7 +9,7 @@ import { Identity } from '../../agent/config/identity.ts';
 import { withLoopbackSync } from '../../agent/config/loopback.ts';
 import { orphanPort } from '../../agent/control/orphan.ts';
 import { readJsonFile } from '../../agent/util/json-file.ts';
-import { runJson, tether } from './child.ts';
+import { killWithParent, runJson } from './child.ts';
 import { OrbList } from './orb-list.ts';
 
 const Started = z.object({ cdpUrl: z.string(), pid: z.int() });
@@ -17,7 +17,7 @@ const Started = z.object({ cdpUrl: z.string(), pid: z.int() });
 /** Orbs on this machine, one for a thread, each with its own home and CDP port. */
 export class LocalOrbs {
   readonly list: OrbList;
-  private readonly running = new Map<string, { env: NodeJS.ProcessEnv; untie?: () => void }>();
+  private readonly running = new Map<string, { env: NodeJS.ProcessEnv; cancelKill?: () => void }>();
   private readonly firstPort = Number(process.env.AMP_PROFILE_CDP_PORT) || DEFAULT_CDP_PORT;
   private readonly portChoices = pLimit(1);
   /** Ports that stand in for a taken one during this run. */
@@ -46,7 +46,7 @@ export class LocalOrbs {
     };
     this.running.set(threadId, { env });
     const { cdpUrl, pid } = Started.parse(await runJson('amp-profile', ['agent', '--detach'], env));
-    this.running.set(threadId, { env, untie: tether(pid) });
+    this.running.set(threadId, { env, cancelKill: killWithParent(pid) });
     this.list.update(threadId, { orbToken: undefined });
     return { cdpUrl, home };
   }
@@ -71,9 +71,9 @@ export class LocalOrbs {
   /** Also one that an earlier run left behind. */
   private async stopOrb(threadId: string): Promise<void> {
     const { root } = this.homeOf(threadId);
-    const { env = { ...process.env, AMP_PROFILE_HOME: root }, untie } = this.running.get(threadId) ?? {};
+    const { env = { ...process.env, AMP_PROFILE_HOME: root }, cancelKill } = this.running.get(threadId) ?? {};
     this.running.delete(threadId);
-    if (existsSync(root)) await runJson('amp-profile', ['stop'], env).finally(untie);
+    if (existsSync(root)) await runJson('amp-profile', ['stop'], env).finally(cancelKill);
   }
 
   /** An orb keeps its port, so that a tool which was pointed at it never finds another orb there. */

@@ -11,7 +11,10 @@ const Issued = z.object({ token: z.string() });
 const UserList = z.object({ users: z.array(z.object({ name: z.string() })) });
 
 /** Why the server turns a token away, if it does. */
-export async function refusalOf(url: string, token: string): Promise<'token_revoked' | 'unauthorized' | undefined> {
+export async function tokenErrorCode(
+  url: string,
+  token: string,
+): Promise<'token_revoked' | 'unauthorized' | undefined> {
   try {
     await new Client({ url, token }).me();
     return undefined;
@@ -26,12 +29,12 @@ export async function refusalOf(url: string, token: string): Promise<'token_revo
 export class Owner {
   readonly tokenPath: string;
   /** Exists from the user's making until the first profile and threads are there. */
-  private readonly newMark: string;
+  private readonly unseededMarker: string;
   private readonly earlierToken?: string;
 
   constructor(private readonly serverEnv: NodeJS.ProcessEnv & { AMP_PROFILE_DATA_DIR: string }) {
     this.tokenPath = `${serverEnv.AMP_PROFILE_DATA_DIR}.token`;
-    this.newMark = `${serverEnv.AMP_PROFILE_DATA_DIR}.new`;
+    this.unseededMarker = `${serverEnv.AMP_PROFILE_DATA_DIR}.new`;
     this.earlierToken = readText(this.tokenPath);
   }
 
@@ -39,21 +42,21 @@ export class Owner {
   async addIfMissing(): Promise<void> {
     const { users } = UserList.parse(await runJson('amp-profile-server', ['user', 'list'], this.serverEnv));
     if (users.some(({ name }) => name.toLowerCase() === USER)) return;
-    writeFileSync(this.newMark, '');
+    writeFileSync(this.unseededMarker, '');
     await this.issue('add');
   }
 
   /** Runs `seed` for a new user only, so that whatever the user deletes stays deleted. */
   async seedOnce(seed: () => Promise<void>): Promise<void> {
-    if (!existsSync(this.newMark)) return;
+    if (!existsSync(this.unseededMarker)) return;
     await seed();
-    rmSync(this.newMark);
+    rmSync(this.unseededMarker);
   }
 
   /** The kept token, or a new one if that no longer works. */
   async token(url: string): Promise<string> {
     const kept = readText(this.tokenPath);
-    return kept && !(await refusalOf(url, kept)) ? kept : this.issue('token');
+    return kept && !(await tokenErrorCode(url, kept)) ? kept : this.issue('token');
   }
 
   /** Logs the CLI in, unless it has a login of the user's own. False if that is for another server. */
@@ -61,7 +64,7 @@ export class Owner {
     const stored = storedLogin();
     const isOurs = !stored || [token, this.earlierToken].includes(stored.token);
     if (!isOurs && stored.url !== url) return false;
-    if (isOurs || (await refusalOf(url, stored.token))) storeLogin({ url, token });
+    if (isOurs || (await tokenErrorCode(url, stored.token))) storeLogin({ url, token });
     return true;
   }
 

@@ -1,16 +1,16 @@
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { TokenRow } from '../store/schema/schema.ts';
-import type { Records } from '../store/store.ts';
+import type { Tables } from '../store/store.ts';
 
-interface OfUser {
+interface UserToken {
   tokenId: string;
   userId: string;
 }
 
-export type UserCaller = OfUser & { kind: 'user' };
-export type EnrolCaller = OfUser & { kind: 'enrol' };
-export type OrbCaller = OfUser & { kind: 'orb'; threadId: string };
-export type DesktopCaller = OfUser & { kind: 'desktop'; threadId: string; generation: number };
+export type UserCaller = UserToken & { kind: 'user' };
+export type EnrolCaller = UserToken & { kind: 'enrol' };
+export type OrbCaller = UserToken & { kind: 'orb'; threadId: string };
+export type DesktopCaller = UserToken & { kind: 'desktop'; threadId: string; generation: number };
 export type Caller = UserCaller | EnrolCaller | OrbCaller | DesktopCaller | { kind: 'admin'; tokenId: string };
 
 export function unknownToken(): ServiceError {
@@ -21,7 +21,7 @@ export function unknownToken(): ServiceError {
 }
 
 /** The token, if it is good now. */
-export function valid(token: TokenRow | undefined): TokenRow {
+export function requireValidToken(token: TokenRow | undefined): TokenRow {
   if (!token) throw unknownToken();
   if (token.revoked)
     throw new ServiceError('token_revoked', 'This token has been revoked; ask its owner for a new one.');
@@ -32,8 +32,8 @@ export function valid(token: TokenRow | undefined): TokenRow {
 }
 
 /** A browser's session counts only as a cookie, and nothing else counts as one. A sign-in link is neither. */
-export async function identify({ tokens }: Records, secret: string, from: 'header' | 'cookie'): Promise<Caller> {
-  const { id: tokenId, kind, userId, threadId, generation } = valid(await tokens.bySecret(secret));
+export async function authenticate({ tokens }: Tables, secret: string, from: 'header' | 'cookie'): Promise<Caller> {
+  const { id: tokenId, kind, userId, threadId, generation } = requireValidToken(await tokens.bySecret(secret));
   if ((kind === 'session') !== (from === 'cookie')) throw unknownToken();
   if (kind === 'admin') return { kind, tokenId };
   if (!userId) throw unknownToken();

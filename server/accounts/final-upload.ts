@@ -1,24 +1,24 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { Store } from '../store/store.ts';
-import { isHandingIn } from './guard.ts';
+import { hasFinalUpload } from './guard.ts';
 
 /** Shorter than the time-out of the client and of any usual proxy. */
 const WAIT_MS = 45_000;
 /** An orb whose socket has closed is back by then, if it runs at all. */
 const RECONNECT_MS = 3000;
-const LOOK_EVERY_MS = 100;
+const POLL_MS = 100;
 
 /** Returns when a thread's orb has handed in all that it may, or has gone offline. It may be on any node. */
-export async function awaitLastSave(store: Store, ownerId: string, threadId: string): Promise<void> {
+export async function awaitFinalUpload(store: Store, ownerId: string, threadId: string): Promise<void> {
   const isSaving = async () => {
-    const thread = await store.records.threads.find(ownerId, threadId);
-    return !!thread && isHandingIn(thread);
+    const thread = await store.tables.threads.find(ownerId, threadId);
+    return !!thread && hasFinalUpload(thread);
   };
   if (!(await isSaving())) return;
   await store.bus.publish('awaited', { threadId });
   const began = performance.now();
-  for (let onlineAt = began; await isSaving(); await sleep(LOOK_EVERY_MS)) {
+  for (let onlineAt = began; await isSaving(); await sleep(POLL_MS)) {
     if ((await store.presence.of([threadId])).has(threadId)) onlineAt = performance.now();
     else if (performance.now() - onlineAt > RECONNECT_MS) return;
     if (performance.now() - began > WAIT_MS) {

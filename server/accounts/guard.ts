@@ -1,16 +1,16 @@
 import { FINAL_UPLOAD_MS } from '../../shared/model/limits.ts';
 import { sendsNothing, stricterWriteAccess, WRITABLE, type WriteAccess } from '../../shared/model/write-access.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import type { HandIn, Holding, ThreadState } from '../store/schema/thread-state.ts';
+import type { FinalUpload, HeldProfile, ThreadState } from '../store/schema/thread-state.ts';
 
 // The multiplayer guard: every step that a thread's profile can take, as pure functions. It keeps one promise: a
 // thread that a guest may have reached is never given, and is never opened on, a profile without Allow in Multiplayer.
 
-export type Wish = Partial<
+export type ThreadUpdate = Partial<
   Pick<ThreadState, 'profileId' | 'readOnly' | 'renew' | 'orbReadOnly' | 'orbRenew' | 'multiplayer' | 'archived'>
 >;
 
-export interface Facts {
+export interface GuardContext {
   profilesEnabled: boolean;
   /** False for a profile that no longer exists. */
   allowsMultiplayer(profileId: string): boolean;
@@ -32,65 +32,69 @@ const refusal = (code: keyof typeof REFUSALS) => new ServiceError(code, REFUSALS
 export const profilesOff = () =>
   new ServiceError('forbidden', 'Profiles are switched off; turn them on in Settings › Experimental Features.');
 
-export const orbTerms = (thread: ThreadState): WriteAccess => ({
+export const orbWriteAccess = (thread: ThreadState): WriteAccess => ({
   readOnly: thread.orbReadOnly,
   renew: thread.orbRenew,
 });
-export const asOrbTerms = ({ readOnly, renew }: WriteAccess) => ({ orbReadOnly: readOnly, orbRenew: renew });
+export const toOrbWriteAccess = ({ readOnly, renew }: WriteAccess) => ({ orbReadOnly: readOnly, orbRenew: renew });
 /** The terms in force: the orb's own can only add to the owner's. */
-export const termsOf = (thread: ThreadState) => stricterWriteAccess(thread, orbTerms(thread));
+export const effectiveWriteAccess = (thread: ThreadState) => stricterWriteAccess(thread, orbWriteAccess(thread));
 export const isClearing = (thread: ThreadState) => thread.mayHold.some((held) => held.profileId !== thread.assignedId);
-export const isHandingIn = (thread: ThreadState) => thread.mayHold.some((held) => held.handIn);
+export const hasFinalUpload = (thread: ThreadState) => thread.mayHold.some((held) => held.handIn);
 export const mayHold = (thread: ThreadState, profileId: string | null) =>
   thread.mayHold.some((held) => held.profileId === profileId);
 
 /** Grants all of a wish, or throws (G1, G2, G5). */
-export function grant<T extends ThreadState>(thread: T, wish: Wish, facts: Facts): T {
-  const next = { ...thread, ...wish };
-  const isPrivate = (profileId: string | null) => profileId !== null && !facts.allowsMultiplayer(profileId);
+export function applyUpdate<T extends ThreadState>(thread: T, update: ThreadUpdate, context: GuardContext): T {
+  const next = { ...thread, ...update };
+  const isPrivate = (profileId: string | null) => profileId !== null && !context.allowsMultiplayer(profileId);
   const isNewChoice = next.profileId !== thread.profileId;
-  if (isNewChoice && next.profileId && !facts.profilesEnabled) throw profilesOff();
+  if (isNewChoice && next.profileId && !context.profilesEnabled) throw profilesOff();
   if (isPrivate(next.profileId)) {
     if (next.multiplayer) throw refusal(isNewChoice ? 'profile_not_multiplayer' : 'profile_in_use');
     if (next.exposure !== 'none') throw refusal('orb_was_shared');
   }
-  if (wish.multiplayer) {
+  if (update.multiplayer) {
     if (next.mayHold.some(({ profileId }) => isPrivate(profileId))) throw refusal('profile_clearing');
     next.exposure = 'shared';
   }
-  return assign(next, next.archived || !facts.profilesEnabled ? null : next.profileId, handInFor(termsOf(thread)));
+  return assign(
+    next,
+    next.archived || !context.profilesEnabled ? null : next.profileId,
+    finalUploadFor(effectiveWriteAccess(thread)),
+  );
 }
 
 /** An orb hands in only what it was allowed to send while it had the profile. */
-function handInFor(terms: WriteAccess): HandIn | undefined {
-  if (sendsNothing(terms)) return undefined;
-  return terms.renew ? { renewalsOnly: true } : {};
+function finalUploadFor(writeAccess: WriteAccess): FinalUpload | undefined {
+  if (sendsNothing(writeAccess)) return undefined;
+  return writeAccess.renew ? { renewalsOnly: true } : {};
 }
 
-function assign<T extends ThreadState>(thread: T, assignedId: string | null, handIn?: HandIn): T {
+function assign<T extends ThreadState>(thread: T, assignedId: string | null, handIn?: FinalUpload): T {
   if (assignedId === thread.assignedId) return thread;
-  const holdings = thread.mayHold.map((held): Holding => {
+  const heldProfiles = thread.mayHold.map((held): HeldProfile => {
     const { profileId } = held;
     if (profileId === thread.assignedId && handIn) return { profileId, handIn };
     return profileId === assignedId ? { profileId } : held;
   });
-  return { ...thread, assignedId, generation: thread.generation + 1, mayHold: holdings };
+  return { ...thread, assignedId, generation: thread.generation + 1, mayHold: heldProfiles };
 }
 
 /** Takes a profile away with nothing handed in: it was deleted (X4) or is no longer allowed here (G3). */
-export function withdraw<T extends ThreadState>(thread: T, profileId: string): T {
-  const holdings = thread.mayHold.map((held) => (held.profileId === profileId ? { profileId } : held));
-  const next = { ...thread, mayHold: holdings };
+export function withdrawProfile<T extends ThreadState>(thread: T, profileId: string): T {
+  const heldProfiles = thread.mayHold.map((held) => (held.profileId === profileId ? { profileId } : held));
+  const next = { ...thread, mayHold: heldProfiles };
   return thread.profileId === profileId ? assign({ ...next, profileId: null }, null) : next;
 }
 
 /** Before any of a profile's data goes to the orb, and whenever the orb says that it has some. */
-export function hold<T extends ThreadState>(thread: T, profileId: string): T {
+export function recordMayHold<T extends ThreadState>(thread: T, profileId: string): T {
   return mayHold(thread, profileId) ? thread : { ...thread, mayHold: [...thread.mayHold, { profileId }] };
 }
 
 /** Only an orb that has seen the current generation can vouch for its disk. The assigned profile may arrive any time. */
-export function confirm<T extends ThreadState>(thread: T, generation: number, holds: string | null): T {
+export function confirmHeldProfile<T extends ThreadState>(thread: T, generation: number, holds: string | null): T {
   if (generation !== thread.generation) return thread;
   return {
     ...thread,
@@ -99,16 +103,16 @@ export function confirm<T extends ThreadState>(thread: T, generation: number, ho
 }
 
 /** The orb is about to be told: its time to hand in starts now, and ends if it has run out. */
-export function tell<T extends ThreadState>(thread: T, now: number): T {
-  const holdings = thread.mayHold.map(({ profileId, handIn }): Holding => {
+export function advanceFinalUploads<T extends ThreadState>(thread: T, now: number): T {
+  const heldProfiles = thread.mayHold.map(({ profileId, handIn }): HeldProfile => {
     const until = handIn && (handIn.until ?? now + FINAL_UPLOAD_MS);
     return until && until > now ? { profileId, handIn: { ...handIn, until } } : { profileId };
   });
-  return { ...thread, mayHold: holdings };
+  return { ...thread, mayHold: heldProfiles };
 }
 
 /** The owner declares the orb fresh (G5). A thread that is still multiplayer is exposed again at once. */
 export function reset<T extends ThreadState>(thread: T): T {
   const exposure = thread.multiplayer ? 'shared' : 'none';
-  return { ...thread, exposure, mayHold: [], ...asOrbTerms(WRITABLE), generation: thread.generation + 1 };
+  return { ...thread, exposure, mayHold: [], ...toOrbWriteAccess(WRITABLE), generation: thread.generation + 1 };
 }

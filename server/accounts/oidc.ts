@@ -14,7 +14,7 @@ const Discovery = z.object({ issuer: z.string(), jwks_uri: z.string() });
 const Claim = z.union([Line.min(1), z.int().transform(String)]);
 
 const refusal = (cause: string) => new ServiceError('unauthorized', `The ID token ${cause}.`);
-const issuerAway = () =>
+const issuerUnavailable = () =>
   new ServiceError(
     'unavailable',
     "The server cannot get the OIDC issuer's keys; check AMP_PROFILE_OIDC_ISSUER, then try again.",
@@ -44,11 +44,11 @@ export class Oidc {
     };
     const keyOf: JWTVerifyGetKey = async (...token) => (await this.keysOf(issuer))(...token);
     const { payload } = await jwtVerify(idToken, keyOf, rules).catch((error) => {
-      const isTheIssuers =
+      const isIssuerFailure =
         !(error instanceof errors.JOSEError) ||
         error instanceof errors.JWKSTimeout ||
         error.code === 'ERR_JOSE_GENERIC';
-      if (isTheIssuers) throw issuerAway();
+      if (isIssuerFailure) throw issuerUnavailable();
       const fault =
         'claim' in error ? `has a wrong or outdated "${error.claim}"` : "is not signed by the server's issuer";
       throw refusal(`${fault}; make a new one for the audience ${audience}`);
@@ -75,7 +75,7 @@ async function discover(issuer: string): Promise<JWTVerifyGetKey> {
   const address = `${checkServerUrl(issuer)}/.well-known/openid-configuration`;
   const answer = await fetch(address, { redirect: 'error', signal: AbortSignal.timeout(ISSUER_TIMEOUT_MS) });
   const found = Discovery.parse(await answer.json());
-  if (found.issuer !== issuer) throw issuerAway();
+  if (found.issuer !== issuer) throw issuerUnavailable();
   checkServerUrl(found.jwks_uri);
   return createRemoteJWKSet(new URL(found.jwks_uri), { timeoutDuration: ISSUER_TIMEOUT_MS });
 }

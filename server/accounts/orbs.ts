@@ -4,26 +4,26 @@ import { changeWriteAccess, isSameWriteAccess, sendsNothing, WRITABLE } from '..
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { Assignment } from '../../shared/protocol/sync.ts';
 import type { OrbChoice } from '../../shared/protocol/threads.ts';
-import type { Records, Store } from '../store/store.ts';
+import type { Store, Tables } from '../store/store.ts';
 import type { ThreadRecord } from '../store/tables/threads.ts';
-import type { OrbState, Standing } from '../sync/interfaces.ts';
-import { type OrbCaller, unknownToken, valid } from './callers.ts';
+import type { OrbAccess, OrbState } from '../sync/interfaces.ts';
+import { type OrbCaller, requireValidToken, unknownToken } from './callers.ts';
 import * as guard from './guard.ts';
-import { agentRefusal, findProfile } from './profile-access.ts';
-import { deleteThread, granted } from './threads.ts';
+import { agentSelectionError, findProfile } from './profile-access.ts';
+import { applyThreadUpdate, deleteThread } from './threads.ts';
 
 /** The orb's thread, as long as its token is good. */
-async function threadOf({ threads, tokens }: Records, orb: OrbCaller): Promise<ThreadRecord> {
+async function threadOf({ threads, tokens }: Tables, orb: OrbCaller): Promise<ThreadRecord> {
   const thread = await threads.find(orb.userId, orb.threadId);
   // Read second, so that a thread which is gone is always explained by its token.
-  valid(await tokens.byId(orb.tokenId));
+  requireValidToken(await tokens.byId(orb.tokenId));
   if (!thread) throw unknownToken();
   return thread;
 }
 
 /** The same, for what an archived thread's token may not do (P9). */
-export async function activeThreadOf(records: Records, orb: OrbCaller): Promise<ThreadRecord> {
-  const thread = await threadOf(records, orb);
+export async function activeThreadOf(tables: Tables, orb: OrbCaller): Promise<ThreadRecord> {
+  const thread = await threadOf(tables, orb);
   if (!thread.archived) return thread;
   throw new ServiceError('unauthorized', 'This thread is archived, which suspends its token; unarchive it first.');
 }
@@ -32,24 +32,27 @@ export async function activeThreadOf(records: Records, orb: OrbCaller): Promise<
 export class Orbs {
   constructor(private readonly store: Store) {}
 
-  async standing(orb: OrbCaller): Promise<Standing> {
-    return this.describe(await this.step(orb, (thread) => guard.tell(thread, Date.now())));
+  async currentAccess(orb: OrbCaller): Promise<OrbAccess> {
+    return this.describe(await this.updateThread(orb, (thread) => guard.advanceFinalUploads(thread, Date.now())));
   }
 
-  async hold(orb: OrbCaller, profileId: string): Promise<Standing> {
-    const held = await this.step(orb, (thread) =>
-      guard.tell(thread.assignedId === profileId ? guard.hold(thread, profileId) : thread, Date.now()),
+  async recordMayHold(orb: OrbCaller, profileId: string): Promise<OrbAccess> {
+    const held = await this.updateThread(orb, (thread) =>
+      guard.advanceFinalUploads(
+        thread.assignedId === profileId ? guard.recordMayHold(thread, profileId) : thread,
+        Date.now(),
+      ),
     );
     return this.describe(held);
   }
 
-  async report(orb: OrbCaller, { generation, holds }: OrbState): Promise<void> {
+  async reportState(orb: OrbCaller, { generation, holds }: OrbState): Promise<void> {
     // What it claims to hold can only close the guard, but it must not be able to grow the record without end.
     const appliedId = holds?.startsWith('prf_') && /^\w+$/.test(holds) ? holds : null;
-    const exists = appliedId && (await this.store.records.profiles.find(orb.userId, appliedId));
-    await this.step(orb, (thread) => {
-      const confirmed = guard.confirm(thread, generation, holds);
-      return { ...(exists ? guard.hold(confirmed, appliedId) : confirmed), appliedId };
+    const exists = appliedId && (await this.store.tables.profiles.find(orb.userId, appliedId));
+    await this.updateThread(orb, (thread) => {
+      const confirmed = guard.confirmHeldProfile(thread, generation, holds);
+      return { ...(exists ? guard.recordMayHold(confirmed, appliedId) : confirmed), appliedId };
     });
   }
 
@@ -58,7 +61,7 @@ export class Orbs {
    * for the guard; writing needs it assigned or its hand-in still open, and not read-only. Gives its excluded hosts.
    */
   async authorize(orb: OrbCaller, profileId: string, access: 'read' | 'write'): Promise<NeverSync> {
-    const { assignment, renewalsOnly } = await this.hold(orb, profileId);
+    const { assignment, renewalsOnly } = await this.recordMayHold(orb, profileId);
     const isAssigned = assignment.profile?.id === profileId;
     if (!isAssigned && !(access === 'write' && assignment.handIn.includes(profileId))) {
       throw new ServiceError('not_found', "That profile is not this thread's; choose it for the thread first.");
@@ -66,79 +69,85 @@ export class Orbs {
     if (access === 'write' && (isAssigned ? assignment.readOnly : renewalsOnly.includes(profileId))) {
       throw new ServiceError('forbidden', 'This thread uses its profile read-only; ask the owner to lift that.');
     }
-    const profile = await findProfile(this.store.records, orb.userId, profileId);
+    const profile = await findProfile(this.store.tables, orb.userId, profileId);
     return new NeverSync(this.store.neverSyncOf(profile));
   }
 
   async choose(orb: OrbCaller, choice: OrbChoice): Promise<Assignment> {
-    await this.store.asOwner(orb.userId, async (records) => {
-      const thread = await activeThreadOf(records, orb);
-      const profile = choice.profile === null ? undefined : await findProfile(records, orb.userId, choice.profile);
+    await this.store.withUserLock(orb.userId, async (tables) => {
+      const thread = await activeThreadOf(tables, orb);
+      const profile = choice.profile === null ? undefined : await findProfile(tables, orb.userId, choice.profile);
       const isInUse = (profile?.id ?? null) === thread.profileId;
       if (profile && !isInUse) {
-        const refusal = agentRefusal(
+        const refusal = agentSelectionError(
           profile,
-          thread.enrolTokenId ? await records.tokens.byId(thread.enrolTokenId) : undefined,
+          thread.enrolTokenId ? await tables.tokens.byId(thread.enrolTokenId) : undefined,
         );
         if (refusal) throw refusal;
       }
-      if (profile && !records.user.profilesEnabled) throw guard.profilesOff();
+      if (profile && !tables.user.profilesEnabled) throw guard.profilesOff();
       if (choice.renew && sendsNothing(thread)) {
         throw new ServiceError(
           'forbidden',
           'This thread was made read-only without renewals; leave out --renew, or ask the owner to allow renewals for it.',
         );
       }
-      const terms = changeWriteAccess(isInUse ? guard.orbTerms(thread) : WRITABLE, choice);
-      if (isInUse && isSameWriteAccess(terms, guard.orbTerms(thread))) return;
-      const wish = { profileId: profile?.id ?? null, ...guard.asOrbTerms(terms) };
-      await records.threads.save(await granted(records, thread, wish));
+      const writeAccess = changeWriteAccess(isInUse ? guard.orbWriteAccess(thread) : WRITABLE, choice);
+      if (isInUse && isSameWriteAccess(writeAccess, guard.orbWriteAccess(thread))) return;
+      const update = { profileId: profile?.id ?? null, ...guard.toOrbWriteAccess(writeAccess) };
+      await tables.threads.save(await applyThreadUpdate(tables, thread, update));
     });
-    return (await this.standing(orb)).assignment;
+    return (await this.currentAccess(orb)).assignment;
   }
 
   /** A short-lived orb clears up after itself. A lasting thread that the owner made is the owner's to delete. */
   leave(orb: OrbCaller): Promise<void> {
-    return this.store.asOwner(orb.userId, async (records) => {
-      const thread = await activeThreadOf(records, orb);
+    return this.store.withUserLock(orb.userId, async (tables) => {
+      const thread = await activeThreadOf(tables, orb);
       if (!(thread.enrolTokenId || thread.temporary) || thread.exposure === 'shared') {
         throw new ServiceError('forbidden', 'Only the owner can delete this thread; ask them to.');
       }
-      await deleteThread(records, thread);
+      await deleteThread(tables, thread);
     });
   }
 
   /** Most steps change nothing, as when a fleet reconnects, and those take no lock and cause no write. */
-  private async step(orb: OrbCaller, next: (thread: ThreadRecord) => ThreadRecord): Promise<ThreadRecord> {
-    const seen = await threadOf(this.store.records, orb);
+  private async updateThread(orb: OrbCaller, next: (thread: ThreadRecord) => ThreadRecord): Promise<ThreadRecord> {
+    const seen = await threadOf(this.store.tables, orb);
     if (isDeepStrictEqual(next(seen), seen)) return seen;
-    return this.store.asOwner(orb.userId, async (records) => {
-      const thread = await threadOf(records, orb);
+    return this.store.withUserLock(orb.userId, async (tables) => {
+      const thread = await threadOf(tables, orb);
       const changed = next(thread);
       const { assignedId } = thread;
       if (assignedId && guard.mayHold(changed, assignedId) && !guard.mayHold(thread, assignedId)) {
-        await records.activity.append(assignedId, { at: Date.now(), kind: 'used', site: null, threadId: thread.id });
+        await tables.activity.append(assignedId, { at: Date.now(), kind: 'used', site: null, threadId: thread.id });
       }
-      return isDeepStrictEqual(changed, thread) ? thread : records.threads.save(changed);
+      return isDeepStrictEqual(changed, thread) ? thread : tables.threads.save(changed);
     });
   }
 
-  private async describe(thread: ThreadRecord): Promise<Standing> {
+  private async describe(thread: ThreadRecord): Promise<OrbAccess> {
     const { assignedId, revision } = thread;
-    const profile = assignedId ? await this.store.records.profiles.find(thread.ownerId, assignedId) : undefined;
+    const profile = assignedId ? await this.store.tables.profiles.find(thread.ownerId, assignedId) : undefined;
     const handIn = thread.mayHold.filter((held) => held.handIn);
     const assignment: Assignment = {
       threadId: thread.id,
       generation: thread.generation,
       profile: profile ? { id: profile.id, name: profile.name } : null,
-      ...guard.termsOf(thread),
+      ...guard.effectiveWriteAccess(thread),
       neverSync: this.store.neverSyncOf(profile),
       handIn: handIn.map(({ profileId }) => profileId),
     };
     const ends = handIn.flatMap((held) => held.handIn?.until ?? []);
-    const handInEnds = ends.length > 0 ? Math.min(...ends) : undefined;
+    const finalUploadEnds = ends.length > 0 ? Math.min(...ends) : undefined;
     const renewalsOnly = handIn.flatMap((held) => (held.handIn?.renewalsOnly ? held.profileId : []));
     if (profile && assignment.renew) renewalsOnly.push(profile.id);
-    return { revision, assignment, holding: guard.mayHold(thread, assignedId), handInEnds, renewalsOnly };
+    return {
+      revision,
+      assignment,
+      isMayHoldRecorded: guard.mayHold(thread, assignedId),
+      finalUploadEnds,
+      renewalsOnly,
+    };
   }
 }

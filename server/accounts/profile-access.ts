@@ -1,17 +1,20 @@
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { TokenRow } from '../store/schema/schema.ts';
-import type { Records } from '../store/store.ts';
+import type { Tables } from '../store/store.ts';
 import type { ProfileRecord } from '../store/tables/profiles.ts';
 
 /** Someone else's profile is as absent as one that never was (X1). */
-export async function findProfile({ profiles }: Records, ownerId: string, nameOrId: string): Promise<ProfileRecord> {
+export async function findProfile({ profiles }: Tables, ownerId: string, nameOrId: string): Promise<ProfileRecord> {
   const profile = await profiles.find(ownerId, nameOrId);
   if (profile) return profile;
   throw new ServiceError('not_found', `There is no profile "${nameOrId}"; see \`amp-profile list\` for the names.`);
 }
 
 /** Why an orb or an enrol token may not choose this profile, if it may not (P5, X6). The guard has its own say. */
-export function agentRefusal(profile: ProfileRecord, enrolToken: TokenRow | undefined): ServiceError | undefined {
+export function agentSelectionError(
+  profile: ProfileRecord,
+  enrolToken: TokenRow | undefined,
+): ServiceError | undefined {
   if (enrolToken?.profileId && enrolToken.profileId !== profile.id) {
     return new ServiceError(
       'forbidden',
@@ -26,6 +29,6 @@ export function agentRefusal(profile: ProfileRecord, enrolToken: TokenRow | unde
 }
 
 /** A guest of a thread that it made may have copied it (G5). */
-export async function isExposed({ threads }: Records, enrolToken: TokenRow): Promise<boolean> {
+export async function isExposed({ threads }: Tables, enrolToken: TokenRow): Promise<boolean> {
   return enrolToken.exposed || threads.anySharedFrom(enrolToken.id);
 }

@@ -2,29 +2,29 @@ import pMap from 'p-map';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { NewProfile, Profile, ProfilePatch } from '../../shared/protocol/profiles.ts';
 import { newId } from '../crypto/ids.ts';
-import { Damaged } from '../crypto/secret-key.ts';
+import { DamagedDataError } from '../crypto/secret-key.ts';
 import type { Saves } from '../saves/saves.ts';
-import type { OwnerRecords, Records, Store } from '../store/store.ts';
+import type { Store, Tables, UserTables } from '../store/store.ts';
 import type { ProfileRecord } from '../store/tables/profiles.ts';
-import { inCommits } from '../sync/snapshots.ts';
+import { splitIntoCommits } from '../sync/snapshots.ts';
 import { endOfTurn } from '../util/event-loop.ts';
-import { type EnrolCaller, type OrbCaller, type UserCaller, valid } from './callers.ts';
-import { withdraw } from './guard.ts';
+import { type EnrolCaller, type OrbCaller, requireValidToken, type UserCaller } from './callers.ts';
+import { withdrawProfile } from './guard.ts';
 import { activeThreadOf } from './orbs.ts';
-import { agentRefusal, findProfile, isExposed } from './profile-access.ts';
+import { agentSelectionError, findProfile, isExposed } from './profile-access.ts';
 import type { Sites } from './sites.ts';
-import { checkRoomForProfile } from './user-limits.ts';
+import { checkProfileLimit } from './user-limits.ts';
 
-async function checkNameIsFree({ profiles }: Records, ownerId: string, name: string, exceptId?: string) {
+async function checkNameIsFree({ profiles }: Tables, ownerId: string, name: string, exceptId?: string) {
   const holder = await profiles.find(ownerId, name);
   if (holder && holder.id !== exceptId) {
     throw new ServiceError('name_taken', `You already have a profile named "${holder.name}"; choose another name.`);
   }
 }
 
-async function checkCanAdd(records: Records, ownerId: string, name: string) {
-  await checkNameIsFree(records, ownerId, name);
-  await checkRoomForProfile(records, ownerId);
+async function checkCanAdd(tables: Tables, ownerId: string, name: string) {
+  await checkNameIsFree(tables, ownerId, name);
+  await checkProfileLimit(tables, ownerId);
 }
 
 export class Profiles {
@@ -35,7 +35,7 @@ export class Profiles {
   ) {}
 
   find(ownerId: string, nameOrId: string): Promise<ProfileRecord> {
-    return findProfile(this.store.records, ownerId, nameOrId);
+    return findProfile(this.store.tables, ownerId, nameOrId);
   }
 
   async show(profile: ProfileRecord): Promise<Profile> {
@@ -46,31 +46,31 @@ export class Profiles {
       return { ...shown, ...(await this.sites.signedIn(profile)) };
     } catch (error) {
       // One damaged profile must not hide the others.
-      if (!(error instanceof Damaged)) throw error;
+      if (!(error instanceof DamagedDataError)) throw error;
       return { ...shown, signedInSites: [], signedInHosts: [], damaged: true };
     }
   }
 
   /** All of a user's; for an orb or an enrol token, those that it may select. */
   async list(caller: UserCaller | EnrolCaller | OrbCaller): Promise<Profile[]> {
-    const all = await this.store.records.profiles.ofOwner(caller.userId);
+    const all = await this.store.tables.profiles.ofOwner(caller.userId);
     const shown = caller.kind === 'user' ? all : all.filter(await this.selectableBy(caller));
     // One at a time: after a start each has all of its sites read, and other work gets its turn in between.
     return pMap(shown, (profile) => this.show(profile), { concurrency: 1 });
   }
 
-  /** `alongside` shares the transaction. The key comes first, so that no profile is ever without one. */
+  /** `inSameTransaction` shares the transaction. The key comes first, so that no profile is ever without one. */
   async create(
     ownerId: string,
     wanted: NewProfile,
-    alongside?: (records: OwnerRecords, profile: ProfileRecord) => Promise<void>,
+    inSameTransaction?: (tables: UserTables, profile: ProfileRecord) => Promise<void>,
   ): Promise<ProfileRecord> {
     return this.withNewKey(wanted, (blank) =>
-      this.store.asOwner(ownerId, async (records) => {
+      this.store.withUserLock(ownerId, async (tables) => {
         const profile = { ...blank, ownerId };
-        await checkCanAdd(records, ownerId, profile.name);
-        await records.profiles.insert(profile, this.sites.purgeMark);
-        await alongside?.(records, profile);
+        await checkCanAdd(tables, ownerId, profile.name);
+        await tables.profiles.insert(profile, this.sites.neverSyncHash);
+        await inSameTransaction?.(tables, profile);
         return profile;
       }),
     );
@@ -79,12 +79,12 @@ export class Profiles {
   /** The copy has no owner until it is whole, so a crash leaves nothing half-made in sight (H3). */
   async fork(ownerId: string, nameOrId: string, wanted: NewProfile): Promise<ProfileRecord> {
     const source = await this.find(ownerId, nameOrId);
-    await checkCanAdd(this.store.records, ownerId, wanted.name);
+    await checkCanAdd(this.store.tables, ownerId, wanted.name);
     return this.withNewKey(wanted, async (blank) => {
       const copy = { ...blank, neverSync: source.neverSync };
-      await this.store.records.profiles.insert(copy, this.sites.purgeMark);
+      await this.store.tables.profiles.insert(copy, this.sites.neverSyncHash);
       for await (const part of this.sites.readAll(source.id)) {
-        for (const sites of inCommits(part)) {
+        for (const sites of splitIntoCommits(part)) {
           await this.store.sites.commit({
             profileId: copy.id,
             seq: copy.seq++,
@@ -96,25 +96,25 @@ export class Profiles {
           await endOfTurn();
         }
       }
-      await this.saves.forked(source.id, copy.id);
-      return this.store.asOwner(ownerId, async (records) => {
-        await findProfile(records, ownerId, source.id);
-        await checkCanAdd(records, ownerId, copy.name);
-        await records.profiles.update({ ...copy, ownerId });
+      await this.saves.copyProfile(source.id, copy.id);
+      return this.store.withUserLock(ownerId, async (tables) => {
+        await findProfile(tables, ownerId, source.id);
+        await checkCanAdd(tables, ownerId, copy.name);
+        await tables.profiles.update({ ...copy, ownerId });
         return { ...copy, ownerId };
       });
     });
   }
 
   async update(ownerId: string, nameOrId: string, patch: ProfilePatch): Promise<ProfileRecord> {
-    const id = await this.store.asOwner(ownerId, async (records) => {
-      const profile = { ...(await findProfile(records, ownerId, nameOrId)), ...patch };
-      await checkNameIsFree(records, ownerId, profile.name, profile.id);
-      await records.profiles.update(profile);
-      if (patch.neverSync) await records.profiles.setNeverSync(profile.id, [...new Set(patch.neverSync)]);
-      for (const thread of await records.threads.touching(ownerId, profile.id)) {
+    const id = await this.store.withUserLock(ownerId, async (tables) => {
+      const profile = { ...(await findProfile(tables, ownerId, nameOrId)), ...patch };
+      await checkNameIsFree(tables, ownerId, profile.name, profile.id);
+      await tables.profiles.update(profile);
+      if (patch.neverSync) await tables.profiles.setNeverSync(profile.id, [...new Set(patch.neverSync)]);
+      for (const thread of await tables.threads.referringTo(ownerId, profile.id)) {
         const isBarred = thread.exposure !== 'none' && !profile.allowMultiplayer;
-        await records.threads.save(isBarred ? withdraw(thread, profile.id) : thread);
+        await tables.threads.save(isBarred ? withdrawProfile(thread, profile.id) : thread);
       }
       return profile.id;
     });
@@ -123,11 +123,11 @@ export class Profiles {
   }
 
   async delete(ownerId: string, nameOrId: string): Promise<void> {
-    const id = await this.store.asOwner(ownerId, async (records) => {
-      const { id } = await findProfile(records, ownerId, nameOrId);
-      for (const thread of await records.threads.touching(ownerId, id))
-        await records.threads.save(withdraw(thread, id));
-      await records.profiles.delete(id);
+    const id = await this.store.withUserLock(ownerId, async (tables) => {
+      const { id } = await findProfile(tables, ownerId, nameOrId);
+      for (const thread of await tables.threads.referringTo(ownerId, id))
+        await tables.threads.save(withdrawProfile(thread, id));
+      await tables.profiles.delete(id);
       return id;
     });
     await this.erase([id]);
@@ -140,8 +140,8 @@ export class Profiles {
   }
 
   private async destroy(profileId: string): Promise<void> {
-    await this.store.records.profiles.delete(profileId);
-    await this.saves.erased(profileId);
+    await this.store.tables.profiles.delete(profileId);
+    await this.saves.eraseProfile(profileId);
     await this.store.keyring.destroy(profileId);
     await this.store.bus.publish('erased', { profileId });
   }
@@ -160,13 +160,14 @@ export class Profiles {
   }
 
   private async selectableBy(caller: EnrolCaller | OrbCaller): Promise<(profile: ProfileRecord) => boolean> {
-    const { records } = this.store;
-    const thread = caller.kind === 'orb' ? await activeThreadOf(records, caller) : undefined;
+    const { tables } = this.store;
+    const thread = caller.kind === 'orb' ? await activeThreadOf(tables, caller) : undefined;
     const enrolId = thread ? thread.enrolTokenId : caller.tokenId;
-    const enrol = enrolId ? await records.tokens.byId(enrolId) : undefined;
-    const exposed = thread ? thread.exposure !== 'none' : await isExposed(records, valid(enrol));
-    if (!(await records.users.byId(caller.userId))?.profilesEnabled) return () => false;
+    const enrol = enrolId ? await tables.tokens.byId(enrolId) : undefined;
+    const exposed = thread ? thread.exposure !== 'none' : await isExposed(tables, requireValidToken(enrol));
+    if (!(await tables.users.byId(caller.userId))?.profilesEnabled) return () => false;
     return (profile) =>
-      (profile.id === thread?.profileId || !agentRefusal(profile, enrol)) && (profile.allowMultiplayer || !exposed);
+      (profile.id === thread?.profileId || !agentSelectionError(profile, enrol)) &&
+      (profile.allowMultiplayer || !exposed);
   }
 }

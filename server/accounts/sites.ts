@@ -7,13 +7,13 @@ import { hostsOfRoute } from '../../shared/model/renewal-routes.ts';
 import { siteOfHost } from '../../shared/model/site.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { ActivityKind, LogEntry, Profile, SiteSummary } from '../../shared/protocol/profiles.ts';
-import { Damaged } from '../crypto/secret-key.ts';
+import { DamagedDataError } from '../crypto/secret-key.ts';
 import type { Saves } from '../saves/saves.ts';
 import type { Store } from '../store/store.ts';
 import type { ProfileRecord } from '../store/tables/profiles.ts';
 import type { SiteHead, StoredSite } from '../sync/interfaces.ts';
-import type { Rooms } from '../sync/rooms.ts';
-import { inParts } from '../sync/snapshots.ts';
+import type { SyncRooms } from '../sync/rooms.ts';
+import { batchSitesBySize } from '../sync/snapshots.ts';
 import { endOfTurn } from '../util/event-loop.ts';
 
 const CACHED_PROFILES = 2000;
@@ -26,16 +26,16 @@ interface SignIns {
 /** What an owner sees of a profile's sites, and does to them. */
 export class Sites {
   /** Stands for the operator's never-sync list. */
-  readonly purgeMark: string;
+  readonly neverSyncHash: string;
   /** Open pages ask for these again and again, and only the sites that changed since are read. */
   private readonly signIns = new Map<string, SignIns>();
 
   constructor(
     private readonly store: Store,
-    private readonly rooms: Rooms,
+    private readonly rooms: SyncRooms,
     private readonly saves: Saves,
   ) {
-    this.purgeMark = store.keyring.service.lookup([...store.neverSync].sort().join());
+    this.neverSyncHash = store.keyring.service.lookupHash([...store.neverSync].sort().join());
     store.bus.on('erased', ({ profileId }) => this.signIns.delete(profileId));
   }
 
@@ -81,7 +81,7 @@ export class Sites {
 
   /** Every site with its items, a few megabytes at a time. */
   async *readAll(profileId: string): AsyncGenerator<StoredSite[]> {
-    for (const sites of inParts(await this.heads(profileId))) {
+    for (const sites of batchSitesBySize(await this.heads(profileId))) {
       // SQLite never waits, so a large profile would keep every orb waiting.
       await endOfTurn();
       yield await this.store.sites.read(profileId, sites);
@@ -98,15 +98,15 @@ export class Sites {
         'The profile holds nothing of that host; see `amp-profile sites` for the names.',
       );
     }
-    return this.actOn(profileId, named, signOutOf(named.scope));
+    return this.changeHost(profileId, named, signOutOf(named.scope));
   }
 
   async forget(profileId: string, name: string): Promise<string[]> {
     const named = new NamedHost(name);
-    const forget = () => this.actOn(profileId, named, forgetAllOf(named.scope), 'forgot');
+    const forget = () => this.changeHost(profileId, named, forgetAllOf(named.scope), 'forgot');
     const discardUnread = async () => {
       await this.store.sites.discard(profileId, named.site);
-      await this.rooms.hint(profileId, undefined);
+      await this.rooms.refreshIfBehind(profileId, undefined);
       return forget();
     };
     const size = named.isWholeSite
@@ -115,9 +115,9 @@ export class Sites {
     const shared = await (size > PART_SIZE
       ? discardUnread()
       : forget().catch((error) =>
-          error instanceof Damaged && named.isWholeSite ? discardUnread() : Promise.reject(error),
+          error instanceof DamagedDataError && named.isWholeSite ? discardUnread() : Promise.reject(error),
         ));
-    await this.saves.forgot(profileId, named);
+    await this.saves.forgetHost(profileId, named);
     return shared;
   }
 
@@ -136,14 +136,16 @@ export class Sites {
       const affected = sites.filter(
         ({ head, items }) => namesExcluded(head) || items.some(({ item }) => isExcluded(item)),
       );
-      await Promise.all(affected.map(({ head }) => this.rooms.act(profileId, head.site, removeItems(isExcluded))));
+      await Promise.all(
+        affected.map(({ head }) => this.rooms.applyOwnerChange(profileId, head.site, removeItems(isExcluded))),
+      );
     }
-    await this.saves.excluded(profileId, neverSync);
-    await this.store.records.profiles.markPurged(profileId, this.purgeMark);
+    await this.saves.purgeExcluded(profileId, neverSync);
+    await this.store.tables.profiles.markPurged(profileId, this.neverSyncHash);
   }
 
   async log(ownerId: string, profileId: string): Promise<LogEntry[]> {
-    const { activity, threads } = this.store.records;
+    const { activity, threads } = this.store.tables;
     const titles = new Map<string | null, string | null>(
       (await threads.where({ ownerId })).map(({ id, title }) => [id, title]),
     );
@@ -154,19 +156,19 @@ export class Sites {
     }));
   }
 
-  private async actOn(
+  private async changeHost(
     profileId: string,
     named: NamedHost,
     make: OwnerChange,
     loggedAs?: ActivityKind,
   ): Promise<string[]> {
     let shared: string[] = [];
-    const noting: OwnerChange = (state) => {
+    const recordingDomains: OwnerChange = (state) => {
       const change = make(state);
       shared = named.sharedDomainsIn(change.operations.map(({ key }) => key));
       return change;
     };
-    await this.rooms.act(profileId, named.site, noting, loggedAs);
+    await this.rooms.applyOwnerChange(profileId, named.site, recordingDomains, loggedAs);
     return shared;
   }
 

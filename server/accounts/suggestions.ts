@@ -2,18 +2,18 @@ import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { Suggestion, SuggestionAnswer } from '../../shared/protocol/suggestions.ts';
 import { newId } from '../crypto/ids.ts';
 import type { SuggestionRow } from '../store/schema/schema.ts';
-import type { Records, Store } from '../store/store.ts';
+import type { Store, Tables } from '../store/store.ts';
 import type { OrbCaller } from './callers.ts';
 import { activeThreadOf } from './orbs.ts';
 import type { Profiles } from './profiles.ts';
-import { findThread, granted } from './threads.ts';
-import { checkRoomForProfile } from './user-limits.ts';
+import { applyThreadUpdate, findThread } from './threads.ts';
+import { checkProfileLimit } from './user-limits.ts';
 
 /** Shorter than the idle time-out of any usual proxy. */
 const WAIT_MS = 20_000;
 
-async function findSuggestion(records: Records, match: { ownerId: string; id: string } & Partial<SuggestionRow>) {
-  const [suggestion] = await records.suggestions.where(match);
+async function findSuggestion(tables: Tables, match: { ownerId: string; id: string } & Partial<SuggestionRow>) {
+  const [suggestion] = await tables.suggestions.where(match);
   if (suggestion) return suggestion;
   throw new ServiceError('not_found', 'That suggestion has been answered or replaced; look at the current ones.');
 }
@@ -27,24 +27,24 @@ export class Suggestions {
 
   suggest(orb: OrbCaller, name: string): Promise<Suggestion> {
     const { userId: ownerId, threadId } = orb;
-    return this.store.asOwner(ownerId, async (records) => {
+    return this.store.withUserLock(ownerId, async (tables) => {
       // Refused now if the thread could not take the profile once approved.
-      await granted(records, await activeThreadOf(records, orb), { profileId: newId('prf') });
-      await checkRoomForProfile(records, ownerId);
-      const [same] = await records.suggestions.where({ ownerId, threadId, name, state: 'pending' });
+      await applyThreadUpdate(tables, await activeThreadOf(tables, orb), { profileId: newId('prf') });
+      await checkProfileLimit(tables, ownerId);
+      const [same] = await tables.suggestions.where({ ownerId, threadId, name, state: 'pending' });
       const suggestion = same ?? { id: newId('sug'), ownerId, threadId, name, state: 'pending', createdAt: Date.now() };
-      await records.suggestions.replace(suggestion);
+      await tables.suggestions.replace(suggestion);
       return suggestion;
     });
   }
 
   pending(ownerId: string): Promise<Suggestion[]> {
-    return this.store.records.suggestions.where({ ownerId, state: 'pending' });
+    return this.store.tables.suggestions.where({ ownerId, state: 'pending' });
   }
 
   /** With a signal, it waits a while for the answer, or until that signal. */
   async get(orb: OrbCaller, id: string, wait?: AbortSignal): Promise<Suggestion> {
-    const { records, bus } = this.store;
+    const { tables, bus } = this.store;
     let [isOver, wake] = [!wait, () => {}];
     const giveUp = () => {
       isOver = true;
@@ -58,8 +58,8 @@ export class Suggestions {
         const woken = new Promise<void>((resolve) => {
           wake = resolve;
         });
-        await activeThreadOf(records, orb);
-        const suggestion = await findSuggestion(records, { ownerId: orb.userId, threadId: orb.threadId, id });
+        await activeThreadOf(tables, orb);
+        const suggestion = await findSuggestion(tables, { ownerId: orb.userId, threadId: orb.threadId, id });
         if (isOver || suggestion.state !== 'pending') return suggestion;
         await woken;
       }
@@ -71,21 +71,21 @@ export class Suggestions {
   }
 
   async answer(ownerId: string, id: string, answer: SuggestionAnswer): Promise<Suggestion> {
-    const stillPending = (records: Records) => findSuggestion(records, { ownerId, id, state: 'pending' });
-    const asked = await stillPending(this.store.records);
+    const stillPending = (tables: Tables) => findSuggestion(tables, { ownerId, id, state: 'pending' });
+    const asked = await stillPending(this.store.tables);
     const name = (answer.approve && answer.name) || asked.name;
     const answered: SuggestionRow = { ...asked, name, state: answer.approve ? 'approved' : 'declined' };
-    const close = async (records: Records) => {
-      await stillPending(records);
-      await records.suggestions.replace(answered);
+    const close = async (tables: Tables) => {
+      await stillPending(tables);
+      await tables.suggestions.replace(answered);
     };
-    if (!answer.approve) await this.store.asOwner(ownerId, close);
+    if (!answer.approve) await this.store.withUserLock(ownerId, close);
     else {
-      await this.profiles.create(ownerId, { name, allowAgent: true }, async (records, profile) => {
-        await close(records);
-        const thread = await findThread(records, ownerId, asked.threadId);
-        await records.threads.save(
-          await granted(records, thread, { profileId: profile.id, orbReadOnly: false, orbRenew: false }),
+      await this.profiles.create(ownerId, { name, allowAgent: true }, async (tables, profile) => {
+        await close(tables);
+        const thread = await findThread(tables, ownerId, asked.threadId);
+        await tables.threads.save(
+          await applyThreadUpdate(tables, thread, { profileId: profile.id, orbReadOnly: false, orbRenew: false }),
         );
       });
     }

@@ -3,41 +3,45 @@ import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { CreatedThread, NewThread, Thread, ThreadEnding, ThreadPatch } from '../../shared/protocol/threads.ts';
 import { newId } from '../crypto/ids.ts';
 import type { TokenRow } from '../store/schema/schema.ts';
-import type { OwnerRecords, Records, Store } from '../store/store.ts';
+import type { Store, Tables, UserTables } from '../store/store.ts';
 import type { ThreadRecord } from '../store/tables/threads.ts';
-import { type EnrolCaller, type UserCaller, valid } from './callers.ts';
-import { awaitLastSave } from './final-upload.ts';
+import { type EnrolCaller, requireValidToken, type UserCaller } from './callers.ts';
+import { awaitFinalUpload } from './final-upload.ts';
 import * as guard from './guard.ts';
-import { agentRefusal, findProfile, isExposed } from './profile-access.ts';
-import { checkRoomForThread } from './user-limits.ts';
+import { agentSelectionError, findProfile, isExposed } from './profile-access.ts';
+import { checkThreadLimit } from './user-limits.ts';
 
-export async function findThread({ threads }: Records, ownerId: string, id: string): Promise<ThreadRecord> {
+export async function findThread({ threads }: Tables, ownerId: string, id: string): Promise<ThreadRecord> {
   const thread = await threads.find(ownerId, id);
   if (!thread) throw new ServiceError('not_found', 'There is no such thread; list your threads for their IDs.');
   return thread;
 }
 
 /** Puts a wish to the guard, with the facts as they are inside this transaction. */
-export async function granted(records: OwnerRecords, thread: ThreadRecord, wish: guard.Wish): Promise<ThreadRecord> {
+export async function applyThreadUpdate(
+  tables: UserTables,
+  thread: ThreadRecord,
+  update: guard.ThreadUpdate,
+): Promise<ThreadRecord> {
   const allowed = new Set<string>();
-  for (const id of new Set([wish.profileId, thread.profileId, ...thread.mayHold.map((held) => held.profileId)])) {
-    if (id && (await records.profiles.find(thread.ownerId, id))?.allowMultiplayer) allowed.add(id);
+  for (const id of new Set([update.profileId, thread.profileId, ...thread.mayHold.map((held) => held.profileId)])) {
+    if (id && (await tables.profiles.find(thread.ownerId, id))?.allowMultiplayer) allowed.add(id);
   }
-  const { profilesEnabled } = records.user;
-  return guard.grant(thread, wish, { profilesEnabled, allowsMultiplayer: (id) => allowed.has(id) });
+  const { profilesEnabled } = tables.user;
+  return guard.applyUpdate(thread, update, { profilesEnabled, allowsMultiplayer: (id) => allowed.has(id) });
 }
 
-export async function deleteThread({ threads, tokens }: Records, thread: ThreadRecord): Promise<void> {
+export async function deleteThread({ threads, tokens }: Tables, thread: ThreadRecord): Promise<void> {
   if (thread.enrolTokenId && thread.exposure === 'shared') await tokens.markExposed(thread.enrolTokenId);
   // A guest in its orb must not start afresh with a new ID token.
   if (thread.externalId && thread.exposure === 'shared')
-    await tokens.revoke({ id: (await tokens.standingFor(thread.ownerId, thread.externalId)).id });
+    await tokens.revoke({ id: (await tokens.enrolTokenFor(thread.ownerId, thread.externalId)).id });
   await tokens.revoke({ id: thread.orbTokenId });
   await threads.delete(thread);
 }
 
 /** Saves the thread with a new orb token in place of its old one. */
-export async function replaceOrbToken({ threads, tokens }: Records, thread: ThreadRecord): Promise<string> {
+export async function replaceOrbToken({ threads, tokens }: Tables, thread: ThreadRecord): Promise<string> {
   await tokens.revoke({ id: thread.orbTokenId });
   const { token, secret } = await tokens.issue('orb', { userId: thread.ownerId, threadId: thread.id });
   await threads.save({ ...thread, orbTokenId: token.id });
@@ -61,15 +65,15 @@ const BLANK = {
 
 /** Makes a thread and its orb token, for the owner or within what an enrol token may do. */
 export async function insertThread(
-  records: OwnerRecords,
+  tables: UserTables,
   wanted: NewThread,
   enrol?: TokenRow,
 ): Promise<{ thread: ThreadRecord; orbToken: string }> {
-  const userId = records.user.id;
-  const fallback = records.user.profilesEnabled ? enrol?.profileId : null;
+  const userId = tables.user.id;
+  const fallback = tables.user.profilesEnabled ? enrol?.profileId : null;
   const choice = wanted.profile === undefined ? fallback : wanted.profile;
-  const profile = choice ? await findProfile(records, userId, choice) : undefined;
-  const refusal = enrol && profile && agentRefusal(profile, enrol);
+  const profile = choice ? await findProfile(tables, userId, choice) : undefined;
+  const refusal = enrol && profile && agentSelectionError(profile, enrol);
   if (refusal) throw refusal;
   if (wanted.renew && enrol && sendsNothing(enrol)) {
     throw new ServiceError(
@@ -79,21 +83,21 @@ export async function insertThread(
   }
 
   const externalId = wanted.externalId || null;
-  const twins = externalId ? await records.threads.ofHostThread(userId, externalId) : [];
-  const holder = twins.find((twin) => twin.externalId);
+  const duplicates = externalId ? await tables.threads.ofHostThread(userId, externalId) : [];
+  const holder = duplicates.find((duplicate) => duplicate.externalId);
   if (holder) {
     throw new ServiceError(
       'name_taken',
       `Thread ${holder.id} already has that externalId; use that thread, or delete it first.`,
     );
   }
-  await checkRoomForThread(records, userId);
+  await checkThreadLimit(tables, userId);
   const isInherited =
-    twins.some(({ exposure }) => exposure === 'shared') || (enrol && (await isExposed(records, enrol)));
+    duplicates.some(({ exposure }) => exposure === 'shared') || (enrol && (await isExposed(tables, enrol)));
 
   const limit = enrol ?? WRITABLE;
   const id = newId('thr');
-  const { token, secret } = await records.tokens.issue('orb', { userId, threadId: id });
+  const { token, secret } = await tables.tokens.issue('orb', { userId, threadId: id });
   const blank: ThreadRecord = {
     ...BLANK,
     id,
@@ -109,24 +113,24 @@ export async function insertThread(
     mayHold: [],
     createdAt: Date.now(),
   };
-  const thread = await granted(records, blank, { profileId: profile?.id ?? null });
-  await records.threads.insert(thread);
+  const thread = await applyThreadUpdate(tables, blank, { profileId: profile?.id ?? null });
+  await tables.threads.insert(thread);
   return { thread, orbToken: secret };
 }
 
 /** A guest of a host's thread can reach the orbs of its twins too, so the guard must agree for each (X8). */
-async function shareTwins(records: OwnerRecords, thread: ThreadRecord): Promise<void> {
+async function shareDuplicates(tables: UserTables, thread: ThreadRecord): Promise<void> {
   const externalId = thread.externalId ?? thread.formerExternalId;
-  for (const twin of externalId ? await records.threads.ofHostThread(thread.ownerId, externalId) : []) {
-    if (twin.id === thread.id) continue;
-    const { exposure } = await granted(records, twin, { multiplayer: true }).catch((error) => {
+  for (const duplicate of externalId ? await tables.threads.ofHostThread(thread.ownerId, externalId) : []) {
+    if (duplicate.id === thread.id) continue;
+    const { exposure } = await applyThreadUpdate(tables, duplicate, { multiplayer: true }).catch((error) => {
       if (!(error instanceof ServiceError)) throw error;
       throw new ServiceError(
         error.code,
-        `Thread ${twin.id} belongs to the same thread of the host and may hold a profile without Allow in Multiplayer; delete it first.`,
+        `Thread ${duplicate.id} belongs to the same thread of the host and may hold a profile without Allow in Multiplayer; delete it first.`,
       );
     });
-    await records.threads.save({ ...twin, exposure });
+    await tables.threads.save({ ...duplicate, exposure });
   }
 }
 
@@ -141,18 +145,18 @@ export class Threads {
         "An enrol token cannot claim a host's thread ID; leave out externalId, or make the thread with a user token.",
       );
     }
-    const { thread, orbToken } = await this.store.asOwner(caller.userId, async (records) =>
+    const { thread, orbToken } = await this.store.withUserLock(caller.userId, async (tables) =>
       insertThread(
-        records,
+        tables,
         wanted,
-        caller.kind === 'enrol' ? valid(await records.tokens.byId(caller.tokenId)) : undefined,
+        caller.kind === 'enrol' ? requireValidToken(await tables.tokens.byId(caller.tokenId)) : undefined,
       ),
     );
     return { ...(await this.show(thread)), orbToken };
   }
 
   async list(ownerId: string, externalId?: string): Promise<Thread[]> {
-    const { threads, profiles } = this.store.records;
+    const { threads, profiles } = this.store.tables;
     const found = await threads.where({ ownerId, externalId });
     const names = new Map((await profiles.ofOwner(ownerId)).map(({ id, name }) => [id, name]));
     const online = await this.store.presence.of(found.map(({ id }) => id));
@@ -160,7 +164,7 @@ export class Threads {
   }
 
   async get(ownerId: string, id: string): Promise<Thread> {
-    return this.show(await findThread(this.store.records, ownerId, id));
+    return this.show(await findThread(this.store.tables, ownerId, id));
   }
 
   async update(
@@ -168,50 +172,53 @@ export class Threads {
     id: string,
     { profile, title, readOnly, renew, ...flags }: ThreadPatch,
   ): Promise<Thread> {
-    const saved = await this.store.asOwner(ownerId, async (records) => {
-      const thread = await findThread(records, ownerId, id);
-      const wish: guard.Wish = { ...flags };
-      if (profile !== undefined) wish.profileId = profile && (await findProfile(records, ownerId, profile)).id;
+    const saved = await this.store.withUserLock(ownerId, async (tables) => {
+      const thread = await findThread(tables, ownerId, id);
+      const update: guard.ThreadUpdate = { ...flags };
+      if (profile !== undefined) update.profileId = profile && (await findProfile(tables, ownerId, profile)).id;
       // The owner's word replaces what the orb chose.
       if (readOnly !== undefined || renew !== undefined)
-        Object.assign(wish, changeWriteAccess(guard.termsOf(thread), { readOnly, renew }), guard.asOrbTerms(WRITABLE));
-      if (thread.archived && wish.archived === false) await checkRoomForThread(records, ownerId);
-      const next = await granted(records, thread, wish);
-      if (wish.multiplayer) await shareTwins(records, thread);
-      return records.threads.save(title === undefined ? next : { ...next, title: title || null });
+        Object.assign(
+          update,
+          changeWriteAccess(guard.effectiveWriteAccess(thread), { readOnly, renew }),
+          guard.toOrbWriteAccess(WRITABLE),
+        );
+      if (thread.archived && update.archived === false) await checkThreadLimit(tables, ownerId);
+      const next = await applyThreadUpdate(tables, thread, update);
+      if (update.multiplayer) await shareDuplicates(tables, thread);
+      return tables.threads.save(title === undefined ? next : { ...next, title: title || null });
     });
     return this.show(saved);
   }
 
   async delete(ownerId: string, id: string, { discard }: ThreadEnding = {}): Promise<void> {
-    if (!discard) await this.letOrbSave(ownerId, id);
-    return this.store.asOwner(ownerId, async (records) =>
-      deleteThread(records, await findThread(records, ownerId, id)),
+    if (!discard) await this.archiveAndAwaitUpload(ownerId, id);
+    return this.store.withUserLock(ownerId, async (tables) =>
+      deleteThread(tables, await findThread(tables, ownerId, id)),
     );
   }
 
   /** Deletes the temporary threads whose orb was away at an earlier call, long enough ago, and still is. */
   async expire(now: number): Promise<void> {
-    const temporary = await this.store.records.threads.where({ temporary: true });
+    const temporary = await this.store.tables.threads.where({ temporary: true });
     for (const { ownerId, id } of temporary) {
       // Asked for each in turn, since an orb may come back while the others are dealt with.
       const online = await this.store.presence.of([id]);
-      await this.store.asOwner(ownerId, async (records) => {
-        const thread = await records.threads.find(ownerId, id);
+      await this.store.withUserLock(ownerId, async (tables) => {
+        const thread = await tables.threads.find(ownerId, id);
         const offlineSince = online.has(id) ? null : (thread?.offlineSince ?? now);
-        if (thread && offlineSince !== null && now - offlineSince > ABANDONED_MS) await deleteThread(records, thread);
-        else if (thread && offlineSince !== thread.offlineSince)
-          await records.threads.save({ ...thread, offlineSince });
+        if (thread && offlineSince !== null && now - offlineSince > ABANDONED_MS) await deleteThread(tables, thread);
+        else if (thread && offlineSince !== thread.offlineSince) await tables.threads.save({ ...thread, offlineSince });
       });
     }
   }
 
   async reset(ownerId: string, id: string, { discard }: ThreadEnding = {}): Promise<{ orbToken: string }> {
-    const wasArchivedHere = !discard && (await this.letOrbSave(ownerId, id));
-    return this.store.asOwner(ownerId, async (records) => {
-      const fresh = guard.reset(await findThread(records, ownerId, id));
-      const thread = wasArchivedHere ? await granted(records, fresh, { archived: false }) : fresh;
-      return { orbToken: await replaceOrbToken(records, { ...thread, appliedId: null }) };
+    const wasArchivedHere = !discard && (await this.archiveAndAwaitUpload(ownerId, id));
+    return this.store.withUserLock(ownerId, async (tables) => {
+      const fresh = guard.reset(await findThread(tables, ownerId, id));
+      const thread = wasArchivedHere ? await applyThreadUpdate(tables, fresh, { archived: false }) : fresh;
+      return { orbToken: await replaceOrbToken(tables, { ...thread, appliedId: null }) };
     });
   }
 
@@ -219,23 +226,23 @@ export class Threads {
    * Archives the thread of an online orb, which makes the orb close Chrome, send its changes and save, and waits for
    * that (P9). True if the thread was not archived before.
    */
-  private async letOrbSave(ownerId: string, id: string): Promise<boolean> {
+  private async archiveAndAwaitUpload(ownerId: string, id: string): Promise<boolean> {
     if (!(await this.store.presence.of([id])).has(id)) return false;
-    const wasArchivedHere = await this.store.asOwner(ownerId, async (records) => {
-      const thread = await findThread(records, ownerId, id);
-      const archived = await granted(records, thread, { archived: true });
-      if (thread.archived || !guard.isHandingIn(archived)) return false;
-      await records.threads.save(archived);
+    const wasArchivedHere = await this.store.withUserLock(ownerId, async (tables) => {
+      const thread = await findThread(tables, ownerId, id);
+      const archived = await applyThreadUpdate(tables, thread, { archived: true });
+      if (thread.archived || !guard.hasFinalUpload(archived)) return false;
+      await tables.threads.save(archived);
       return true;
     });
-    await awaitLastSave(this.store, ownerId, id);
+    await awaitFinalUpload(this.store, ownerId, id);
     return wasArchivedHere;
   }
 
   private async show(thread: ThreadRecord): Promise<Thread> {
     const names = new Map<string, string>();
     for (const id of new Set([thread.profileId, thread.appliedId, ...thread.mayHold.map((held) => held.profileId)])) {
-      const profile = id && (await this.store.records.profiles.find(thread.ownerId, id));
+      const profile = id && (await this.store.tables.profiles.find(thread.ownerId, id));
       if (profile) names.set(profile.id, profile.name);
     }
     return view(thread, names, await this.store.presence.of([thread.id]));
@@ -250,7 +257,7 @@ function view(thread: ThreadRecord, names: Map<string | null, string>, online: M
     externalId,
     profile: names.get(profileId) ?? null,
     profileId,
-    ...guard.termsOf(thread),
+    ...guard.effectiveWriteAccess(thread),
     multiplayer,
     wasShared: thread.exposure !== 'none',
     archived,

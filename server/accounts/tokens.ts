@@ -11,7 +11,7 @@ const DESKTOP_LINK_MS = 30 * 60_000;
 export const SESSION_MS = 30 * 86_400_000;
 
 /** A secret for the part of an address after `#`, which no proxy logs. */
-interface Pass {
+interface LinkSecret {
   secret: string;
   expiresAt: number;
 }
@@ -34,20 +34,20 @@ export class Tokens {
   constructor(private readonly store: Store) {}
 
   create(userId: string, { kind = 'enrol', label, ...wanted }: NewToken): Promise<CreatedToken> {
-    const terms = changeWriteAccess(WRITABLE, wanted);
-    if (kind === 'user' && (wanted.profile || terms.readOnly)) {
+    const writeAccess = changeWriteAccess(WRITABLE, wanted);
+    if (kind === 'user' && (wanted.profile || writeAccess.readOnly)) {
       throw new ServiceError(
         'bad_request',
         'A user token cannot be limited to a profile or to reading; make an enrol token.',
       );
     }
-    return this.store.asOwner(userId, async (records) => {
-      const profile = wanted.profile ? await findProfile(records, userId, wanted.profile) : undefined;
+    return this.store.withUserLock(userId, async (tables) => {
+      const profile = wanted.profile ? await findProfile(tables, userId, wanted.profile) : undefined;
       const expiresAt = wanted.expiresInSeconds && Date.now() + wanted.expiresInSeconds * 1000;
-      const { token, secret } = await records.tokens.issue(kind, {
+      const { token, secret } = await tables.tokens.issue(kind, {
         userId,
         label,
-        ...terms,
+        ...writeAccess,
         profileId: profile?.id,
         expiresAt,
       });
@@ -56,12 +56,12 @@ export class Tokens {
   }
 
   async list(userId: string): Promise<Token[]> {
-    return (await this.store.records.tokens.unrevoked(userId, Token.shape.kind.options)).map(view);
+    return (await this.store.tables.tokens.unrevoked(userId, Token.shape.kind.options)).map(view);
   }
 
   /** The threads that an enrol token made lose their tokens with it (X6). */
   revoke(userId: string, id: string): Promise<void> {
-    return this.store.asOwner(userId, async ({ tokens, threads }) => {
+    return this.store.withUserLock(userId, async ({ tokens, threads }) => {
       const token = await tokens.byId(id);
       if (token?.userId !== userId || token.kind === 'orb' || !(await tokens.revoke({ id }))) {
         throw new ServiceError('not_found', 'There is no such token; see `amp-profile token list` for the IDs.');
@@ -75,31 +75,31 @@ export class Tokens {
 
   /** There is one at a time, so making a new one is how a leaked one is revoked. */
   replaceAdminToken(): Promise<string> {
-    return this.store.asOperator(async ({ tokens }) => {
+    return this.store.withOperatorLock(async ({ tokens }) => {
       await tokens.revoke({ kind: 'admin' });
       return (await tokens.issue('admin', {})).secret;
     });
   }
 
-  async signInLink(userId: string): Promise<Pass> {
+  async signInLink(userId: string): Promise<LinkSecret> {
     const expiresAt = Date.now() + LINK_MS;
-    return { expiresAt, secret: (await this.store.records.tokens.issue('link', { userId, expiresAt })).secret };
+    return { expiresAt, secret: (await this.store.tables.tokens.issue('link', { userId, expiresAt })).secret };
   }
 
   /** Uses a link up and gives the secret of a new browser session (X7). */
   async signIn(linkSecret: string): Promise<string> {
-    const link = await this.store.records.tokens.bySecret(linkSecret);
+    const link = await this.store.tables.tokens.bySecret(linkSecret);
     if (link?.kind !== 'link' || !link.userId || link.revoked || (link.expiresAt ?? 0) <= Date.now()) throw usedLink();
-    return this.store.asOwner(link.userId, async ({ tokens }) => {
+    return this.store.withUserLock(link.userId, async ({ tokens }) => {
       if (!(await tokens.revoke({ id: link.id }))) throw usedLink();
       return (await tokens.issue('session', { userId: link.userId, expiresAt: Date.now() + SESSION_MS })).secret;
     });
   }
 
-  async desktopLink(userId: string, threadId: string): Promise<Pass> {
-    const { generation } = await findThread(this.store.records, userId, threadId);
+  async desktopLink(userId: string, threadId: string): Promise<LinkSecret> {
+    const { generation } = await findThread(this.store.tables, userId, threadId);
     const expiresAt = Date.now() + DESKTOP_LINK_MS;
-    const { secret } = await this.store.records.tokens.issue('desktop', { userId, threadId, generation, expiresAt });
+    const { secret } = await this.store.tables.tokens.issue('desktop', { userId, threadId, generation, expiresAt });
     return { secret, expiresAt };
   }
 }

@@ -9,7 +9,7 @@ import { emptyImportReport, type ImportBatch, type ImportReport } from '../../sh
 import type { Saves } from '../saves/saves.ts';
 import type { Store } from '../store/store.ts';
 import type { ProfileRecord } from '../store/tables/profiles.ts';
-import type { Rooms } from '../sync/rooms.ts';
+import type { SyncRooms } from '../sync/rooms.ts';
 import type { Sites } from './sites.ts';
 
 const COUNTED_AS = { cookie: 'cookies', entry: 'entries', record: 'records' } as const;
@@ -21,7 +21,7 @@ const TOO_MANY_PASSWORDS = `a profile holds at most ${KIND_LIMITS.passwords.unit
 export class Transfers {
   constructor(
     private readonly store: Store,
-    private readonly rooms: Rooms,
+    private readonly rooms: SyncRooms,
     private readonly sites: Sites,
     private readonly saves: Saves,
   ) {}
@@ -36,7 +36,9 @@ export class Transfers {
       const allowed = all.filter((item) => site && !neverSync.excludes(item));
       skip(all.length - allowed.length, NEVER_SYNCED);
       if (allowed.length === 0) return;
-      const tooLarge = new Set((await this.rooms.act(profile.id, site, importItems(allowed), 'imported')).tooLarge);
+      const tooLarge = new Set(
+        (await this.rooms.applyOwnerChange(profile.id, site, importItems(allowed), 'imported')).tooLarge,
+      );
       const kept = allowed.filter((item) => !tooLarge.has(keyOf(item)));
       skip(allowed.length - kept.length, TOO_LARGE);
       for (const item of kept) if (!isRecordMark(item)) report[COUNTED_AS[item.kind]]++;

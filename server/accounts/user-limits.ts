@@ -1,13 +1,13 @@
 import { MAX_LIVE_THREADS, MAX_PROFILES } from '../../shared/model/user-limits.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import type { Records } from '../store/store.ts';
+import type { Tables } from '../store/store.ts';
 
-export async function checkRoomForProfile({ profiles }: Records, ownerId: string): Promise<void> {
+export async function checkProfileLimit({ profiles }: Tables, ownerId: string): Promise<void> {
   if ((await profiles.count(ownerId)) < MAX_PROFILES) return;
   throw new ServiceError('too_large', `A user can have at most ${MAX_PROFILES} profiles; delete one first.`);
 }
 
-export async function checkRoomForThread({ threads }: Records, ownerId: string): Promise<void> {
+export async function checkThreadLimit({ threads }: Tables, ownerId: string): Promise<void> {
   if ((await threads.countLive(ownerId)) < MAX_LIVE_THREADS) return;
   throw new ServiceError(
     'too_large',

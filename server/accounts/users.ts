@@ -2,10 +2,10 @@ import type { CreatedUser, Me, Settings } from '../../shared/protocol/accounts.t
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { UserRow } from '../store/schema/schema.ts';
 import type { Store } from '../store/store.ts';
-import { type Caller, type DesktopCaller, valid } from './callers.ts';
+import { type Caller, type DesktopCaller, requireValidToken } from './callers.ts';
 import { activeThreadOf } from './orbs.ts';
 import type { Profiles } from './profiles.ts';
-import { granted } from './threads.ts';
+import { applyThreadUpdate } from './threads.ts';
 
 export class Users {
   constructor(
@@ -14,7 +14,7 @@ export class Users {
   ) {}
 
   add(name: string, label?: string): Promise<CreatedUser> {
-    return this.store.asOperator(async ({ users, tokens }) => {
+    return this.store.withOperatorLock(async ({ users, tokens }) => {
       const user = await users.insert(name);
       if (!user) throw new ServiceError('name_taken', `There is already a user named "${name}"; choose another name.`);
       return { id: user.id, name, token: (await tokens.issue('user', { userId: user.id, label })).secret };
@@ -22,7 +22,7 @@ export class Users {
   }
 
   async find(nameOrId: string): Promise<UserRow> {
-    const user = await this.store.records.users.find(nameOrId);
+    const user = await this.store.tables.users.find(nameOrId);
     if (user) return user;
     throw new ServiceError(
       'not_found',
@@ -33,7 +33,7 @@ export class Users {
   /** Erases the user's profiles and revokes every token, which wipes their orbs (X4). */
   async remove(nameOrId: string): Promise<void> {
     const { id } = await this.find(nameOrId);
-    const owned = await this.store.asOwner(id, async ({ profiles, threads, tokens, users }) => {
+    const owned = await this.store.withUserLock(id, async ({ profiles, threads, tokens, users }) => {
       const owned = await profiles.ofOwner(id);
       await tokens.revoke({ userId: id });
       for (const thread of await threads.where({ ownerId: id })) await threads.delete(thread);
@@ -49,19 +49,19 @@ export class Users {
     const user = { id, name };
     if (caller.kind === 'user') return { kind: 'user', user, settings: { profilesEnabled, lastProfileId } };
     if (caller.kind === 'orb')
-      return { kind: 'orb', user, threadId: (await activeThreadOf(this.store.records, caller)).id };
-    const { profileId, readOnly, renew } = valid(await this.store.records.tokens.byId(caller.tokenId));
+      return { kind: 'orb', user, threadId: (await activeThreadOf(this.store.tables, caller)).id };
+    const { profileId, readOnly, renew } = requireValidToken(await this.store.tables.tokens.byId(caller.tokenId));
     return { kind: 'enrol', user, profileId, readOnly, renew };
   }
 
   /** Switching Profiles off clears the user's orbs, but every thread keeps its choice (U2). */
   updateSettings(userId: string, patch: Partial<Settings>): Promise<Settings> {
-    return this.store.asOwner(userId, async (records) => {
-      const user = { ...records.user, ...patch };
-      await records.users.update(userId, user);
-      if (user.profilesEnabled !== records.user.profilesEnabled) {
-        for (const thread of await records.threads.where({ ownerId: userId })) {
-          if (thread.profileId) await records.threads.save(await granted({ ...records, user }, thread, {}));
+    return this.store.withUserLock(userId, async (tables) => {
+      const user = { ...tables.user, ...patch };
+      await tables.users.update(userId, user);
+      if (user.profilesEnabled !== tables.user.profilesEnabled) {
+        for (const thread of await tables.threads.where({ ownerId: userId })) {
+          if (thread.profileId) await tables.threads.save(await applyThreadUpdate({ ...tables, user }, thread, {}));
         }
       }
       return user;

@@ -1,5 +1,5 @@
 import { accessSync } from 'node:fs';
-import { Archive, profileIdsIn } from '../store/backup-file.ts';
+import { BackupFile, profileIdsIn } from '../store/backup-file.ts';
 import { checkReadable, storedFormat } from '../store/migrate.ts';
 import type { Storage } from '../store/open.ts';
 import { findMasterKey, type KeySource, SERVICE_KEY } from '../store/tables/keyring.ts';
@@ -15,29 +15,32 @@ const SAFE_NAME = /^[\w-]+$/;
 export async function restore(storage: Storage, key: KeySource, path: string): Promise<string | undefined> {
   const { engine, chunks } = storage;
   accessSync(path);
-  const archive = Archive.open(path);
-  if (!archive) throw new Error(`${path} is damaged or is not an amp-profile backup; use another.`);
+  const backupFile = BackupFile.open(path);
+  if (!backupFile) throw new Error(`${path} is damaged or is not an amp-profile backup; use another.`);
   try {
-    await engine.excludeServers();
-    checkReadable(await archive.version());
-    await findMasterKey(key, (await archive.keys()).find(({ id }) => id === SERVICE_KEY)?.wrapped ?? Buffer.alloc(0));
+    await engine.lockOutServers();
+    checkReadable(await backupFile.version());
+    await findMasterKey(
+      key,
+      (await backupFile.keys()).find(({ id }) => id === SERVICE_KEY)?.wrapped ?? Buffer.alloc(0),
+    );
 
     const hasData = (await storedFormat(engine)) > 0 && !(await new UserTable(engine.db).isEmpty());
     const replaced = hasData ? `${path}.replaced-${Date.now()}` : undefined;
     const earlierProfiles = hasData ? await profileIdsIn(engine.db) : [];
     if (replaced) await backUp(storage, replaced);
 
-    for (const chunk of await archive.listedChunks()) {
+    for (const chunk of await backupFile.listedChunks()) {
       // These become a path.
-      const bytes = SAFE_NAME.test(chunk.profileId + chunk.name) && (await archive.chunk(chunk));
+      const bytes = SAFE_NAME.test(chunk.profileId + chunk.name) && (await backupFile.chunk(chunk));
       if (bytes) await chunks.put(chunk.profileId, chunk.name, bytes);
     }
-    await archive.giveTables(engine);
+    await backupFile.restoreIntoStore(engine);
     const kept = new Set(await profileIdsIn(engine.db));
     for (const id of earlierProfiles) if (!kept.has(id)) await chunks.erase(id);
     await engine.scrub();
     return replaced;
   } finally {
-    archive.close();
+    backupFile.close();
   }
 }

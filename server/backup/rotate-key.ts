@@ -13,7 +13,7 @@ export async function rotateKey(engine: Engine, source: KeySource): Promise<void
       'A key in AMP_PROFILE_KEY cannot be replaced from here; put it in a file, and name that in AMP_PROFILE_KEY_FILE instead.',
     );
   }
-  await engine.excludeServers();
+  await engine.lockOutServers();
   if ((await storedFormat(engine)) === 0)
     throw new Error('There is no data here; check AMP_PROFILE_DATA_DIR and DATABASE_URL.');
   const keyring = await Keyring.unlock(engine, source);

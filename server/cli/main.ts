@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
 import { version } from '../../package.json';
-import { knownFault } from '../util/errors.ts';
+import { knownError } from '../util/errors.ts';
 import { adminTokenCommand } from './admin-token.ts';
 import { backupCommand } from './backup.ts';
 import { restoreCommand } from './restore.ts';
@@ -11,9 +11,9 @@ import { userCommand } from './user.ts';
 
 const WRONG_USAGE = 2;
 
-function sentenceFor(error: unknown): string {
+function messageFor(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
-  const known = knownFault(error);
+  const known = knownError(error);
   if (known) return known.message;
   if (!('path' in error && 'code' in error)) return error.message;
   return `${error.path} cannot be used (${error.code}); check the path and its permissions.`;
@@ -31,6 +31,6 @@ try {
   await program.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : WRONG_USAGE);
-  console.error(sentenceFor(error));
+  console.error(messageFor(error));
   process.exit(1);
 }

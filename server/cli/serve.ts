@@ -16,7 +16,7 @@ export function serveCommand(program: Command): void {
         if (parentRunsOrbs) store.bus.on('orbWanted', (wanted) => process.connected && process.send?.(wanted));
         const server = await (await import('../http/listen.ts')).listen(services);
         try {
-          const first = (await store.records.users.isEmpty()) && (await store.records.users.insert(FIRST_USER));
+          const first = (await store.tables.users.isEmpty()) && (await store.tables.users.insert(FIRST_USER));
           const link = first && signInUrl(server.origin, (await tokens.signInLink(first.id)).secret);
           console.log(`Listening on ${server.origin}`);
           if (link) console.log(`Sign in as "${FIRST_USER}" with this one-time link: ${link}`);

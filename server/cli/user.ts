@@ -42,7 +42,7 @@ export function userCommand(program: Command): void {
   );
 
   command('list', 'list the users').action(async (output: Output) => {
-    const rows = await withServices(({ store }) => store.records.users.list());
+    const rows = await withServices(({ store }) => store.tables.users.list());
     const users = rows.map(({ id, name }) => ({ id, name }));
     print(output, { users }, users.map(({ id, name }) => `${id}  ${name}`).join('\n') || 'There are no users.');
   });

@@ -31,14 +31,14 @@ export class KeyFile {
     const existing = this.read();
     if (existing) return existing;
     mkdirSync(dirname(this.path), { recursive: true, mode: 0o700 });
-    const draft = `${this.path}.${process.pid}.tmp`;
+    const tempPath = `${this.path}.${process.pid}.tmp`;
     try {
-      writeFileSync(draft, `${randomBytes(KEY_BYTES).toString('base64')}\n`, { mode: 0o600, flush: true });
-      linkSync(draft, this.path);
+      writeFileSync(tempPath, `${randomBytes(KEY_BYTES).toString('base64')}\n`, { mode: 0o600, flush: true });
+      linkSync(tempPath, this.path);
     } catch (error) {
       if (!existsSync(this.path)) throw error;
     } finally {
-      rmSync(draft, { force: true });
+      rmSync(tempPath, { force: true });
     }
     await syncFolder(dirname(this.path));
     return this.readOrCreate();

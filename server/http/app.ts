@@ -10,21 +10,21 @@ import { PROTOCOL_VERSION } from '../../shared/protocol/sync.ts';
 import type { Services } from '../services.ts';
 import { accountRoutes } from './accounts.ts';
 import type { App } from './app-type.ts';
-import { ANYONE, guardRoutes } from './authentication.ts';
+import { ANYONE, authenticateRoutes } from './authentication.ts';
 import { chunkRoutes } from './chunks.ts';
 import { desktopRoutes } from './desktop.ts';
-import { answerErrors, callersFault, sendError } from './errors.ts';
+import { clientError, handleErrors, sendError } from './errors.ts';
 import { eventsRoute } from './events.ts';
 import { parseInput } from './input.ts';
-import { observe } from './metrics.ts';
+import { metricsRoute } from './metrics.ts';
 import { describeRoutes } from './openapi.ts';
 import { orbRoutes } from './orb.ts';
-import { Fleet } from './orb-registry.ts';
+import { OrbRegistry } from './orb-registry.ts';
 import { pageRoutes } from './pages.ts';
 import { profileRoutes } from './profiles.ts';
 import { saveRoutes } from './saves.ts';
 import { sessionRoutes } from './sessions.ts';
-import { hangUp, Sockets } from './sockets.ts';
+import { closeSocket, Sockets } from './sockets.ts';
 import { suggestionRoutes } from './suggestions.ts';
 import { syncRoute } from './sync.ts';
 import { threadRoutes } from './threads.ts';
@@ -35,17 +35,17 @@ const MAX_BODY_BYTES = 256 * 1024;
 const GOING_AWAY = 1001;
 
 export async function buildApp(services: Services): Promise<App> {
-  const { config, store, report } = services;
+  const { config, store, reportError } = services;
   const app = Fastify({
     bodyLimit: MAX_BODY_BYTES,
     requestTimeout: 300_000,
     trustProxy: config.trustedProxies.length > 0 && config.trustedProxies,
     routerOptions: { maxParamLength: 1024 },
-    frameworkErrors: (error, _request, reply) => sendError(reply, callersFault(error) ?? report(error)),
+    frameworkErrors: (error, _request, reply) => sendError(reply, clientError(error) ?? reportError(error)),
   }).withTypeProvider<ZodTypeProvider>();
   app.setSerializerCompiler(serializerCompiler);
   parseInput(app);
-  answerErrors(app, services);
+  handleErrors(app, services);
 
   await app.register(helmet, { contentSecurityPolicy: { directives: { upgradeInsecureRequests: null } } });
   await app.register(cookie);
@@ -53,17 +53,17 @@ export async function buildApp(services: Services): Promise<App> {
   await app.register(websocket, {
     options: { maxPayload: MAX_MESSAGE_BYTES },
     // The library has already sent the close code that says what was wrong with the frame.
-    errorHandler: (_error, socket) => hangUp(socket),
+    errorHandler: (_error, socket) => closeSocket(socket),
     async preClose() {
       const closing = [...app.websocketServer.clients].map((socket) => {
-        hangUp(socket, GOING_AWAY);
+        closeSocket(socket, GOING_AWAY);
         return new Promise((closed) => socket.once('close', closed));
       });
       app.websocketServer.close();
       await Promise.all(closing);
     },
   });
-  guardRoutes(app, services);
+  authenticateRoutes(app, services);
   app.addHook('onRequest', async (_request, reply) => void reply.header('cache-control', 'no-store'));
   await describeRoutes(app);
 
@@ -89,11 +89,11 @@ export async function buildApp(services: Services): Promise<App> {
   }
 
   const sockets = new Sockets(app, services);
-  const fleet = new Fleet(services);
-  app.addHook('onClose', async () => fleet.stop());
-  observe(app, services, sockets, fleet);
-  syncRoute(sockets, fleet);
-  desktopRoutes(sockets, fleet, services);
+  const orbRegistry = new OrbRegistry(services);
+  app.addHook('onClose', async () => orbRegistry.stop());
+  metricsRoute(app, services, sockets, orbRegistry);
+  syncRoute(sockets, orbRegistry);
+  desktopRoutes(sockets, orbRegistry, services);
   eventsRoute(sockets, services);
   await pageRoutes(app);
   return app;

@@ -1,6 +1,6 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import { type Caller, identify, valid } from '../accounts/callers.ts';
+import { authenticate, type Caller, requireValidToken } from '../accounts/callers.ts';
 import type { Services } from '../services.ts';
 import type { App } from './app-type.ts';
 import { checkSameOrigin, sessionCookieName } from './origin.ts';
@@ -14,11 +14,11 @@ declare module 'fastify' {
   }
   interface FastifyInstance {
     /** Rethrows an error; but as 429, if it is one unknown token too many from this address. */
-    countGuess(request: FastifyRequest, reply: FastifyReply, error: unknown): Promise<never>;
+    limitFailedAuth(request: FastifyRequest, reply: FastifyReply, error: unknown): Promise<never>;
   }
   interface FastifyRequest {
     /** On a socket's route a refusal waits here, since a client can read it only once the socket is open. */
-    admitted: Caller | ServiceError | null;
+    authResult: Caller | ServiceError | null;
   }
 }
 
@@ -28,9 +28,9 @@ export const ANYONE = { callers: 'anyone' } as const;
 
 /** Who called, as one of the kinds that the route allows. */
 export function callerOf<K extends Kind>(request: FastifyRequest, ...kinds: K[]): Extract<Caller, { kind: K }> {
-  const { admitted } = request;
-  if (admitted instanceof ServiceError) throw admitted;
-  if (admitted && kinds.some((kind) => kind === admitted.kind)) return admitted as Extract<Caller, { kind: K }>;
+  const { authResult } = request;
+  if (authResult instanceof ServiceError) throw authResult;
+  if (authResult && kinds.some((kind) => kind === authResult.kind)) return authResult as Extract<Caller, { kind: K }>;
   throw new ServiceError(
     'forbidden',
     `This kind of token cannot do that; use ${kinds[0] === 'user' ? 'a' : 'an'} ${kinds[0]} token.`,
@@ -45,9 +45,9 @@ function bearerOf({ headers }: FastifyRequest): string | undefined {
   return /\bapd_[\w-]+/.exec(headers['sec-websocket-protocol'] ?? '')?.[0];
 }
 
-const WRONG_GUESSES_PER_MINUTE = 60;
+const FAILED_AUTH_PER_MINUTE = 60;
 
-export function guardRoutes(app: App, services: Services): void {
+export function authenticateRoutes(app: App, services: Services): void {
   const limiter = (max: number, keyGenerator: (request: FastifyRequest) => string) => {
     const take = app.createRateLimit({ max, timeWindow: 60_000, keyGenerator });
     return async (request: FastifyRequest, reply: FastifyReply) => {
@@ -57,14 +57,14 @@ export function guardRoutes(app: App, services: Services): void {
       throw new ServiceError('too_fast', `There were too many requests; try again in ${limit.ttlInSeconds} seconds.`);
     };
   };
-  const countWrongGuess = limiter(WRONG_GUESSES_PER_MINUTE, (request) => request.ip);
-  const countRequest = limiter(services.config.requestsPerMinute, ({ admitted }) =>
-    admitted && 'tokenId' in admitted ? admitted.tokenId : '',
+  const countFailedAuth = limiter(FAILED_AUTH_PER_MINUTE, (request) => request.ip);
+  const countRequest = limiter(services.config.requestsPerMinute, ({ authResult }) =>
+    authResult && 'tokenId' in authResult ? authResult.tokenId : '',
   );
 
   // A good token is never locked out by its neighbours, and a revoked orb must always hear that it is.
-  app.decorate('countGuess', async (request, reply, error) => {
-    if (error instanceof ServiceError && error.code === 'unauthorized') await countWrongGuess(request, reply);
+  app.decorate('limitFailedAuth', async (request, reply, error) => {
+    if (error instanceof ServiceError && error.code === 'unauthorized') await countFailedAuth(request, reply);
     throw error;
   });
 
@@ -75,25 +75,27 @@ export function guardRoutes(app: App, services: Services): void {
       throw new ServiceError('unauthorized', 'This request has no token; send one as "Authorization: Bearer <token>".');
     }
     if (bearer === undefined) checkSameOrigin(services, request);
-    request.admitted = await identify(services.store.records, secret, bearer === undefined ? 'cookie' : 'header').catch(
-      (error) => app.countGuess(request, reply, error),
-    );
+    request.authResult = await authenticate(
+      services.store.tables,
+      secret,
+      bearer === undefined ? 'cookie' : 'header',
+    ).catch((error) => app.limitFailedAuth(request, reply, error));
     await countRequest(request, reply);
     callerOf(request, ...kinds);
   }
 
-  app.decorateRequest('admitted', null);
+  app.decorateRequest('authResult', null);
   app.addHook('onRequest', async (request, reply) => {
     const { callers, isSocket } = request.routeOptions.config;
     if (request.is404 || callers === 'anyone') return;
     await admit(request, reply, callers ?? []).catch((error) => {
       if (!(isSocket && request.ws)) throw error;
-      request.admitted = services.report(error);
+      request.authResult = services.reportError(error);
     });
   });
   // A sender can hold a body back until after its token is revoked. An orb's token is checked again wherever it is used.
-  app.addHook('preHandler', async ({ admitted, method }) => {
-    if (method === 'GET' || !admitted || admitted instanceof ServiceError || admitted.kind === 'orb') return;
-    valid(await services.store.records.tokens.byId(admitted.tokenId));
+  app.addHook('preHandler', async ({ authResult, method }) => {
+    if (method === 'GET' || !authResult || authResult instanceof ServiceError || authResult.kind === 'orb') return;
+    requireValidToken(await services.store.tables.tokens.byId(authResult.tokenId));
   });
 }

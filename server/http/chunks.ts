@@ -5,7 +5,7 @@ import * as z from 'zod';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { CHUNK_LENGTH_BYTES, ChunkDownload, ChunkId } from '../../shared/protocol/saves.ts';
 import { NameOrId } from '../../shared/protocol/text.ts';
-import { Damaged } from '../crypto/secret-key.ts';
+import { DamagedDataError } from '../crypto/secret-key.ts';
 import type { Services } from '../services.ts';
 import { type App, NO_CONTENT } from './app-type.ts';
 import { allow, callerOf } from './authentication.ts';
@@ -42,7 +42,7 @@ function sendChunk(response: ServerResponse, bytes: Buffer): Promise<void> {
   });
 }
 
-export function chunkRoutes(app: App, { orbs, saves, report }: Services): void {
+export function chunkRoutes(app: App, { orbs, saves, reportError }: Services): void {
   const config = allow('orb');
   const tableFor = async (request: FastifyRequest<{ Params: z.infer<typeof params> }>, access: 'read' | 'write') => {
     await orbs.authorize(callerOf(request, 'orb'), request.params.profileId, access);
@@ -85,12 +85,12 @@ export function chunkRoutes(app: App, { orbs, saves, report }: Services): void {
         for await (const { bytes } of saves.chunks.read(table, request.body.ids)) {
           if (performance.now() - authorizedAt > AUTHORIZED_MS)
             authorizedAt = await tableFor(request, 'read').then(() => performance.now());
-          if (!bytes) report(new Damaged('A chunk'));
+          if (!bytes) reportError(new DamagedDataError('A chunk'));
           await sendChunk(response, bytes ?? Buffer.alloc(0));
         }
         response.end();
       } catch (error) {
-        report(error);
+        reportError(error);
         response.destroy();
       }
     },

@@ -11,7 +11,7 @@ export function sendError(reply: FastifyReply, { code, message }: ServiceError):
 }
 
 /** What Fastify and its plugins refuse by themselves. */
-export function callersFault(error: unknown): ServiceError | undefined {
+export function clientError(error: unknown): ServiceError | undefined {
   if (error instanceof ServiceError) return undefined;
   const status = error instanceof Error && 'statusCode' in error ? Number(error.statusCode) : 500;
   if (status === 413) return new ServiceError('too_large', 'The request is larger than this route takes; send less.');
@@ -22,8 +22,8 @@ export function callersFault(error: unknown): ServiceError | undefined {
   );
 }
 
-export function answerErrors(app: App, { report }: Services): void {
-  app.setErrorHandler((error, _request, reply) => sendError(reply, callersFault(error) ?? report(error)));
+export function handleErrors(app: App, { reportError }: Services): void {
+  app.setErrorHandler((error, _request, reply) => sendError(reply, clientError(error) ?? reportError(error)));
   app.setNotFoundHandler((_request, reply) =>
     sendError(reply, new ServiceError('not_found', 'There is no such route; see /openapi.json for the list.')),
   );

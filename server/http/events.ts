@@ -1,6 +1,6 @@
 import type { Services } from '../services.ts';
 import { callerOf } from './authentication.ts';
-import { whileAllowed } from './socket-authorization.ts';
+import { watchAuthorization } from './socket-authorization.ts';
 import type { Sockets } from './sockets.ts';
 
 /** A busy fleet must not keep its owner's pages fetching without pause. */
@@ -9,7 +9,7 @@ const CHANGED = JSON.stringify({ type: 'changed' });
 
 /** Says only that something changed; the page fetches what it shows (U6). */
 export function eventsRoute(sockets: Sockets, services: Services): void {
-  const { bus, records } = services.store;
+  const { bus, tables } = services.store;
   const schema = { summary: 'A WebSocket that says `changed` whenever something of the user has' };
   sockets.route('/v1/events', ['user'], schema, (socket, request) => {
     const caller = callerOf(request, 'user');
@@ -28,9 +28,9 @@ export function eventsRoute(sockets: Sockets, services: Services): void {
       }
     };
 
-    whileAllowed(services, socket, caller, async () => {
+    watchAuthorization(services, socket, caller, async () => {
       const known = profileIds;
-      profileIds = new Set((await records.profiles.ofOwner(caller.userId)).map(({ id }) => id));
+      profileIds = new Set((await tables.profiles.ofOwner(caller.userId)).map(({ id }) => id));
       // What happened to a profile before it was known here has not been told yet.
       if (!known || [...profileIds].some((id) => !known.has(id))) changed();
     });

@@ -1,10 +1,10 @@
 import type * as z from 'zod';
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import { checkValueCount, FIRST_FAULT } from '../util/json-limits.ts';
+import { ABORT_EARLY, checkValueCount } from '../util/json-limits.ts';
 import type { App } from './app-type.ts';
 
 /** Our own rules are whole sentences; zod's need the field and a next step. */
-function sentenceFor({ path, message }: Pick<z.core.$ZodIssue, 'path' | 'message'>): string {
+function messageFor({ path, message }: Pick<z.core.$ZodIssue, 'path' | 'message'>): string {
   if (message.endsWith('.')) return message;
   const field = path.length > 0 ? `The field "${path.join('.').slice(0, 80)}"` : 'The request';
   return `${field} is not valid (${message.slice(0, 200)}); see /openapi.json.`;
@@ -25,8 +25,8 @@ export function parseInput(app: App): void {
     },
   );
   app.setValidatorCompiler<z.ZodType>(({ schema }) => (input) => {
-    const { data: value, error } = schema.safeParse(input, FIRST_FAULT);
+    const { data: value, error } = schema.safeParse(input, ABORT_EARLY);
     const [issue] = error?.issues ?? [];
-    return issue ? { error: new ServiceError('bad_request', sentenceFor(issue)) } : { value };
+    return issue ? { error: new ServiceError('bad_request', messageFor(issue)) } : { value };
   });
 }

@@ -2,7 +2,7 @@ import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { originOf } from '../config/config.ts';
-import { collectChunks, HOUSEKEEPING_MS, keepHouse } from '../maintenance/housekeeping.ts';
+import { collectChunks, HOUSEKEEPING_MS, runHousekeeping } from '../maintenance/housekeeping.ts';
 import { SWEEP_MS, sweep } from '../maintenance/sweeper.ts';
 import type { Services } from '../services.ts';
 import { codeOf } from '../util/errors.ts';
@@ -19,20 +19,20 @@ export interface Listening {
 }
 
 export async function listen(services: Services): Promise<Listening> {
-  const { config, store, report } = services;
+  const { config, store, reportError } = services;
   const { host, port } = config;
   await store.bus.join(store.engine, store.node);
   // On a full disk the server must still start and serve what it has.
-  const tidy = () => keepHouse(services).catch(report);
+  const housekeep = () => runHousekeeping(services).catch(reportError);
   const stopping = new AbortController();
-  const collect = () => collectChunks(services, stopping.signal).catch(report);
-  await tidy();
+  const collect = () => collectChunks(services, stopping.signal).catch(reportError);
+  await housekeep();
   const serially = pLimit(1);
   void serially(collect);
-  const timer = setInterval(() => serially(() => tidy().then(collect)), HOUSEKEEPING_MS);
+  const timer = setInterval(() => serially(() => housekeep().then(collect)), HOUSEKEEPING_MS);
 
   const sweeping = (async () => {
-    do await sweep(services, stopping.signal).catch(report);
+    do await sweep(services, stopping.signal).catch(reportError);
     while (await sleep(SWEEP_MS, true, { signal: stopping.signal }).catch(() => false));
   })();
 

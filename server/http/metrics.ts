@@ -2,13 +2,18 @@ import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom
 import type { Services } from '../services.ts';
 import type { App } from './app-type.ts';
 import { allow } from './authentication.ts';
-import type { Fleet } from './orb-registry.ts';
+import type { OrbRegistry } from './orb-registry.ts';
 import type { Sockets } from './sockets.ts';
 
 const SECONDS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10];
 
 /** Labels come from closed sets only, such as a route's pattern and never its address (X2). */
-export function observe(app: App, { store, rooms, log, failures }: Services, sockets: Sockets, fleet: Fleet): void {
+export function metricsRoute(
+  app: App,
+  { store, rooms, log, failures }: Services,
+  sockets: Sockets,
+  orbRegistry: OrbRegistry,
+): void {
   const registry = new Registry();
   const named = (name: string, help: string) => ({ name: `amp_profile_${name}`, help, registers: [registry] });
   const gauge = (name: string, help: string, read: () => number) =>
@@ -19,7 +24,7 @@ export function observe(app: App, { store, rooms, log, failures }: Services, soc
       },
     });
   gauge('sockets', 'Open WebSockets of every kind.', () => sockets.count);
-  gauge('orbs', 'Connected orbs.', () => fleet.size);
+  gauge('orbs', 'Connected orbs.', () => orbRegistry.size);
   gauge('open_profiles', 'Profiles in use on this node.', () => rooms.profileIds.length);
   new Counter({
     ...named('failures_total', 'Refusals and faults, by error code.'),

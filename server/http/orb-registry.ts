@@ -3,11 +3,11 @@ import type { Services } from '../services.ts';
 import { OrbConnection } from '../sync/connection.ts';
 import type { OrbThread, Transport } from '../sync/interfaces.ts';
 
-const UPKEEP_MS = 5000;
+const MAINTENANCE_MS = 5000;
 /** Characters of items that this node keeps open for merging. */
 const CACHE_SIZE = 96 * 2 ** 20;
 
-interface Member {
+interface ConnectedOrb {
   orb: OrbCaller;
   connection: OrbConnection;
   readyGeneration: number | null;
@@ -15,80 +15,81 @@ interface Member {
 }
 
 /** The orbs connected to this node. It keeps them in step with the store, whichever process wrote to it. */
-export class Fleet {
-  private readonly byThread = new Map<string, Set<Member>>();
-  private readonly upkeep = setInterval(() => this.keepUp(), UPKEEP_MS);
+export class OrbRegistry {
+  private readonly byThread = new Map<string, Set<ConnectedOrb>>();
+  private readonly maintenanceTimer = setInterval(() => this.maintain(), MAINTENANCE_MS);
   private isRechecking = false;
 
   constructor(private readonly services: Services) {
     const { store, rooms } = services;
     store.bus.on('owner', ({ threadIds }) =>
-      Promise.all(this.members(threadIds).map(({ connection }) => connection.refresh())),
+      Promise.all(this.connectedOrbs(threadIds).map(({ connection }) => connection.refresh())),
     );
     store.bus.on(
       'sites',
-      (moved, fromHere) => fromHere || Promise.all(moved.map(({ profileId, seq }) => rooms.hint(profileId, seq))),
+      (moved, fromHere) =>
+        fromHere || Promise.all(moved.map(({ profileId, seq }) => rooms.refreshIfBehind(profileId, seq))),
     );
     store.bus.on('awaited', ({ threadId }) => {
-      for (const member of this.members([threadId])) member.dropIfSilent();
+      for (const connected of this.connectedOrbs([threadId])) connected.dropIfSilent();
     });
     store.bus.on('recheck', () => this.recheck());
     store.bus.on('rejoined', async () => {
       await store.presence.forgetThisNode();
-      await Promise.all(this.members().map(({ orb }) => this.announce(orb)));
+      await Promise.all(this.connectedOrbs().map(({ orb }) => this.publishPresence(orb)));
     });
   }
 
   get size(): number {
-    return this.members().length;
+    return this.connectedOrbs().length;
   }
 
   connectionsOf(threadId: string): OrbConnection[] {
-    return this.members([threadId]).map(({ connection }) => connection);
+    return this.connectedOrbs([threadId]).map(({ connection }) => connection);
   }
 
   /** Call `leave` when the socket has closed. */
   join(orb: OrbCaller, transport: Transport, dropIfSilent: () => void): { connection: OrbConnection; leave(): void } {
-    const { orbs, rooms, report } = this.services;
+    const { orbs, rooms, reportError } = this.services;
     const thread: OrbThread = {
-      standing: () => orbs.standing(orb),
-      hold: (profileId) => orbs.hold(orb, profileId),
-      report: async (state) => {
-        await orbs.report(orb, state);
+      currentAccess: () => orbs.currentAccess(orb),
+      recordMayHold: (profileId) => orbs.recordMayHold(orb, profileId),
+      reportState: async (state) => {
+        await orbs.reportState(orb, state);
         const readyGeneration = state.ready ? state.generation : null;
-        if (readyGeneration === member.readyGeneration) return;
-        member.readyGeneration = readyGeneration;
-        void this.announce(orb);
+        if (readyGeneration === connected.readyGeneration) return;
+        connected.readyGeneration = readyGeneration;
+        void this.publishPresence(orb);
       },
     };
-    const connection = new OrbConnection(rooms, thread, transport, report);
-    const member: Member = { orb, connection, readyGeneration: null, dropIfSilent };
+    const connection = new OrbConnection(rooms, thread, transport, reportError);
+    const connected: ConnectedOrb = { orb, connection, readyGeneration: null, dropIfSilent };
     const clones = this.byThread.get(orb.threadId) ?? new Set();
-    this.byThread.set(orb.threadId, clones.add(member));
-    void this.announce(orb);
+    this.byThread.set(orb.threadId, clones.add(connected));
+    void this.publishPresence(orb);
     const leave = () => {
       connection.closed();
-      clones.delete(member);
+      clones.delete(connected);
       if (clones.size === 0) this.byThread.delete(orb.threadId);
-      void this.announce(orb);
+      void this.publishPresence(orb);
     };
     return { connection, leave };
   }
 
   stop(): void {
-    clearInterval(this.upkeep);
+    clearInterval(this.maintenanceTimer);
   }
 
-  private members(threadIds = [...this.byThread.keys()]): Member[] {
+  private connectedOrbs(threadIds = [...this.byThread.keys()]): ConnectedOrb[] {
     return threadIds.flatMap((id) => [...(this.byThread.get(id) ?? [])]);
   }
 
-  private async announce({ userId: ownerId, threadId }: OrbCaller): Promise<void> {
-    const clones = this.members([threadId]);
+  private async publishPresence({ userId: ownerId, threadId }: OrbCaller): Promise<void> {
+    const clones = this.connectedOrbs([threadId]);
     const ready = clones.flatMap(({ readyGeneration }) => readyGeneration ?? []);
     const readyGeneration = ready.length > 0 ? Math.max(...ready) : null;
-    const { store, report } = this.services;
-    await store.presence.set({ ownerId, threadId, online: clones.length > 0, readyGeneration }).catch(report);
+    const { store, reportError } = this.services;
+    await store.presence.set({ ownerId, threadId, online: clones.length > 0, readyGeneration }).catch(reportError);
   }
 
   /** Makes up for hints that were lost or never sent. */
@@ -97,24 +98,24 @@ export class Fleet {
     this.isRechecking = true;
     try {
       const { store, rooms } = this.services;
-      const revisions = await store.records.threads.revisions([...this.byThread.keys()]);
-      const isStale = ({ orb, connection: { standing } }: Member) =>
-        standing && standing.revision !== revisions.get(orb.threadId);
+      const revisions = await store.tables.threads.revisions([...this.byThread.keys()]);
+      const isStale = ({ orb, connection: { access } }: ConnectedOrb) =>
+        access && access.revision !== revisions.get(orb.threadId);
       await Promise.all(
-        this.members()
+        this.connectedOrbs()
           .filter(isStale)
           .map(({ connection }) => connection.refresh()),
       );
       const { profileIds } = rooms;
       const seqs = await store.sites.seqs(profileIds);
-      await Promise.all(profileIds.map((id) => rooms.hint(id, seqs.get(id))));
+      await Promise.all(profileIds.map((id) => rooms.refreshIfBehind(id, seqs.get(id))));
     } finally {
       this.isRechecking = false;
     }
   }
 
-  private keepUp(): void {
-    for (const { connection } of this.members()) if (connection.isHandInOver) void connection.refresh();
+  private maintain(): void {
+    for (const { connection } of this.connectedOrbs()) if (connection.isFinalUploadOver) void connection.refresh();
     this.services.rooms.trim(CACHE_SIZE);
   }
 }

@@ -10,7 +10,7 @@ export function orbRoutes(app: App, { orbs }: Services): void {
   app.get(
     '/v1/orb',
     { config, schema: { summary: 'Show what this orb is to run', response: { 200: Assignment } } },
-    async (request) => (await orbs.standing(callerOf(request, 'orb'))).assignment,
+    async (request) => (await orbs.currentAccess(callerOf(request, 'orb'))).assignment,
   );
   app.put(
     '/v1/orb/profile',

@@ -25,7 +25,9 @@ export function sessionRoutes(app: App, services: Services): void {
     { config: ANYONE, schema: { summary: 'Trade a sign-in link for a cookie', body: SignIn, response: NO_CONTENT } },
     async (request, reply) => {
       checkSameOrigin(services, request);
-      const secret = await tokens.signIn(request.body.token).catch((error) => app.countGuess(request, reply, error));
+      const secret = await tokens
+        .signIn(request.body.token)
+        .catch((error) => app.limitFailedAuth(request, reply, error));
       return reply
         .setCookie(name, secret, { ...cookie, maxAge: SESSION_MS / 1000 })
         .status(204)

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import type { WebSocket } from 'ws';
 import type { Transport } from '../sync/interfaces.ts';
-import { hangUp } from './sockets.ts';
+import { closeSocket } from './sockets.ts';
 
 /** Sockets that were written to in this turn. Each gets one system call for all of its messages. */
 const corked = new Set<Socket>();
@@ -44,6 +44,6 @@ export class SocketTransport implements Transport {
   }
 
   close(): void {
-    hangUp(this.socket);
+    closeSocket(this.socket);
   }
 }

@@ -18,16 +18,16 @@ const MAX_SOCKETS_PER_TOKEN = 128;
 const CLOSE_GRACE_MS = 2000;
 
 /** A peer that does not take part in closing is cut off. */
-export function hangUp(socket: WebSocket, code = 1008): void {
+export function closeSocket(socket: WebSocket, code = 1008): void {
   socket.close(code);
   socket.resume();
   setTimeout(() => socket.terminate(), CLOSE_GRACE_MS).unref();
 }
 
 /** Every socket of the service ends a refusal the same way. */
-export function refuse(socket: WebSocket, { code, message }: ServiceError): void {
+export function closeWithError(socket: WebSocket, { code, message }: ServiceError): void {
   socket.send(encode({ type: 'error', code, message }));
-  hangUp(socket);
+  closeSocket(socket);
 }
 
 /** All WebSockets of this node: how many there may be, and that dead ones go (D4, D5). */
@@ -68,15 +68,15 @@ export class Sockets {
           this.admit(socket, request);
           await accept(socket, request);
         } catch (error) {
-          refuse(socket, this.services.report(error));
+          closeWithError(socket, this.services.reportError(error));
         }
       },
     });
   }
 
-  private admit(socket: WebSocket, { admitted, raw }: FastifyRequest): void {
-    if (!admitted || admitted instanceof ServiceError) throw admitted;
-    const { tokenId } = admitted;
+  private admit(socket: WebSocket, { authResult, raw }: FastifyRequest): void {
+    if (!authResult || authResult instanceof ServiceError) throw authResult;
+    const { tokenId } = authResult;
     const ofToken = this.perToken.get(tokenId) ?? 0;
     if (ofToken >= MAX_SOCKETS_PER_TOKEN) {
       throw new ServiceError('too_fast', `This token has ${ofToken} open sockets, which is the limit; close some.`);

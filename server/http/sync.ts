@@ -2,7 +2,7 @@ import { PART_SIZE } from '../../shared/model/limits.ts';
 import { badMessage } from '../sync/messages.ts';
 import { callerOf } from './authentication.ts';
 import { confirmLongMessages, dropIfSilent } from './keepalive.ts';
-import type { Fleet } from './orb-registry.ts';
+import type { OrbRegistry } from './orb-registry.ts';
 import { SocketTransport } from './socket-transport.ts';
 import type { Sockets } from './sockets.ts';
 
@@ -11,11 +11,13 @@ const MAX_UNFINISHED_BYTES = 2 * PART_SIZE;
 const MESSAGE_COST = 16 * 1024;
 const HELLO_MS = 10_000;
 
-export function syncRoute(sockets: Sockets, fleet: Fleet): void {
+export function syncRoute(sockets: Sockets, orbRegistry: OrbRegistry): void {
   sockets.route('/v1/sync', ['orb'], { summary: "The orbs' WebSocket" }, (socket, request) => {
     const tcp = request.raw.socket;
     const transport = new SocketTransport(socket, tcp);
-    const { connection, leave } = fleet.join(callerOf(request, 'orb'), transport, () => dropIfSilent(socket, tcp));
+    const { connection, leave } = orbRegistry.join(callerOf(request, 'orb'), transport, () =>
+      dropIfSilent(socket, tcp),
+    );
     confirmLongMessages(socket, tcp);
     const silence = setTimeout(() => connection.fail(badMessage('no hello')), HELLO_MS);
     let unfinished = 0;

@@ -21,7 +21,7 @@ export function threadRoutes(app: App, services: Services): void {
   const { threads, tokens } = services;
   const config = allow('user');
   // `npm start` listens for these. Whoever calls with a token brings an orb of their own.
-  const wantOrb = (request: FastifyRequest, threadId: string, orbToken: string | null) =>
+  const requestLocalOrb = (request: FastifyRequest, threadId: string, orbToken: string | null) =>
     (!orbToken || !request.headers.authorization) && services.store.bus.publish('orbWanted', { threadId, orbToken });
 
   app.post(
@@ -36,7 +36,7 @@ export function threadRoutes(app: App, services: Services): void {
     },
     async (request, reply) => {
       const created = await threads.create(callerOf(request, 'user', 'enrol'), request.body);
-      await wantOrb(request, created.id, created.orbToken);
+      await requestLocalOrb(request, created.id, created.orbToken);
       return reply.status(201).send(created);
     },
   );
@@ -47,7 +47,7 @@ export function threadRoutes(app: App, services: Services): void {
       schema: { summary: "Trade an orb's OIDC ID token for its orb token", body: IdToken, response: { 200: OrbToken } },
     },
     (request, reply) =>
-      services.enrolment.enrol(request.body.idToken).catch((error) => app.countGuess(request, reply, error)),
+      services.enrolment.enrol(request.body.idToken).catch((error) => app.limitFailedAuth(request, reply, error)),
   );
   app.get(
     '/v1/threads',
@@ -87,7 +87,7 @@ export function threadRoutes(app: App, services: Services): void {
     },
     async (request, reply) => {
       await threads.delete(ownerOf(request), request.params.id, request.query);
-      await wantOrb(request, request.params.id, null);
+      await requestLocalOrb(request, request.params.id, null);
       return reply.status(204).send();
     },
   );
@@ -104,7 +104,7 @@ export function threadRoutes(app: App, services: Services): void {
     },
     async (request) => {
       const reset = await threads.reset(ownerOf(request), request.params.id, request.query);
-      await wantOrb(request, request.params.id, reset.orbToken);
+      await requestLocalOrb(request, request.params.id, reset.orbToken);
       return reset;
     },
   );

@@ -5,24 +5,24 @@ const HOUR_MS = 3_600_000;
 export const HOUSEKEEPING_MS = HOUR_MS;
 
 /** Finishes what a crash cut short, and removes what has expired. Safe on any number of nodes at once. */
-export async function keepHouse({ store, profiles, sites, threads, report }: Services): Promise<void> {
-  const { records, keyring, presence } = store;
+export async function runHousekeeping({ store, profiles, sites, threads, reportError }: Services): Promise<void> {
+  const { tables, keyring, presence } = store;
   // A young key may belong to a profile that another node is making right now.
   const cutOff = Date.now() - HOUR_MS;
   const keyed = await keyring.profileIds(cutOff);
-  const wanted = await records.profiles.wantedIds(cutOff);
+  const wanted = await tables.profiles.idsInUse(cutOff);
   await profiles.erase(keyed.filter((id) => !wanted.has(id)));
-  for (const id of await records.profiles.notPurgedFor(sites.purgeMark)) await sites.purge(id).catch(report);
-  await records.tokens.deleteExpiredLinks(Date.now());
+  for (const id of await tables.profiles.notPurgedFor(sites.neverSyncHash)) await sites.purge(id).catch(reportError);
+  await tables.tokens.deleteExpiredLinks(Date.now());
   await presence.forgetDeadNodes();
   await threads.expire(Date.now());
 }
 
 /** This looks at every profile, so it runs beside the server and gives way to it. */
-export async function collectChunks({ store, saves, report }: Services, stopping: AbortSignal): Promise<void> {
-  for (const id of await store.records.profiles.wantedIds(0)) {
+export async function collectChunks({ store, saves, reportError }: Services, stopping: AbortSignal): Promise<void> {
+  for (const id of await store.tables.profiles.idsInUse(0)) {
     await setImmediate();
     if (stopping.aborted) return;
-    await saves.collect(id).catch(report);
+    await saves.collectGarbage(id).catch(reportError);
   }
 }

@@ -6,7 +6,7 @@ export const SWEEP_MS = 5000;
 const BATCH = 50;
 
 /** D7: removes expired cookies, and sites that are left with nothing. Safe on any number of nodes at once. */
-export async function sweep({ store, rooms, report }: Services, stopping: AbortSignal): Promise<void> {
+export async function sweep({ store, rooms, reportError }: Services, stopping: AbortSignal): Promise<void> {
   const now = Date.now();
   for (const profileId of await store.sites.profilesToSweep(now)) {
     const room = rooms.of(profileId);
@@ -19,6 +19,6 @@ export async function sweep({ store, rooms, report }: Services, stopping: AbortS
         if (stopping.aborted) return;
       }
     };
-    if (!stopping.aborted) await room.whileOpen(sweepAll).catch(report);
+    if (!stopping.aborted) await room.keepOpen(sweepAll).catch(reportError);
   }
 }

@@ -3,7 +3,7 @@ import { ServiceError } from '../../shared/protocol/errors.ts';
 import { MAX_CHUNK_BYTES, MAX_SAVED_PROFILE_BYTES } from '../../shared/protocol/saves.ts';
 import { SEAL_BYTES } from '../crypto/bulk-key.ts';
 import { randomName } from '../crypto/ids.ts';
-import { Damaged } from '../crypto/secret-key.ts';
+import { DamagedDataError } from '../crypto/secret-key.ts';
 import type { ChunkStore } from '../store/chunks/chunk-store.ts';
 import type { ListedChunk, SaveTable } from '../store/tables/saves.ts';
 import { yieldAfterBytes } from '../util/yield-after-bytes.ts';
@@ -15,7 +15,7 @@ const MAX_STORED_BYTES = 3 * MAX_SAVED_PROFILE_BYTES;
 
 /** A name starts with its time, which tells an upload that is under way from one that a crash left behind. */
 const newName = () => `${Date.now()}-${randomName()}`;
-const placeOf = (id: string) => `chunk ${id}`;
+const aadOf = (id: string) => `chunk ${id}`;
 
 /** A file that cannot be read counts as missing, and fails only its site. A store that is away fails the request. */
 const unlessUnreadable = (error: unknown) => (error instanceof ServiceError ? Promise.reject(error) : undefined);
@@ -61,7 +61,7 @@ export class Chunks {
       );
     }
     const name = newName();
-    await this.store.put(table.profileId, name, await table.key.bulk.seal(bytes, placeOf(id)));
+    await this.store.put(table.profileId, name, await table.key.bulk.seal(bytes, aadOf(id)));
     await table.addChunk(id, { name, size: bytes.length, keepUntil: Date.now() + UPLOAD_MS, isMissing: false });
   }
 
@@ -76,7 +76,8 @@ export class Chunks {
 
   async copy(from: SaveTable, to: SaveTable, ids: readonly string[]): Promise<void> {
     for await (const { id, bytes } of this.read(from, ids)) {
-      if (!bytes) throw new Damaged('A chunk', 'save the site again from an orb that has it, or restore a backup');
+      if (!bytes)
+        throw new DamagedDataError('A chunk', 'save the site again from an orb that has it, or restore a backup');
       await this.write(to, id, [bytes]);
     }
   }
@@ -86,7 +87,7 @@ export class Chunks {
   }
 
   /** Removes what lies in the store and is not listed. */
-  async deleteStrays(table: SaveTable): Promise<void> {
+  async deleteOrphans(table: SaveTable): Promise<void> {
     const old = (await this.store.names(table.profileId)).filter(
       (name) => Number.parseInt(name, 10) < Date.now() - UPLOAD_MS,
     );
@@ -103,7 +104,7 @@ export class Chunks {
 
   private async open(table: SaveTable, id: string, chunk: ListedChunk): Promise<Buffer | undefined> {
     const sealed = await this.store.get(table.profileId, chunk.name, chunk.size + SEAL_BYTES).catch(unlessUnreadable);
-    const bytes = sealed && (await table.key.bulk.open(sealed, placeOf(id)));
+    const bytes = sealed && (await table.key.bulk.open(sealed, aadOf(id)));
     // No save builds on a marked chunk, so an orb that has its data sends it again. Its volume may also come back.
     if (chunk.isMissing !== !bytes) await table.markChunk(chunk.name, !bytes);
     return bytes;

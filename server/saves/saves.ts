@@ -1,4 +1,4 @@
-import { admit, mergeSave, type RemainingQuota } from '../../shared/merge/saves.ts';
+import { admitUnit, mergeSave, type RemainingQuota } from '../../shared/merge/saves.ts';
 import {
   chunksOf,
   dataKey,
@@ -40,12 +40,12 @@ const keysOf = (units: readonly { key: string }[]) => units.map(({ key }) => key
 const allChunksOf = (units: readonly Unit[]) => units.flatMap(({ content }) => chunksOf(content));
 
 /** A file has no word on the login's form, and often none on its note. */
-function withDetailsOf(held: UnitContent | null | undefined, imported: UnitContent): UnitContent {
-  if (held?.kind !== 'password' || imported.kind !== 'password') return imported;
-  return { ...imported, note: imported.note || held.note, form: imported.form ?? held.form };
+function withDetailsOf(stored: UnitContent | null | undefined, imported: UnitContent): UnitContent {
+  if (stored?.kind !== 'password' || imported.kind !== 'password') return imported;
+  return { ...imported, note: imported.note || stored.note, form: imported.form ?? stored.form };
 }
 
-async function roomIn(table: SaveTable): Promise<RemainingQuota> {
+async function remainingQuota(table: SaveTable): Promise<RemainingQuota> {
   const { size, units } = await table.head();
   return { bytes: MAX_SAVED_PROFILE_BYTES - size, units: MAX_UNITS - units };
 }
@@ -80,14 +80,14 @@ export class Saves {
   /** What a commit would say, asked before the upload. */
   async check(profileId: string, intents: SaveIntent[]): Promise<SaveVerdict[]> {
     const table = await this.tableOf(profileId);
-    const [current, room] = [await table.units(keysOf(intents)), await roomIn(table)];
-    return intents.map((intent) => admit(intent, current.get(intent.key), room));
+    const [current, quota] = [await table.units(keysOf(intents)), await remainingQuota(table)];
+    return intents.map((intent) => admitUnit(intent, current.get(intent.key), quota));
   }
 
   /** All that is accepted commits together (S7). */
   commit(profileId: string, threadId: string, { changes, lost }: SaveCommit): Promise<CommitReply> {
-    return this.respectingExclusions(profileId, (neverSync) =>
-      this.changing(profileId, async (table) => {
+    return this.withNeverSyncRecheck(profileId, (neverSync) =>
+      this.withSaveLock(profileId, async (table) => {
         const { revision: previous } = await table.head();
         const outcomes = await this.merge(table, changes, neverSync);
         const lostKeys = [...lost, ...keysOf(changes.filter((_, index) => outcomes[index]?.verdict === 'lost'))];
@@ -100,13 +100,13 @@ export class Saves {
 
   /** The owner's import, which is made on the current state and so meets no conflict. */
   import(profileId: string, contents: UnitContent[]): Promise<SaveOutcome[]> {
-    return this.respectingExclusions(profileId, (neverSync) =>
-      this.changing(profileId, async (table) => {
+    return this.withNeverSyncRecheck(profileId, (neverSync) =>
+      this.withSaveLock(profileId, async (table) => {
         const units = contents.map((content) => ({ key: unitKey(content), version: randomName(), content }));
         const current = await table.units(keysOf(units));
         const changes = units.map(({ key, version, content }) => {
-          const held = current.get(key);
-          return { key, version, content: withDetailsOf(held?.content, content), bases: [held?.version ?? ''] };
+          const stored = current.get(key);
+          return { key, version, content: withDetailsOf(stored?.content, content), bases: [stored?.version ?? ''] };
         });
         return this.merge(table, changes, neverSync);
       }),
@@ -135,7 +135,7 @@ export class Saves {
    * Even a unit that was never saved gets a version, so that what an orb still has of it loses. A site's hosts share
    * their units of data and permissions, so what is not saved yet of the others loses too. The command says so (H5).
    */
-  async forgot(profileId: string, named: NamedHost): Promise<void> {
+  async forgetHost(profileId: string, named: NamedHost): Promise<void> {
     const { site, host, isWholeSite } = named;
     const hosts = new NeverSync([host]);
     const rest = (content: UnitContent | null) => (isWholeSite ? null : syncablePart(content, hosts));
@@ -152,7 +152,7 @@ export class Saves {
    * A unit that goes whole leaves a version, so that orbs delete it and do not save it again when the exclusion ends.
    * A site of which a part stays keeps its version, so that no orb's next save of it loses.
    */
-  async excluded(profileId: string, neverSync: NeverSync): Promise<void> {
+  async purgeExcluded(profileId: string, neverSync: NeverSync): Promise<void> {
     await this.rewrite(
       profileId,
       (unit) => hasExcluded(unit, neverSync),
@@ -164,29 +164,29 @@ export class Saves {
   }
 
   /** Fills a fork, which already has its row and key but is not visible yet (H3). */
-  async forked(sourceId: string, copyId: string): Promise<void> {
+  async copyProfile(sourceId: string, copyId: string): Promise<void> {
     const [source, copy] = [await this.tableOf(sourceId), await this.tableOf(copyId)];
     for await (const page of source.pages()) {
       const units = page.filter(({ content }) => content);
       if (units.length === 0) continue;
       await this.chunks.copy(source, copy, [...new Set(allChunksOf(units))]);
-      const replacement = await copy.prepare([], units, Date.now());
+      const prepared = await copy.prepare([], units, Date.now());
       await endOfTurn();
-      await this.changing(copyId, (table) => table.replace(replacement));
+      await this.withSaveLock(copyId, (table) => table.replace(prepared));
     }
   }
 
   /** Deletes the chunks of a profile whose rows are gone (X4). Safe to repeat after a crash. */
-  erased(profileId: string): Promise<void> {
+  eraseProfile(profileId: string): Promise<void> {
     this.listedSites.delete(profileId);
     return this.chunks.erase(profileId);
   }
 
   /** Removes the chunks that nothing refers to any more. */
-  async collect(profileId: string): Promise<void> {
+  async collectGarbage(profileId: string): Promise<void> {
     const table = await this.tableOf(profileId);
-    if ((await table.storedBytes()) > 0) await this.changing(profileId, async () => {});
-    await this.chunks.deleteStrays(table);
+    if ((await table.storedBytes()) > 0) await this.withSaveLock(profileId, async () => {});
+    await this.chunks.deleteOrphans(table);
   }
 
   /** Works without the lock, and does a page again under it if a save has come in between. */
@@ -198,15 +198,15 @@ export class Saves {
   ): Promise<void> {
     const unlocked = await this.tableOf(profileId);
     const prepare = async (table: SaveTable, keys: string[]) => {
-      const held = await table.units(keys);
-      const put = keys.map((key) => next(held.get(key) ?? { key, version: '', content: null }));
-      return table.prepare([...held.values()], put, Date.now());
+      const stored = await table.units(keys);
+      const put = keys.map((key) => next(stored.get(key) ?? { key, version: '', content: null }));
+      return table.prepare([...stored.values()], put, Date.now());
     };
     const change = async (keys: string[]) => {
       const { revision } = await unlocked.head();
       const prepared = await prepare(unlocked, keys);
       await endOfTurn();
-      await this.changing(profileId, async (table) =>
+      await this.withSaveLock(profileId, async (table) =>
         table.replace((await table.head()).revision === revision ? prepared : await prepare(table, keys)),
       );
     };
@@ -218,16 +218,16 @@ export class Saves {
   }
 
   /** A host can be excluded, and purged, between the check of a save and its commit. So that is checked again after it. */
-  private async respectingExclusions<T>(profileId: string, save: (neverSync: NeverSync) => Promise<T>): Promise<T> {
+  private async withNeverSyncRecheck<T>(profileId: string, save: (neverSync: NeverSync) => Promise<T>): Promise<T> {
     const excludedNow = async () => (await this.store.sites.head(profileId, Number.MAX_SAFE_INTEGER))?.neverSync ?? [];
     const before = await excludedNow();
     const result = await save(new NeverSync(before));
     const after = await excludedNow();
-    if (after.some((host) => !before.includes(host))) await this.excluded(profileId, new NeverSync(after));
+    if (after.some((host) => !before.includes(host))) await this.purgeExcluded(profileId, new NeverSync(after));
     return result;
   }
 
-  private async changing<T>(profileId: string, work: (table: SaveTable) => Promise<T>): Promise<T> {
+  private async withSaveLock<T>(profileId: string, work: (table: SaveTable) => Promise<T>): Promise<T> {
     const unlocked = await this.tableOf(profileId);
     await unlocked.countKinds();
     const [result, unused] = await unlocked.locked(this.store.engine, async (table) => {
@@ -242,7 +242,7 @@ export class Saves {
     const present = await table.findChunks(allChunksOf(changes));
     const { put, outcomes } = mergeSave(changes, {
       current,
-      room: await roomIn(table),
+      quota: await remainingQuota(table),
       kindTotals: await table.kindTotals(),
       neverSync,
       hasChunk: (id) => present.get(id)?.isMissing === false,

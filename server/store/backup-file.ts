@@ -4,7 +4,7 @@ import type { Engine } from './engines/engine.ts';
 import { sqliteDialect } from './engines/sqlite-dialect.ts';
 import { createKeyTable, formatVersion, runMigrations } from './migrate.ts';
 import { MIGRATIONS, type SchemaEditor } from './schema/migrations.ts';
-import type { KeyTables, Queries, Tables } from './schema/schema.ts';
+import type { Db, KeySchema, Schema } from './schema/schema.ts';
 
 /** "ampB", in the file's header. */
 const APPLICATION_ID = 0x616d7042;
@@ -16,7 +16,7 @@ interface ChunkName {
   name: string;
 }
 
-type ArchiveTables = KeyTables & { chunkBytes: ChunkName & { bytes: Buffer } };
+type BackupSchema = KeySchema & { chunkBytes: ChunkName & { bytes: Buffer } };
 type Row = Record<string, unknown>;
 
 /** Each table of a format with its primary key, those that others refer to first. */
@@ -34,7 +34,7 @@ async function tablesOf(version: number): Promise<Map<string, string[]>> {
   return tables;
 }
 
-async function copyTables(from: Queries, to: Queries, version: number): Promise<void> {
+async function copyTables(from: Db, to: Db, version: number): Promise<void> {
   for (const [table, key] of await tablesOf(version)) {
     const columns = sql.join(key.map((column) => sql.id(column)));
     let last: Row | undefined;
@@ -50,18 +50,18 @@ async function copyTables(from: Queries, to: Queries, version: number): Promise<
 }
 
 /** A backup: one SQLite file with every table, wrapped key and chunk, as sealed as they were. It fits either store. */
-export class Archive {
-  private readonly db: Queries;
-  private readonly extras: Kysely<ArchiveTables>;
+export class BackupFile {
+  private readonly db: Db;
+  private readonly extras: Kysely<BackupSchema>;
 
   private constructor(private readonly file: Database.Database) {
-    this.db = new Kysely<Tables>({ dialect: sqliteDialect(file) });
+    this.db = new Kysely<Schema>({ dialect: sqliteDialect(file) });
     this.extras = new Kysely({ dialect: sqliteDialect(file) });
   }
 
   /** It is not safe from a crash until the caller has synced it. */
-  static create(path: string): Archive {
-    return new Archive(
+  static create(path: string): BackupFile {
+    return new BackupFile(
       new Database(path).exec(
         `pragma application_id=${APPLICATION_ID}; pragma synchronous=OFF; pragma journal_mode=OFF`,
       ),
@@ -69,11 +69,11 @@ export class Archive {
   }
 
   /** Undefined for a file that is not a whole backup. */
-  static open(path: string): Archive | undefined {
+  static open(path: string): BackupFile | undefined {
     const file = new Database(path, { readonly: true, fileMustExist: true });
     const ask = (pragma: string) => file.pragma(pragma, { simple: true });
     try {
-      if (ask('application_id') === APPLICATION_ID && ask('integrity_check(1)') === 'ok') return new Archive(file);
+      if (ask('application_id') === APPLICATION_ID && ask('integrity_check(1)') === 'ok') return new BackupFile(file);
     } catch (error) {
       if (!(error instanceof Database.SqliteError)) throw error;
     }
@@ -86,7 +86,7 @@ export class Archive {
   }
 
   /** Copies one moment of the store. False if a profile came and went so fast that its key was missed. */
-  async takeTables(engine: Engine): Promise<boolean> {
+  async copyFromStore(engine: Engine): Promise<boolean> {
     const readKeys = () => engine.keys.selectFrom('keys').selectAll().execute();
     const earlyKeys = await readKeys();
     await engine.snapshot(async (source) => {
@@ -108,7 +108,7 @@ export class Archive {
   }
 
   /** Replaces all that the store holds. */
-  async giveTables(engine: Engine): Promise<void> {
+  async restoreIntoStore(engine: Engine): Promise<void> {
     const [version, keys] = [await this.version(), await this.keys()];
     await engine.db.transaction().execute(async (db) => {
       for (const table of [...(await tablesOf(MIGRATIONS.length)).keys()].reverse())
@@ -122,7 +122,7 @@ export class Archive {
     });
   }
 
-  keys(): Promise<KeyTables['keys'][]> {
+  keys(): Promise<KeySchema['keys'][]> {
     return this.extras.selectFrom('keys').selectAll().execute();
   }
 
@@ -152,6 +152,6 @@ export class Archive {
   }
 }
 
-export async function profileIdsIn(db: Queries): Promise<string[]> {
+export async function profileIdsIn(db: Db): Promise<string[]> {
   return (await db.selectFrom('profiles').select('id').execute()).map(({ id }) => id);
 }

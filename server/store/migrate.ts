@@ -1,12 +1,12 @@
 import { type Kysely, sql } from 'kysely';
 import type { Engine } from './engines/engine.ts';
 import { MIGRATIONS, schemaEditor } from './schema/migrations.ts';
-import type { EngineKind, Queries } from './schema/schema.ts';
+import type { Db, EngineKind } from './schema/schema.ts';
 
 const MIGRATION_LOCK = 0x616d7001;
 
 /** 0 for an empty database. */
-export async function formatVersion(db: Queries): Promise<number> {
+export async function formatVersion(db: Db): Promise<number> {
   return (await sql<{ version: number }>`select version from format`.execute(db)).rows[0]?.version ?? 0;
 }
 
@@ -15,17 +15,17 @@ export function checkReadable(version: number, newest = MIGRATIONS.length): void
     throw new Error(`The data has format ${version} and this release reads up to ${newest}; upgrade the server.`);
 }
 
-export async function createKeyTable<Tables>(db: Kysely<Tables>, kind: EngineKind): Promise<void> {
+export async function createKeyTable<Schema>(db: Kysely<Schema>, kind: EngineKind): Promise<void> {
   const bytes = sql.raw(kind === 'sqlite' ? 'blob' : 'bytea');
   await sql`create table if not exists keys (id text primary key, wrapped ${bytes} not null, "createdAt" bigint not null)`.execute(
     db,
   );
 }
 
-const createFormatTable = (db: Queries) => sql`create table if not exists format (version bigint not null)`.execute(db);
+const createFormatTable = (db: Db) => sql`create table if not exists format (version bigint not null)`.execute(db);
 
 export async function runMigrations(
-  db: Queries,
+  db: Db,
   kind: EngineKind,
   migrations: typeof MIGRATIONS,
   from: number,
@@ -37,7 +37,7 @@ export async function runMigrations(
 }
 
 /** Nodes that start together take turns here. */
-function alone<T>(engine: Engine, work: (db: Queries) => Promise<T>): Promise<T> {
+function withMigrationLock<T>(engine: Engine, work: (db: Db) => Promise<T>): Promise<T> {
   return engine.db.transaction().execute(async (db) => {
     if (engine.kind === 'postgres') await sql`select pg_advisory_xact_lock(${MIGRATION_LOCK})`.execute(db);
     return work(db);
@@ -46,7 +46,7 @@ function alone<T>(engine: Engine, work: (db: Queries) => Promise<T>): Promise<T>
 
 /** Makes the two tables that every format has, and says which format the rest is in. */
 export function storedFormat(engine: Engine): Promise<number> {
-  return alone(engine, async (db) => {
+  return withMigrationLock(engine, async (db) => {
     await createKeyTable(engine.keys, engine.kind);
     await createFormatTable(db);
     return formatVersion(db);
@@ -63,5 +63,5 @@ export async function migrate(
   checkReadable(found, migrations.length);
   if (found === migrations.length) return;
   if (found > 0) await backUp(found);
-  await alone(engine, async (db) => runMigrations(db, engine.kind, migrations, await formatVersion(db)));
+  await withMigrationLock(engine, async (db) => runMigrations(db, engine.kind, migrations, await formatVersion(db)));
 }

@@ -5,7 +5,7 @@ import type { Activity } from '../sync/interfaces.ts';
 import { Bus } from './cluster/bus.ts';
 import { Presence } from './cluster/presence.ts';
 import type { Engine } from './engines/engine.ts';
-import type { Queries, UserRow } from './schema/schema.ts';
+import type { Db, UserRow } from './schema/schema.ts';
 import { activityRow, appendActivity, readActivity } from './tables/activity.ts';
 import type { Keyring } from './tables/keyring.ts';
 import { type ProfileRecord, ProfileTable } from './tables/profiles.ts';
@@ -15,7 +15,7 @@ import { ThreadTable } from './tables/threads.ts';
 import { TokenTable } from './tables/tokens.ts';
 import { UserTable } from './tables/users.ts';
 
-function tablesOn(db: Queries, keyring: Keyring) {
+function createTables(db: Db, keyring: Keyring) {
   return {
     users: new UserTable(db),
     tokens: new TokenTable(db),
@@ -30,8 +30,8 @@ function tablesOn(db: Queries, keyring: Keyring) {
   };
 }
 
-export type Records = ReturnType<typeof tablesOn>;
-export type OwnerRecords = Records & { user: UserRow };
+export type Tables = ReturnType<typeof createTables>;
+export type UserTables = Tables & { user: UserRow };
 
 export class Store {
   readonly node = randomName();
@@ -39,7 +39,7 @@ export class Store {
   readonly sites: SqlSiteStore;
   readonly presence: Presence;
   /** Outside any transaction. */
-  readonly records: Records;
+  readonly tables: Tables;
 
   constructor(
     readonly engine: Engine,
@@ -51,7 +51,7 @@ export class Store {
     this.bus = new Bus(keyring.service, onError);
     this.sites = new SqlSiteStore(engine, keyring, this.bus, neverSync);
     this.presence = new Presence(engine, this.bus, this.node);
-    this.records = tablesOn(engine.db, keyring);
+    this.tables = createTables(engine.db, keyring);
     this.bus.on('erased', ({ profileId }) => keyring.dropFromMemory(profileId));
   }
 
@@ -59,25 +59,25 @@ export class Store {
    * Everything that changes one user's profiles, threads or tokens runs here, one at a time across all nodes, so a
    * check cannot be overtaken before its write (G4). This node's sockets have followed by the time it resolves.
    */
-  async asOwner<T>(userId: string, work: (records: OwnerRecords) => Promise<T>): Promise<T> {
+  async withUserLock<T>(userId: string, work: (tables: UserTables) => Promise<T>): Promise<T> {
     const [result, threadIds] = await this.engine.db.transaction().execute(async (db) => {
       const user = await this.engine
-        .locking(db.selectFrom('users').selectAll().where('id', '=', userId))
+        .forUpdate(db.selectFrom('users').selectAll().where('id', '=', userId))
         .executeTakeFirst();
       if (!user)
         throw new ServiceError('unauthorized', 'This user has been removed; ask the operator for a new account.');
-      const records = { ...tablesOn(db, this.keyring), user };
-      return [await work(records), records.threads.written] as const;
+      const tables = { ...createTables(db, this.keyring), user };
+      return [await work(tables), tables.threads.written] as const;
     });
     await this.bus.publish('owner', { userId, threadIds: [...threadIds] });
     return result;
   }
 
   /** The same for what belongs to no user. The one row of `format` serves as the lock. */
-  asOperator<T>(work: (records: Records) => Promise<T>): Promise<T> {
+  withOperatorLock<T>(work: (tables: Tables) => Promise<T>): Promise<T> {
     return this.engine.db.transaction().execute(async (db) => {
       await sql`update format set version = version`.execute(db);
-      return work(tablesOn(db, this.keyring));
+      return work(createTables(db, this.keyring));
     });
   }
 

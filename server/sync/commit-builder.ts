@@ -1,4 +1,4 @@
-import { agedItems } from '../../shared/merge/ageing.ts';
+import { prunableItems } from '../../shared/merge/ageing.ts';
 import { decideLease } from '../../shared/merge/leases.ts';
 import { isOnlyRenewal, merge, type Plan, refusalOf } from '../../shared/merge/merge.ts';
 import type { Change, Receipt } from '../../shared/model/change.ts';
@@ -10,14 +10,14 @@ import { withoutOldest } from '../../shared/model/sign-outs.ts';
 import type { Delta, SiteState } from '../../shared/model/site-state.ts';
 import type { ActivityKind } from '../../shared/protocol/profiles.ts';
 import type { Update } from '../../shared/protocol/sync.ts';
-import { surplusOf } from './head-lists.ts';
-import { type Activity, type Commit, EMPTY_SITE_MS, type SiteHead, type Surroundings } from './interfaces.ts';
-import type { OpenSite, ProfileCache } from './profile-cache.ts';
+import { countOverLimit } from './head-lists.ts';
+import { type Activity, type Commit, EMPTY_SITE_MS, type SiteHead, type SyncDependencies } from './interfaces.ts';
+import type { LoadedSite, ProfileCache } from './profile-cache.ts';
 import { withReceipt } from './receipts.ts';
 import { headOf, SiteEdits } from './site-edits.ts';
 
 /** An orb's change, or the owner's, which is made on the site's current state and may have its own name in the log. */
-export type Proposal =
+export type PendingChange =
   | { site: string; threadId: string; connection: string; change: Change; renewalsOnly: boolean }
   | {
       site: string;
@@ -26,7 +26,7 @@ export type Proposal =
       loggedAs?: ActivityKind;
     };
 
-export interface LeaseProposal {
+export interface PendingLease {
   site: string;
   threadId: string;
   request: LeaseRequest;
@@ -35,13 +35,13 @@ export interface LeaseProposal {
 /** Orbs on a site that rewrites its cookie in every response conflict all the time, which must not fill the log. */
 const CONFLICT_LOG_GAP_MS = 60_000;
 
-export interface Outcome {
+export interface ChangeResult {
   receipt: Receipt;
   update?: Update;
 }
 
 /** Merges changes into one commit. It alters the open sites as it goes, so they must be dropped if that fails. */
-export class Draft {
+export class CommitBuilder {
   private readonly sites: SiteEdits;
   private readonly receipts = new Map<string, Commit['receipts'][number]>();
   private readonly activity: Activity[] = [];
@@ -49,42 +49,42 @@ export class Draft {
 
   constructor(
     private readonly cache: ProfileCache,
-    private readonly around: Surroundings,
+    private readonly deps: SyncDependencies,
     inUse: ReadonlySet<string>,
   ) {
-    this.sites = new SiteEdits(cache, inUse, around.newId);
+    this.sites = new SiteEdits(cache, inUse, deps.newId);
   }
 
-  add(proposal: Proposal, open: OpenSite): Outcome {
-    const { site } = proposal;
-    const { state, receipts } = open;
-    if (proposal.threadId === undefined) {
-      return this.merge({ id: this.around.newId(), site, ...proposal.make(state) }, open, null, proposal.loggedAs);
+  add(pending: PendingChange, loaded: LoadedSite): ChangeResult {
+    const { site } = pending;
+    const { state, receipts } = loaded;
+    if (pending.threadId === undefined) {
+      return this.merge({ id: this.deps.newId(), site, ...pending.make(state) }, loaded, null, pending.loggedAs);
     }
-    const { threadId, connection, change } = proposal;
+    const { threadId, connection, change } = pending;
     const earlier = receipts.get(threadId) ?? [];
     const known = earlier.find(([id]) => id === change.id);
     if (known) return { receipt: known[2] };
-    if (proposal.renewalsOnly && !isOnlyRenewal(state, change)) return { receipt: refusalOf(change) };
+    if (pending.renewalsOnly && !isOnlyRenewal(state, change)) return { receipt: refusalOf(change) };
 
-    const outcome = this.merge(change, open, threadId);
+    const outcome = this.merge(change, loaded, threadId);
     // Nothing was applied to a site that does not exist, and an orb could name such sites without end.
     if (!this.sites.headOf(site)) return outcome;
-    const kept = withReceipt(earlier, [change.id, connection, outcome.receipt]);
-    receipts.set(threadId, kept);
-    this.receipts.set(`${threadId} ${site}`, { site, threadId, kept });
+    const history = withReceipt(earlier, [change.id, connection, outcome.receipt]);
+    receipts.set(threadId, history);
+    this.receipts.set(`${threadId} ${site}`, { site, threadId, history });
     return outcome;
   }
 
-  lease({ site, threadId, request }: LeaseProposal, { state }: OpenSite): LeaseAnswer {
+  lease({ site, threadId, request }: PendingLease, { state }: LoadedSite): LeaseAnswer {
     const head = this.sites.headOf(site);
     if (!head) return { granted: true };
-    const now = this.around.now();
+    const now = this.deps.now();
     const isNew = state.leases.every(({ id }) => id !== request.id);
     const { leases, answer } = decideLease(state.leases, request, threadId, now);
     if (leases === state.leases) return answer;
     // The newest lease stays whatever its size, or it would hold nobody back.
-    state.leases = leases.slice(Math.min(surplusOf(leases, this.sites.listLimit), leases.length - 1));
+    state.leases = leases.slice(Math.min(countOverLimit(leases, this.sites.listLimit), leases.length - 1));
     this.sites.write({ ...head, leases: state.leases });
     if (isNew && answer.earlier === 'unknown')
       this.activity.push({ at: now, kind: 'uncoordinated-renewal', site, threadId });
@@ -92,11 +92,11 @@ export class Draft {
   }
 
   /** D7. Returns the update, if the site stays and has lost something. */
-  sweep(site: string, { state }: OpenSite): Update | undefined {
+  sweep(site: string, { state }: LoadedSite): Update | undefined {
     const head = this.sites.headOf(site);
     if (!head) return undefined;
-    const now = this.around.now();
-    const delta = { epoch: state.epoch, put: [], remove: agedItems(state, now) };
+    const now = this.deps.now();
+    const delta = { epoch: state.epoch, put: [], remove: prunableItems(state, now) };
     const isLeftEmpty = delta.remove.length === state.items.size && state.epoch === 0;
     if (isLeftEmpty && (head.count > 0 ? !head.routes : head.updatedAt + EMPTY_SITE_MS <= now)) {
       state.apply(delta);
@@ -121,31 +121,36 @@ export class Draft {
     return { profileId, seq, ...this.sites.finish(), receipts, activity: this.activity, notable };
   }
 
-  private merge(change: Change, open: OpenSite, threadId: string | null, loggedAs?: ActivityKind): Outcome {
-    const { state } = open;
+  private merge(change: Change, loaded: LoadedSite, threadId: string | null, loggedAs?: ActivityKind): ChangeResult {
+    const { state } = loaded;
     const { site } = change;
     const { neverSync } = this.cache;
     const operations = change.operations.filter(({ item }) => !item || !neverSync.excludes(item));
     const untouched = { epoch: change.epoch, refused: [], tooLarge: [] };
     if (!this.sites.headOf(site) && neverSync.excludesHost(site)) return { receipt: untouched };
-    const now = this.around.now();
+    const now = this.deps.now();
     const wasSignedIn = state.isSignedIn(now);
-    const mayLackSpace = operations.reduce((sum, { item }) => sum + sizeOf(item), 0) > this.sites.space;
-    const plan = merge(state, { ...change, operations }, now, mayLackSpace ? this.sites.mostSpace : this.sites.space);
+    const mayLackSpace = operations.reduce((sum, { item }) => sum + sizeOf(item), 0) > this.sites.freeSpace;
+    const plan = merge(
+      state,
+      { ...change, operations },
+      now,
+      mayLackSpace ? this.sites.spaceAfterEviction : this.sites.freeSpace,
+    );
     // Other sites give way only to what the merge has taken.
     const growth = plan.delta ? growthOf(state, plan.delta) : 0;
     if (growth > 0) {
-      if (state.items.size === 0 && !this.sites.makeRoomForSite(now))
+      if (state.items.size === 0 && !this.sites.evictForNewSite(now))
         return { receipt: { ...untouched, tooLarge: change.operations.map(({ key }) => key) } };
-      this.sites.makeSpace(growth);
+      this.sites.evictForSpace(growth);
     }
-    const delta = this.withNotesCut(site, state, plan.delta, loggedAs === 'forgot' ? (change.scope ?? []) : []);
+    const delta = this.withListsTrimmed(site, state, plan.delta, loggedAs === 'forgot' ? (change.scope ?? []) : []);
     const update = delta ? this.apply(site, state, delta, now) : undefined;
     const kind = loggedAs ?? activityOf(change, plan, wasSignedIn, state.isSignedIn(now));
     const isRoutine = kind === 'lost-conflict' && !change.action;
-    if (kind && !(isRoutine && now - (open.conflictLoggedAt ?? 0) < CONFLICT_LOG_GAP_MS)) {
+    if (kind && !(isRoutine && now - (loaded.conflictLoggedAt ?? 0) < CONFLICT_LOG_GAP_MS)) {
       this.activity.push({ at: now, kind, site, threadId });
-      if (isRoutine) open.conflictLoggedAt = now;
+      if (isRoutine) loaded.conflictLoggedAt = now;
     }
     return { receipt: plan.receipt, update };
   }
@@ -154,7 +159,7 @@ export class Draft {
    * Routes and sign-outs name hosts, of which nothing may stay once they are forgotten or excluded (X3). And where
    * they grow, the oldest make room (D5).
    */
-  private withNotesCut(site: string, state: SiteState, planned: Delta | null, forgotten: Scope): Delta | null {
+  private withListsTrimmed(site: string, state: SiteState, planned: Delta | null, forgotten: Scope): Delta | null {
     const delta = planned ?? { epoch: state.epoch, put: [], remove: [] };
     const isExcluded = (host: string) => this.cache.neverSync.excludesHost(host);
     const { routes = state.routes, signOuts = state.signOuts } = delta;
@@ -163,19 +168,19 @@ export class Draft {
       const hosts = hostsOfRoute(route);
       return !overlaps(forgotten, hosts) && ![site, ...hosts].some(isExcluded);
     });
-    const kept = delta.routes ? allowed.slice(surplusOf(allowed, listLimit)) : allowed;
+    const history = delta.routes ? allowed.slice(countOverLimit(allowed, listLimit)) : allowed;
     const unnamed = Math.max(
       signOuts.findLastIndex(([host]) => isExcluded(host)) + 1,
-      delta.signOuts ? surplusOf(signOuts, listLimit) : 0,
+      delta.signOuts ? countOverLimit(signOuts, listLimit) : 0,
     );
-    if (kept.length === routes.length && unnamed === 0) return planned;
-    return { ...delta, routes: kept, signOuts: withoutOldest(signOuts, unnamed) };
+    if (history.length === routes.length && unnamed === 0) return planned;
+    return { ...delta, routes: history, signOuts: withoutOldest(signOuts, unnamed) };
   }
 
   private apply(site: string, state: SiteState, delta: Delta, updatedAt: number): Update {
     const old = this.sites.headOf(site);
-    const head = headOf(site, state.apply(delta), this.around.newId(), updatedAt, this.sites.listLimit);
-    const now = this.around.now();
+    const head = headOf(site, state.apply(delta), this.deps.newId(), updatedAt, this.sites.listLimit);
+    const now = this.deps.now();
     this.notable ||= !old?.count !== !head.count || (old?.signedInUntil ?? 0) > now !== head.signedInUntil > now;
     this.sites.write(head, delta);
     return { site, version: head.version, ...delta };

@@ -4,44 +4,44 @@ import type { Change, Receipt } from '../../shared/model/change.ts';
 import type { LeaseAnswer, LeaseRequest } from '../../shared/model/lease.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { type OrbMessage, PROTOCOL_VERSION, type ServerMessage } from '../../shared/protocol/sync.ts';
-import type { OrbThread, Standing, Transport } from './interfaces.ts';
+import type { OrbAccess, OrbThread, Transport } from './interfaces.ts';
 import { badMessage, encode, parseOrbMessage } from './messages.ts';
-import { ProfileGone } from './profile-cache.ts';
-import type { Rooms } from './rooms.ts';
+import { ProfileDeletedError } from './profile-cache.ts';
+import type { SyncRooms } from './rooms.ts';
 import { Subscription } from './subscription.ts';
 
 /** Turns a failure into what the orb is told. */
-type Explain = (error: unknown) => ServiceError;
+type ToServiceError = (error: unknown) => ServiceError;
 
-const onlyServiceErrors: Explain = (error) => {
+const onlyServiceErrors: ToServiceError = (error) => {
   if (error instanceof ServiceError) return error;
   throw error;
 };
 
 /** One orb's socket: what it may ask for, and in which order. */
 export class OrbConnection {
-  standing?: Standing;
+  access?: OrbAccess;
   private readonly id: string;
-  private greeted = false;
+  private hasHello = false;
   private ended = false;
   private subscription?: Subscription;
   /** Every profile that this socket was ever allowed. A late message for one of them is a race, not a fault. */
-  private readonly known = new Set<string>();
+  private readonly everAllowed = new Set<string>();
   private readonly serially = pLimit(1);
 
   constructor(
-    private readonly rooms: Rooms,
+    private readonly rooms: SyncRooms,
     private readonly thread: OrbThread,
     private readonly transport: Transport,
-    private readonly explain = onlyServiceErrors,
+    private readonly toServiceError = onlyServiceErrors,
   ) {
-    this.id = rooms.around.newId().slice(-8);
+    this.id = rooms.deps.newId().slice(-8);
   }
 
-  /** The time to hand in changes to an earlier profile has run out, so `standing` is out of date. */
-  get isHandInOver(): boolean {
-    const ends = this.standing?.handInEnds;
-    return ends !== undefined && ends <= this.rooms.around.now();
+  /** The time to hand in changes to an earlier profile has run out, so `access` is out of date. */
+  get isFinalUploadOver(): boolean {
+    const ends = this.access?.finalUploadEnds;
+    return ends !== undefined && ends <= this.rooms.deps.now();
   }
 
   /** Messages take effect in order, but a change does not hold up the next. Resolves when this one is dealt with. */
@@ -51,15 +51,15 @@ export class OrbConnection {
         finished();
         this.fail(error);
       };
-      void this.serially(() => this.take(text, finished, failed).catch(failed));
+      void this.serially(() => this.process(text, finished, failed).catch(failed));
     });
   }
 
   /** The thread may have changed. */
   async refresh(): Promise<void> {
     if (this.ended) return;
-    await this.thread.standing().then(
-      (standing) => this.adopt(standing),
+    await this.thread.currentAccess().then(
+      (access) => this.updateAccess(access),
       (error) => this.fail(error),
     );
   }
@@ -72,8 +72,8 @@ export class OrbConnection {
 
   fail(error: unknown): void {
     // The assignment that follows a deletion tells the orb.
-    if (this.ended || error instanceof ProfileGone) return;
-    const { code, message } = this.explain(error);
+    if (this.ended || error instanceof ProfileDeletedError) return;
+    const { code, message } = this.toServiceError(error);
     this.send({ type: 'error', code, message });
     this.closed();
     this.transport.close();
@@ -83,14 +83,14 @@ export class OrbConnection {
     if (!this.ended) this.transport.send(encode(message));
   }
 
-  private async take(text: string, finished: () => void, failed: (error: unknown) => void): Promise<void> {
+  private async process(text: string, finished: () => void, failed: (error: unknown) => void): Promise<void> {
     if (this.ended) return finished();
     const message = parseOrbMessage(text);
-    if (this.greeted === (message.type === 'hello')) throw badMessage('a message out of turn');
+    if (this.hasHello === (message.type === 'hello')) throw badMessage('a message out of turn');
     if (message.type !== 'change' && message.type !== 'lease') return this.handle(message).then(finished);
     const { profileId } = message;
-    if (this.isHandInOver) await this.refresh();
-    if (this.mustHold(profileId)) this.adopt(await this.thread.hold(profileId));
+    if (this.isFinalUploadOver) await this.refresh();
+    if (this.needsMayHoldRecord(profileId)) this.updateAccess(await this.thread.recordMayHold(profileId));
     if (message.type === 'change') this.change(profileId, message.change, finished, failed);
     else this.lease(profileId, message.site, message.lease, finished, failed);
   }
@@ -101,39 +101,40 @@ export class OrbConnection {
         const versions = `The orb speaks protocol ${message.protocol} and the server ${PROTOCOL_VERSION}`;
         throw new ServiceError('protocol_mismatch', `${versions}; upgrade the older of the two.`);
       }
-      this.greeted = true;
-      this.adopt(await this.thread.standing());
+      this.hasHello = true;
+      this.updateAccess(await this.thread.currentAccess());
     } else if (message.type === 'state') {
-      await this.thread.report(message);
+      await this.thread.reportState(message);
     } else {
-      if (this.mustHold(message.profileId)) this.adopt(await this.thread.hold(message.profileId));
+      if (this.needsMayHoldRecord(message.profileId))
+        this.updateAccess(await this.thread.recordMayHold(message.profileId));
       if (this.ended || !this.isAssigned(message.profileId)) return;
       this.subscription?.end();
-      this.send({ type: 'clock', profileId: message.profileId, now: this.rooms.around.now() });
+      this.send({ type: 'clock', profileId: message.profileId, now: this.rooms.deps.now() });
       this.subscription = new Subscription(message.profileId, this.transport, (error) => this.fail(error));
       await this.rooms.of(message.profileId).subscribe(this.subscription, message.have);
     }
   }
 
   private isAssigned(profileId: string): boolean {
-    return this.standing?.assignment.profile?.id === profileId;
+    return this.access?.assignment.profile?.id === profileId;
   }
 
   /** That the orb may hold a profile goes on record before it touches it (G2). */
-  private mustHold(profileId: string): boolean {
-    return this.isAssigned(profileId) && !this.standing?.holding;
+  private needsMayHoldRecord(profileId: string): boolean {
+    return this.isAssigned(profileId) && !this.access?.isMayHoldRecorded;
   }
 
-  private adopt(standing: Standing): void {
-    const previous = this.standing;
-    if (!this.greeted || (previous && standing.revision < previous.revision)) return;
-    this.standing = standing;
-    const { assignment } = standing;
-    for (const id of assignment.handIn) this.known.add(id);
-    if (assignment.profile) this.known.add(assignment.profile.id);
+  private updateAccess(access: OrbAccess): void {
+    const previous = this.access;
+    if (!this.hasHello || (previous && access.revision < previous.revision)) return;
+    this.access = access;
+    const { assignment } = access;
+    for (const id of assignment.handIn) this.everAllowed.add(id);
+    if (assignment.profile) this.everAllowed.add(assignment.profile.id);
     if (this.subscription && !this.isAssigned(this.subscription.profileId)) this.subscription.end();
     // The thread went away and back between two looks, and a clone vouched for an empty disk meanwhile (G2).
-    if (this.subscription?.isActive && !standing.holding) {
+    if (this.subscription?.isActive && !access.isMayHoldRecorded) {
       this.fail(
         new ServiceError('unavailable', "The thread's profile changed; the orb catches up when it connects again."),
       );
@@ -144,20 +145,20 @@ export class OrbConnection {
   }
 
   /** What the orb may send for a profile now. After a switch that is what it could send before, for a while (X1). */
-  private accessTo(profileId: string): { threadId: string; may: 'write' | 'renew' | 'read' | 'nothing' } {
-    const { standing } = this;
-    if (!standing || !this.known.has(profileId)) {
+  private permissionFor(profileId: string): { threadId: string; may: 'write' | 'renew' | 'read' | 'nothing' } {
+    const { access } = this;
+    if (!access || !this.everAllowed.has(profileId)) {
       throw new ServiceError('forbidden', "That profile is not this thread's; choose it for the thread first.");
     }
-    const { threadId, readOnly, handIn } = standing.assignment;
+    const { threadId, readOnly, handIn } = access.assignment;
     if (this.ended) return { threadId, may: 'nothing' };
-    if (standing.renewalsOnly.includes(profileId)) return { threadId, may: 'renew' };
+    if (access.renewalsOnly.includes(profileId)) return { threadId, may: 'renew' };
     if (this.isAssigned(profileId)) return { threadId, may: readOnly ? 'read' : 'write' };
     return { threadId, may: handIn.includes(profileId) ? 'write' : 'nothing' };
   }
 
   private change(profileId: string, change: Change, finished: () => void, failed: (error: unknown) => void): void {
-    const { threadId, may } = this.accessTo(profileId);
+    const { threadId, may } = this.permissionFor(profileId);
     const { site, id } = change;
     const done = (receipt: Receipt) => {
       this.send({ type: 'ack', profileId, site, id, receipt });
@@ -168,8 +169,8 @@ export class OrbConnection {
     } else if (may === 'read') {
       done(refusalOf(change));
     } else {
-      const proposal = { site, threadId, connection: this.id, change, renewalsOnly: may === 'renew' };
-      this.rooms.of(profileId).submit({ proposal, done, failed });
+      const pending = { site, threadId, connection: this.id, change, renewalsOnly: may === 'renew' };
+      this.rooms.of(profileId).submit({ pending, done, failed });
     }
   }
 
@@ -180,12 +181,12 @@ export class OrbConnection {
     finished: () => void,
     failed: (error: unknown) => void,
   ): void {
-    const { threadId, may } = this.accessTo(profileId);
+    const { threadId, may } = this.permissionFor(profileId);
     const done = (answer: LeaseAnswer) => {
       if (!request.outcome) this.send({ type: 'leased', profileId, id: request.id, answer });
       finished();
     };
     if (may === 'nothing' || may === 'read') done({ granted: false });
-    else this.rooms.of(profileId).lease({ proposal: { site, threadId, request }, done, failed });
+    else this.rooms.of(profileId).lease({ pending: { site, threadId, request }, done, failed });
   }
 }

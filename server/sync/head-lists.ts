@@ -5,22 +5,23 @@ import type { SiteHead } from './interfaces.ts';
 
 /** A real site's lists are shorter. */
 const MAX_LIST_SIZE = 16 * 2 ** 10;
-const MAX_PROFILE_NOTES = 8 * 2 ** 20;
+const MAX_PROFILE_LISTS_SIZE = 8 * 2 ** 20;
 /** What each list may still take in a profile that is past that, so that a new site works. */
 const MIN_LIST_SIZE = 512;
 
 export const sizeOfList = (list: readonly unknown[] | undefined) => (list ? JSON.stringify(list).length : 0);
 
-export function sizeOfNotes(head: SiteHead | undefined): number {
+export function sizeOfLists(head: SiteHead | undefined): number {
   if (!head) return 0;
   return sizeOfList(head.routes) + sizeOfList(head.signOuts) + sizeOfList(head.leases) + sizeOfList(head.signedInHosts);
 }
 
 /** How long one list may be in a profile whose notes have this size. */
-export const listLimit = (profileNotes: number) => (profileNotes < MAX_PROFILE_NOTES ? MAX_LIST_SIZE : MIN_LIST_SIZE);
+export const listLimit = (profileListsSize: number) =>
+  profileListsSize < MAX_PROFILE_LISTS_SIZE ? MAX_LIST_SIZE : MIN_LIST_SIZE;
 
 /** How many entries must go from the start of a list for the rest to fit. */
-export function surplusOf(list: readonly unknown[], limit: number): number {
+export function countOverLimit(list: readonly unknown[], limit: number): number {
   let size = 1;
   return (
     list.findLastIndex((entry) => {

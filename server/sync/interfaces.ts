@@ -53,7 +53,7 @@ export interface StoredSite {
 }
 
 /** `connection` tells clones of one orb apart. */
-export type KeptReceipt = [changeId: string, connection: string, receipt: Receipt];
+export type StoredReceipt = [changeId: string, connection: string, receipt: Receipt];
 
 export interface Activity {
   at: number;
@@ -71,7 +71,7 @@ export interface Commit {
   /** Sites of which nothing stays, not even a head. */
   dropped?: string[];
   /** Each replaces the list of its site and thread. */
-  receipts: { site: string; threadId: string; kept: KeptReceipt[] }[];
+  receipts: { site: string; threadId: string; history: StoredReceipt[] }[];
   activity: Activity[];
   /** The owner's pages would show something else now. */
   notable: boolean;
@@ -82,18 +82,18 @@ export interface SiteStore {
   head(profileId: string, since: number): Promise<ProfileHead | undefined>;
   /** Those of the sites that exist, each as of one moment. */
   read(profileId: string, sites: string[]): Promise<StoredSite[]>;
-  receipts(profileId: string, site: string, threadId: string): Promise<KeptReceipt[]>;
+  receipts(profileId: string, site: string, threadId: string): Promise<StoredReceipt[]>;
   /** Resolves once all of it is on disk; or with false and nothing written, if the profile is not at `seq`. */
   commit(commit: Commit): Promise<boolean>;
 }
 
-export interface Surroundings {
+export interface SyncDependencies {
   store: SiteStore;
   now(): number;
   /** Short, random and never repeated. */
   newId(): string;
   /** Resolves once the messages that have already arrived have been read. */
-  inputRead(): Promise<void>;
+  afterPendingInput(): Promise<void>;
 }
 
 export interface Transport {
@@ -106,24 +106,24 @@ export interface Transport {
 }
 
 /** Where an orb stands with its thread. */
-export interface Standing {
+export interface OrbAccess {
   /** Rises with every change to the thread, so that a late answer cannot replace a newer one. */
   revision: number;
   assignment: Assignment;
   /** It is on record that the orb may hold the assigned profile (G2). */
-  holding: boolean;
+  isMayHoldRecorded: boolean;
   /** The profiles to which the orb may send renewals and nothing else, be they assigned or handed in (P8). */
   renewalsOnly: string[];
   /** When the first of `assignment.handIn` runs out. */
-  handInEnds?: number;
+  finalUploadEnds?: number;
 }
 
 export type OrbState = Omit<Extract<OrbMessage, { type: 'state' }>, 'type'>;
 
 /** One orb's thread. Every call rejects with a ServiceError once its token is revoked. */
 export interface OrbThread {
-  standing(): Promise<Standing>;
+  currentAccess(): Promise<OrbAccess>;
   /** Puts on record that the orb may hold this profile, if it is still the assigned one. */
-  hold(profileId: string): Promise<Standing>;
-  report(state: OrbState): Promise<void>;
+  recordMayHold(profileId: string): Promise<OrbAccess>;
+  reportState(state: OrbState): Promise<void>;
 }

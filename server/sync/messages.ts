@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { keyOf, siteOf } from '../../shared/model/item.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { OrbMessage, type ServerMessage } from '../../shared/protocol/sync.ts';
-import { checkValueCount, FIRST_FAULT } from '../util/json-limits.ts';
+import { ABORT_EARLY, checkValueCount } from '../util/json-limits.ts';
 
 const compiled = z.compile(OrbMessage);
 
@@ -20,7 +20,7 @@ export function parseOrbMessage(text: string): OrbMessage {
   } catch {
     throw badMessage('a message that is not JSON');
   }
-  const { data: message } = compiled.safeParse(json, FIRST_FAULT);
+  const { data: message } = compiled.safeParse(json, ABORT_EARLY);
   if (!message) throw badMessage('a message that the protocol does not have');
   if (message.type === 'change') {
     const { site, operations } = message.change;

@@ -2,152 +2,152 @@ import pLimit from 'p-limit';
 import type { Receipt } from '../../shared/model/change.ts';
 import type { LeaseAnswer } from '../../shared/model/lease.ts';
 import { PART_SIZE } from '../../shared/model/limits.ts';
-import { Draft, type LeaseProposal, type Proposal } from './commit-builder.ts';
-import { NO_STATE, type SiteHead, type StoredSite, type Surroundings } from './interfaces.ts';
+import { CommitBuilder, type PendingChange, type PendingLease } from './commit-builder.ts';
+import { NO_STATE, type SiteHead, type StoredSite, type SyncDependencies } from './interfaces.ts';
 import { encode } from './messages.ts';
-import { type OpenSite, ProfileCache, ProfileGone } from './profile-cache.ts';
-import { inParts, sitesMessages, sizeOfHead } from './snapshots.ts';
+import { type LoadedSite, ProfileCache, ProfileDeletedError } from './profile-cache.ts';
+import { batchSitesBySize, sitesMessages, sizeOfHead } from './snapshots.ts';
 import type { Subscription } from './subscription.ts';
 
-export interface Submission<Asked, Answer> {
-  proposal: Asked;
+export interface Submission<Pending, Answer> {
+  pending: Pending;
   /** Called right after its update has gone out, and before the next one. */
   done(answer: Answer): void;
   failed(error: unknown): void;
 }
 
 /** A submission that waits for the next commit. `addTo` returns what to do once that is on disk. */
-interface Waiting {
-  proposal: { site: string; threadId?: string };
-  addTo(draft: Draft, open: OpenSite): () => void;
+interface QueuedRequest {
+  pending: { site: string; threadId?: string };
+  addTo(builder: CommitBuilder, loaded: LoadedSite): () => void;
   failed(error: unknown): void;
 }
 
 /** A profile on this node. Its work runs one step at a time, so nobody sees a change before it is on disk. */
-export class Room {
+export class SyncRoom {
   readonly cache: ProfileCache;
   private readonly subscribers = new Set<Subscription>();
-  private waiting: Waiting[] = [];
+  private waiting: QueuedRequest[] = [];
   private readonly serially = pLimit(1);
-  private users = 0;
+  private openCount = 0;
 
   constructor(
     private readonly profileId: string,
-    private readonly around: Surroundings,
+    private readonly deps: SyncDependencies,
     private readonly onIdle: () => void,
   ) {
-    this.cache = new ProfileCache(profileId, around.store);
+    this.cache = new ProfileCache(profileId, deps.store);
   }
 
-  submit({ proposal, done, failed }: Submission<Proposal, Receipt>): void {
-    const addTo = (draft: Draft, open: OpenSite) => {
-      const { update, receipt } = draft.add(proposal, open);
+  submit({ pending, done, failed }: Submission<PendingChange, Receipt>): void {
+    const addTo = (builder: CommitBuilder, loaded: LoadedSite) => {
+      const { update, receipt } = builder.add(pending, loaded);
       return () => {
         if (update) this.broadcast([encode({ type: 'update', profileId: this.profileId, update })]);
         done(receipt);
       };
     };
-    this.enqueue({ proposal, addTo, failed });
+    this.enqueue({ pending, addTo, failed });
   }
 
   /** A lease is committed like a change, so two nodes cannot both grant it. */
-  lease({ proposal, done, failed }: Submission<LeaseProposal, LeaseAnswer>): void {
-    const addTo = (draft: Draft, open: OpenSite) => {
-      const answer = draft.lease(proposal, open);
+  lease({ pending, done, failed }: Submission<PendingLease, LeaseAnswer>): void {
+    const addTo = (builder: CommitBuilder, loaded: LoadedSite) => {
+      const answer = builder.lease(pending, loaded);
       return () => done(answer);
     };
-    this.enqueue({ proposal, addTo, failed });
+    this.enqueue({ pending, addTo, failed });
   }
 
   /** D7: removes what has aged out of a site. */
   sweep(site: string): Promise<void> {
     return new Promise((done, failed) => {
-      const addTo = (draft: Draft, open: OpenSite) => {
-        const update = draft.sweep(site, open);
+      const addTo = (builder: CommitBuilder, loaded: LoadedSite) => {
+        const update = builder.sweep(site, loaded);
         return () => {
           if (update) this.broadcast([encode({ type: 'update', profileId: this.profileId, update })]);
-          if (this.subscribers.size === 0) this.cache.open.delete(site);
+          if (this.subscribers.size === 0) this.cache.loaded.delete(site);
           done();
         };
       };
-      this.enqueue({ proposal: { site }, addTo, failed });
+      this.enqueue({ pending: { site }, addTo, failed });
     });
   }
 
   /** Resolves once the orb has been told `synced` or `outdated`. */
   async subscribe(subscription: Subscription, have: string | [string, string][]): Promise<void> {
-    await this.whileOpen(async () => {
-      await this.step(() => this.catchUp());
+    await this.keepOpen(async () => {
+      await this.runExclusive(() => this.catchUp());
       if (typeof have === 'string') {
-        return this.step(async () => {
-          if (have === this.cache.digest) this.admit(subscription);
+        return this.runExclusive(async () => {
+          if (have === this.cache.digest) this.addSubscriber(subscription);
           else subscription.send([encode({ type: 'outdated', profileId: this.profileId })]);
         });
       }
       // Large parts go at the orb's pace while the room carries on. Then comes what still differs.
       const versions = new Map(have);
-      const heads = [...this.differing(versions)];
+      const heads = [...this.outdatedSites(versions)];
       const isLarge = heads.reduce((sum, head) => sum + head.size + sizeOfHead(head), 0) > PART_SIZE;
-      for (const sites of isLarge ? inParts(heads) : []) {
+      for (const sites of isLarge ? batchSitesBySize(heads) : []) {
         for (const message of await this.snapshotsFor(subscription, sites, versions)) {
-          subscription.sendRequested([message]);
+          subscription.sendSnapshots([message]);
           // A reader that keeps up never makes this wait, and other users must get their turn all the same.
-          await Promise.all([subscription.drained(), this.around.inputRead()]);
+          await Promise.all([subscription.drained(), this.deps.afterPendingInput()]);
         }
       }
-      await this.step(async () => {
-        for (const sites of inParts(this.differing(versions)))
-          subscription.sendRequested(await this.snapshotsFor(subscription, sites, versions));
-        this.admit(subscription);
+      await this.runExclusive(async () => {
+        for (const sites of batchSitesBySize(this.outdatedSites(versions)))
+          subscription.sendSnapshots(await this.snapshotsFor(subscription, sites, versions));
+        this.addSubscriber(subscription);
       });
     });
   }
 
   /** Another node may have committed. */
   refresh(): Promise<void> {
-    return this.step(() => this.catchUp()).catch((error) => {
+    return this.runExclusive(() => this.catchUp()).catch((error) => {
       for (const subscription of this.subscribers) {
-        error instanceof ProfileGone ? subscription.end() : subscription.fail(error);
+        error instanceof ProfileDeletedError ? subscription.end() : subscription.fail(error);
       }
     });
   }
 
-  dropOpenSites(): Promise<void> {
-    return this.step(async () => this.cache.open.clear());
+  unloadSites(): Promise<void> {
+    return this.runExclusive(async () => this.cache.loaded.clear());
   }
 
   /** The room and its cache stay for as long as the work takes. */
-  whileOpen<T>(work: () => Promise<T>): Promise<T> {
-    this.users++;
+  keepOpen<T>(work: () => Promise<T>): Promise<T> {
+    this.openCount++;
     return work().finally(() => {
-      this.users--;
+      this.openCount--;
       this.closeIfIdle();
     });
   }
 
   /** Submissions that arrive together share a commit, and so do those that arrive while one is under way. */
-  private enqueue(submission: Waiting): void {
-    if (this.waiting.push(submission) === 1) void this.step(() => this.commitWaiting());
+  private enqueue(submission: QueuedRequest): void {
+    if (this.waiting.push(submission) === 1) void this.runExclusive(() => this.commitWaiting());
   }
 
-  private step<T>(work: () => Promise<T>): Promise<T> {
-    return this.whileOpen(() => this.serially(work));
+  private runExclusive<T>(work: () => Promise<T>): Promise<T> {
+    return this.keepOpen(() => this.serially(work));
   }
 
   private closeIfIdle(): void {
-    if (this.users === 0 && this.subscribers.size === 0) this.onIdle();
+    if (this.openCount === 0 && this.subscribers.size === 0) this.onIdle();
   }
 
-  private admit(subscription: Subscription): void {
+  private addSubscriber(subscription: Subscription): void {
     if (!subscription.isActive) return;
     this.subscribers.add(subscription);
-    subscription.whenEnded(() => this.subscribers.delete(subscription) && this.closeIfIdle());
+    subscription.onEnded(() => this.subscribers.delete(subscription) && this.closeIfIdle());
     subscription.send([encode({ type: 'synced', profileId: this.profileId })]);
   }
 
-  private *differing(versions: Map<string, string>): Generator<SiteHead> {
+  private *outdatedSites(versions: Map<string, string>): Generator<SiteHead> {
     const { heads } = this.cache;
-    const now = this.around.now();
+    const now = this.deps.now();
     // A new orb has no use for a site that is about to be swept away whole.
     const isGone = ({ site, epoch, routes, lastExpiry = now }: SiteHead) =>
       !versions.has(site) && epoch === 0 && !routes && lastExpiry < now;
@@ -169,14 +169,14 @@ export class Room {
   /** A site that does not exist reads as an empty one. */
   private async read(sites: string[]): Promise<StoredSite[]> {
     const stored = new Map<string, StoredSite>(sites.map((site) => [site, { head: { site, ...NO_STATE }, items: [] }]));
-    for (const found of await this.around.store.read(this.profileId, sites)) stored.set(found.head.site, found);
+    for (const found of await this.deps.store.read(this.profileId, sites)) stored.set(found.head.site, found);
     return [...stored.values()];
   }
 
   private catchUp(): Promise<void> {
     return this.cache.catchUp(async (changed) => {
       if (this.subscribers.size === 0) return;
-      for (const sites of inParts(changed)) {
+      for (const sites of batchSitesBySize(changed)) {
         this.broadcast([...sitesMessages(this.profileId, await this.read(sites))]);
       }
     });
@@ -187,7 +187,7 @@ export class Room {
   }
 
   private async commitWaiting(): Promise<void> {
-    await this.around.inputRead();
+    await this.deps.afterPendingInput();
     const batch = this.waiting;
     this.waiting = [];
     try {
@@ -199,30 +199,30 @@ export class Room {
   }
 
   /** False when another node came first. */
-  private async tryCommit(batch: Waiting[]): Promise<boolean> {
-    const draft = new Draft(this.cache, this.around, new Set(batch.map(({ proposal }) => proposal.site)));
+  private async tryCommit(batch: QueuedRequest[]): Promise<boolean> {
+    const builder = new CommitBuilder(this.cache, this.deps, new Set(batch.map(({ pending }) => pending.site)));
     const answers: (() => void)[] = [];
     let committed = false;
     try {
-      for (const { proposal, addTo, failed } of batch) {
-        const { site, threadId } = proposal;
+      for (const { pending, addTo, failed } of batch) {
+        const { site, threadId } = pending;
         // A site that cannot be read fails its own changes only.
-        const open =
-          this.cache.loaded(site, threadId) ??
+        const loaded =
+          this.cache.getIfLoaded(site, threadId) ??
           (await this.cache.load(site, threadId).catch((error: unknown) => ({ error })));
-        if ('error' in open) answers.push(() => failed(open.error));
-        else answers.push(addTo(draft, open));
+        if ('error' in loaded) answers.push(() => failed(loaded.error));
+        else answers.push(addTo(builder, loaded));
       }
-      const commit = draft.finish();
-      committed = await this.around.store.commit(commit);
+      const commit = builder.finish();
+      committed = await this.deps.store.commit(commit);
       if (!committed) return false;
       const heads = commit.sites.map(({ head }) => head);
       this.cache.advance(commit.seq + 1, heads, commit.dropped);
-      const emptied = draft.emptied.map((head) => ({ head, items: [] }));
-      for (const { head } of emptied) this.cache.open.delete(head.site);
+      const emptied = builder.emptied.map((head) => ({ head, items: [] }));
+      for (const { head } of emptied) this.cache.loaded.delete(head.site);
       answers.push(() => this.broadcast([...sitesMessages(this.profileId, emptied)]));
     } finally {
-      if (!committed) for (const { proposal } of batch) this.cache.open.delete(proposal.site);
+      if (!committed) for (const { pending } of batch) this.cache.loaded.delete(pending.site);
     }
     for (const answer of answers) answer();
     return true;

@@ -2,7 +2,7 @@ import { ageOf } from '../../shared/merge/ageing.ts';
 import { keyOf } from '../../shared/model/item.ts';
 import { MAX_EMPTY_SITES, MAX_PROFILE_SIZE, MAX_SITES } from '../../shared/model/limits.ts';
 import type { Delta, SiteState, StoredItem } from '../../shared/model/site-state.ts';
-import { listLimit, sizeOfList, sizeOfNotes } from './head-lists.ts';
+import { listLimit, sizeOfList, sizeOfLists } from './head-lists.ts';
 import { type Commit, NO_STATE, type SiteHead } from './interfaces.ts';
 import type { ProfileCache } from './profile-cache.ts';
 
@@ -33,7 +33,7 @@ export class SiteEdits {
   readonly emptied: SiteHead[] = [];
   private readonly edits = new Map<string, Edit>();
   private readonly dropped = new Set<string>();
-  private readonly totals: { size: number; notes: number; filled: number; all: number };
+  private readonly totals: { size: number; listsSize: number; nonEmptySites: number; all: number };
   /** The sites that may give way, the stalest last. Each kind is sorted once, however many go. */
   private readonly candidates: Partial<Record<'empty' | 'expired' | 'dispensable', SiteHead[]>> = {};
   private dispensableSize?: number;
@@ -44,22 +44,27 @@ export class SiteEdits {
     private readonly inUse: ReadonlySet<string>,
     private readonly newVersion: () => string,
   ) {
-    this.totals = { size: cache.size, notes: cache.notes, filled: cache.filled, all: cache.heads.size };
+    this.totals = {
+      size: cache.size,
+      listsSize: cache.listsSize,
+      nonEmptySites: cache.nonEmptySites,
+      all: cache.heads.size,
+    };
   }
 
-  get space(): number {
+  get freeSpace(): number {
     return MAX_PROFILE_SIZE - this.totals.size;
   }
 
   /** The space that there would be if every site that may give way did. */
-  get mostSpace(): number {
-    this.dispensableSize ??= this.free(isDispensable).reduce((sum, { size }) => sum + size, 0);
-    return this.space + this.dispensableSize;
+  get spaceAfterEviction(): number {
+    this.dispensableSize ??= this.evictable(isDispensable).reduce((sum, { size }) => sum + size, 0);
+    return this.freeSpace + this.dispensableSize;
   }
 
   /** How long each list in a site's head may be now. */
   get listLimit(): number {
-    return listLimit(this.totals.notes);
+    return listLimit(this.totals.listsSize);
   }
 
   headOf(site: string): SiteHead | undefined {
@@ -75,10 +80,10 @@ export class SiteEdits {
       ...(this.dropped.delete(site) && { removeAll: true }),
     };
     for (const key of remove) edit.items.set(key, null);
-    for (const held of put) edit.items.set(keyOf(held.item), held);
+    for (const storedItem of put) edit.items.set(keyOf(storedItem.item), storedItem);
     this.edits.set(site, { ...edit, head });
-    if (head.count === 0 && this.totals.all - this.totals.filled > MAX_EMPTY_SITES) {
-      const oldest = this.stalest('empty', ({ count }) => count === 0);
+    if (head.count === 0 && this.totals.all - this.totals.nonEmptySites > MAX_EMPTY_SITES) {
+      const oldest = this.oldestEvictable('empty', ({ count }) => count === 0);
       if (oldest) this.drop(oldest.site);
     }
   }
@@ -91,27 +96,28 @@ export class SiteEdits {
   }
 
   /** D7: a full profile gives up its stalest site that has only cookies which are no credentials. False if it has none. */
-  makeRoomForSite(now: number): boolean {
-    if (this.totals.filled < MAX_SITES) return true;
-    const stalest =
-      this.stalest('expired', ({ lastExpiry = now }) => lastExpiry < now) ?? this.stalest('dispensable', isDispensable);
-    if (stalest) this.empty(stalest);
-    return !!stalest;
+  evictForNewSite(now: number): boolean {
+    if (this.totals.nonEmptySites < MAX_SITES) return true;
+    const oldestEvictable =
+      this.oldestEvictable('expired', ({ lastExpiry = now }) => lastExpiry < now) ??
+      this.oldestEvictable('dispensable', isDispensable);
+    if (oldestEvictable) this.empty(oldestEvictable);
+    return !!oldestEvictable;
   }
 
-  /** The same for a profile that is full by size. `needed` is at most `mostSpace`. */
-  makeSpace(needed: number): void {
-    while (this.space < needed) {
-      const stalest = this.stalest('dispensable', isDispensable);
-      if (!stalest) return;
-      this.empty(stalest);
+  /** The same for a profile that is full by size. `needed` is at most `spaceAfterEviction`. */
+  evictForSpace(needed: number): void {
+    while (this.freeSpace < needed) {
+      const oldestEvictable = this.oldestEvictable('dispensable', isDispensable);
+      if (!oldestEvictable) return;
+      this.empty(oldestEvictable);
     }
   }
 
   finish(): Pick<Commit, 'sites' | 'dropped'> {
     const sites = [...this.edits.values()].map(({ head, items, removeAll }) => {
       const written: Commit['sites'][number] = { head, put: [], remove: [], removeAll };
-      for (const [key, held] of items) held ? written.put.push(held) : written.remove.push(key);
+      for (const [key, storedItem] of items) storedItem ? written.put.push(storedItem) : written.remove.push(key);
       return written;
     });
     return { sites, dropped: [...this.dropped] };
@@ -131,27 +137,30 @@ export class SiteEdits {
     this.emptied.push(head);
   }
 
-  private stalest(kind: keyof typeof this.candidates, mayGo: (head: SiteHead) => boolean): SiteHead | undefined {
-    this.candidates[kind] ??= this.free(mayGo)
+  private oldestEvictable(
+    kind: keyof typeof this.candidates,
+    qualifies: (head: SiteHead) => boolean,
+  ): SiteHead | undefined {
+    this.candidates[kind] ??= this.evictable(qualifies)
       .sort((a, b) => a.updatedAt - b.updatedAt)
       .reverse();
     const heads = this.candidates[kind];
-    for (let head = heads.pop(); head; head = heads.pop()) if (this.isFree(head)) return head;
+    for (let head = heads.pop(); head; head = heads.pop()) if (this.isEvictable(head)) return head;
     return undefined;
   }
 
-  private free(mayGo: (head: SiteHead) => boolean): SiteHead[] {
-    return [...this.cache.heads.values()].filter((head) => mayGo(head) && this.isFree(head));
+  private evictable(qualifies: (head: SiteHead) => boolean): SiteHead[] {
+    return [...this.cache.heads.values()].filter((head) => qualifies(head) && this.isEvictable(head));
   }
 
-  private isFree(head: SiteHead): boolean {
+  private isEvictable(head: SiteHead): boolean {
     return !this.inUse.has(head.site) && this.headOf(head.site) === head;
   }
 
   private count(old: SiteHead | undefined, next: SiteHead | undefined): void {
     this.totals.size += (next?.size ?? 0) - (old?.size ?? 0);
-    this.totals.notes += sizeOfNotes(next) - sizeOfNotes(old);
-    this.totals.filled += Math.sign(next?.count ?? 0) - Math.sign(old?.count ?? 0);
+    this.totals.listsSize += sizeOfLists(next) - sizeOfLists(old);
+    this.totals.nonEmptySites += Math.sign(next?.count ?? 0) - Math.sign(old?.count ?? 0);
     this.totals.all += Number(!!next) - Number(!!old);
   }
 }

@@ -9,7 +9,7 @@ export class Subscription {
   private ended = false;
   private onEnd?: () => void;
   /** A snapshot that is still on its way is no sign of a slow reader. */
-  private allowance = 0;
+  private snapshotBacklog = 0;
 
   constructor(
     readonly profileId: string,
@@ -24,24 +24,24 @@ export class Subscription {
   send(messages: readonly string[]): void {
     if (this.ended) return;
     const { buffered } = this.transport;
-    this.allowance = Math.min(this.allowance, buffered);
-    if (buffered > MAX_BACKLOG_BYTES + this.allowance) {
+    this.snapshotBacklog = Math.min(this.snapshotBacklog, buffered);
+    if (buffered > MAX_BACKLOG_BYTES + this.snapshotBacklog) {
       this.drop(new ServiceError('unavailable', 'This orb reads too slowly; it catches up when it connects again.'));
     } else for (const text of messages) this.transport.send(text);
   }
 
   /** For the first catch-up, which paces itself with `drained`. */
-  sendRequested(messages: Iterable<string>): void {
+  sendSnapshots(messages: Iterable<string>): void {
     if (this.ended) return;
     for (const text of messages) this.transport.send(text);
-    this.allowance = this.transport.buffered;
+    this.snapshotBacklog = this.transport.buffered;
   }
 
   drained(): Promise<void> {
     return this.transport.drained();
   }
 
-  whenEnded(action: () => void): void {
+  onEnded(action: () => void): void {
     this.onEnd = action;
   }
 

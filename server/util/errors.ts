@@ -20,7 +20,7 @@ export function createLog(level: LevelWithSilent): Logger {
 }
 
 // By the codes of the system, SQLite and PostgreSQL.
-const KNOWN_FAULTS: [RegExp, 'unavailable' | 'internal', string][] = [
+const KNOWN_ERRORS: [RegExp, 'unavailable' | 'internal', string][] = [
   [
     /^(?:ENOSPC|EDQUOT|EFBIG|SQLITE_FULL|SQLITE_IOERR_(?:WRITE|SHMSIZE)|53100)$/,
     'unavailable',
@@ -34,19 +34,19 @@ const KNOWN_FAULTS: [RegExp, 'unavailable' | 'internal', string][] = [
   ],
 ];
 
-export function knownFault(error: unknown): ServiceError | undefined {
+export function knownError(error: unknown): ServiceError | undefined {
   if (error instanceof ServiceError) return error;
   // The PostgreSQL client gives a lost connection no code.
   const isCutOff =
     error instanceof Error &&
     /^(?:Connection terminated|timeout exceeded|Client has encountered|Query read timeout)/.test(error.message);
-  const fault = KNOWN_FAULTS.find(([codes]) => codes.test(isCutOff ? 'ECONNRESET' : codeOf(error)));
+  const fault = KNOWN_ERRORS.find(([codes]) => codes.test(isCutOff ? 'ECONNRESET' : codeOf(error)));
   return fault && new ServiceError(fault[1], fault[2]);
 }
 
 /** What a caller is told about a failure. The server's own faults are logged too. */
-export function explain(log: Logger, error: unknown): ServiceError {
-  const known = knownFault(error);
+export function toServiceError(log: Logger, error: unknown): ServiceError {
+  const known = knownError(error);
   if (!known || known !== error || known.code === 'internal') log.error({ err: error }, 'failed');
   return (
     known ?? new ServiceError('internal', 'The server met an unexpected fault; try again, and see its log if it stays.')

@@ -21,4 +21,4 @@ export function checkValueCount(json: string): void {
 }
 
 /** How `z.validate` stops at the first fault, where a parse would list every one. */
-export const FIRST_FAULT = { abortEarly: true } as z.core.ParseContext<z.core.$ZodIssue>;
+export const ABORT_EARLY = { abortEarly: true } as z.core.ParseContext<z.core.$ZodIssue>;

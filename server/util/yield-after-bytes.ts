@@ -1,9 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
 
 /** Hashed or encrypted in about half a millisecond. */
-const BYTES_A_TURN = 2 ** 19;
+const BYTES_PER_TURN = 2 ** 19;
 
-let left = BYTES_A_TURN;
+let left = BYTES_PER_TURN;
 let nextTurn: Promise<void> | undefined;
 
 /**
@@ -13,7 +13,7 @@ let nextTurn: Promise<void> | undefined;
 export async function yieldAfterBytes(bytes: number): Promise<void> {
   while (left <= 0) {
     nextTurn ??= setImmediate().then(() => {
-      [left, nextTurn] = [BYTES_A_TURN, undefined];
+      [left, nextTurn] = [BYTES_PER_TURN, undefined];
     });
     await nextTurn;
   }

@@ -71,7 +71,7 @@ const JsonCookie = z.object({
 const FIELDS = new Map(Object.keys(JsonCookie.shape).map((field) => [field.toLowerCase().replaceAll('_', ''), field]));
 
 /** Tools in other languages write `HttpOnly` or `http_only`. Passing over such a field would weaken the cookie. */
-const withOurSpelling = (cookie: unknown) =>
+const withNormalFieldNames = (cookie: unknown) =>
   Object.fromEntries(
     Object.entries(cookie ?? {}).map(([field, value]) => [
       FIELDS.get(field.toLowerCase().replace(/[ _-]/g, '')),
@@ -100,14 +100,14 @@ function cookieOf(json: z.infer<typeof JsonCookie>): Omit<Cookie, 'kind'> {
 }
 
 export function looksLikeCookie(value: unknown): boolean {
-  const fields = withOurSpelling(value);
+  const fields = withNormalFieldNames(value);
   return 'name' in fields && 'value' in fields && ('domain' in fields || 'url' in fields);
 }
 
 export function addJsonCookies(into: Imported, cookies: readonly unknown[], now: number): void {
   cookies.forEach((cookie, index) => {
     const place = `cookie number ${index + 1}`;
-    const { data, error } = JsonCookie.safeParse(withOurSpelling(cookie));
+    const { data, error } = JsonCookie.safeParse(withNormalFieldNames(cookie));
     if (data) addCookie(into, cookieOf(data), place, now);
     else
       into.skipped.push({ what: place, reason: `its "${String(error.issues[0]?.path[0])}" is missing or not valid` });

@@ -29,7 +29,7 @@ const FORBIDDEN = /[;\p{Cc}\p{Cs}]|^ | $/u;
 const bytesOf = (text: string) => new TextEncoder().encode(text).length;
 
 /** Why Chrome would not store this cookie, if it would not. */
-function objection({ name, value, domain, path, secure, httpOnly, partitionKey }: Cookie): string | undefined {
+function whyChromeRefuses({ name, value, domain, path, secure, httpOnly, partitionKey }: Cookie): string | undefined {
   if (name === '' && (value === '' || value.includes('='))) return 'it has no name';
   if (FORBIDDEN.test(name) || name.includes('=') || FORBIDDEN.test(value)) return 'it holds a forbidden character';
   if (bytesOf(name + value) > MAX_COOKIE_BYTES) return `it is larger than ${MAX_COOKIE_BYTES} bytes`;
@@ -49,7 +49,7 @@ export function addCookie(into: Imported, given: Omit<Cookie, 'kind'>, place: st
   if (!domain) return void into.skipped.push({ what: place, reason: 'its domain is not a host that can have cookies' });
   const sameSite = given.sameSite === 'None' && !given.secure ? undefined : given.sameSite;
   const cookie: Cookie = { kind: 'cookie', ...given, domain, path: given.path || '/', sameSite };
-  const refusal = objection(cookie);
+  const refusal = whyChromeRefuses(cookie);
   const reason = refusal ? `Chrome would refuse it, as ${refusal}` : isExpired(cookie.expires, now) && 'it has expired';
   if (!reason) return void into.items.push(cookie);
   // A name that is not plain may be a value in the wrong column.

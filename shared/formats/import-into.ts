@@ -6,7 +6,7 @@ import { MAX_SITE_SIZE, PART_SIZE } from '../model/limits.ts';
 import { emptyImportReport, type ImportBatch, type ImportReport } from '../protocol/transfers.ts';
 import type { Imported } from './imported.ts';
 
-const PASSWORDS_A_BATCH = 500;
+const PASSWORDS_PER_BATCH = 500;
 
 export const bySite = (items: readonly Item[]) => groupBy(items, (item) => siteOf(item) ?? '');
 
@@ -28,8 +28,8 @@ export async function importInto(
       Object.assign(last, { items: last.items.concat(own), size: last.size + size });
     else batches.push({ items: own, passwords: [], size });
   }
-  for (let at = 0; at < passwords.length; at += PASSWORDS_A_BATCH) {
-    batches.push({ items: [], passwords: passwords.slice(at, at + PASSWORDS_A_BATCH), size: 0 });
+  for (let at = 0; at < passwords.length; at += PASSWORDS_PER_BATCH) {
+    batches.push({ items: [], passwords: passwords.slice(at, at + PASSWORDS_PER_BATCH), size: 0 });
   }
 
   // One batch is on its way while the server stores the other.

@@ -15,7 +15,7 @@ function plainCookieGroup({ item }: StoredItem): string | undefined {
 /** The keys of the cookies that are no credentials and lie beyond Chrome's cap, the longest unchanged first. */
 export function surplusCookies(items: ReadonlyMap<string, StoredItem | null>): string[] {
   if (items.size <= MAX_PLAIN_COOKIES) return [];
-  const groups = groupBy(items, ([, held]) => (held ? plainCookieGroup(held) : undefined));
+  const groups = groupBy(items, ([, stored]) => (stored ? plainCookieGroup(stored) : undefined));
   return [...groups.values()].flatMap((group) =>
     group
       .sort(([, a], [, b]) => (a?.changedAt ?? 0) - (b?.changedAt ?? 0))
@@ -24,7 +24,7 @@ export function surplusCookies(items: ReadonlyMap<string, StoredItem | null>): s
   );
 }
 
-export function agedItems({ items }: SiteState, now: number): string[] {
+export function prunableItems({ items }: SiteState, now: number): string[] {
   const live = new Map([...items].filter(([, { item }]) => !isExpired(expiryOf(item), now)));
   return [...[...items.keys()].filter((key) => !live.has(key)), ...surplusCookies(live)];
 }

@@ -41,29 +41,29 @@ export class Comparison {
   get hasConcurrentLogin(): boolean {
     const known = new Set(this.change.before.map(([, { loginId }]) => loginId));
     return this.credentials.some(([key, { login, loginId }]) => {
-      const seen = this.before.get(key);
-      if (!login || !this.live(key) || this.holds(key, seen)) return false;
-      return loginId ? !known.has(loginId) : !seen || !!seen.visitor;
+      const observed = this.before.get(key);
+      if (!login || !this.live(key) || this.stillHas(key, observed)) return false;
+      return loginId ? !known.has(loginId) : !observed || !!observed.visitor;
     });
   }
 
   /** Whether a sign-in that the orb held is gone. Equal epochs can count different sign-outs, so they do not show all. */
   get hasLostItsSignIn(): boolean {
     return [...this.before].some(
-      ([key, seen]) => !this.live(key) && !this.holds(key, seen) && !isIncidental(key, seen),
+      ([key, observed]) => !this.live(key) && !this.stillHas(key, observed) && !isIncidental(key, observed),
     );
   }
 
   live(key: string): StoredItem | undefined {
-    const held = this.state.items.get(key);
-    return held && !isExpired(expiryOf(held.item), this.now) ? held : undefined;
+    const stored = this.state.items.get(key);
+    return stored && !isExpired(expiryOf(stored.item), this.now) ? stored : undefined;
   }
 
   /** Whether the site still holds, under this key, what the orb saw there. */
-  holds(key: string, seen: ObservedValue | null | undefined): boolean {
-    const held = this.state.items.get(key);
-    if (held && seen && fingerprintOfItem(held.item) === seen.print) return true;
-    return !this.live(key) && (!seen || isExpired(seen.expires, this.now));
+  stillHas(key: string, observed: ObservedValue | null | undefined): boolean {
+    const stored = this.state.items.get(key);
+    if (stored && observed && fingerprintOfItem(stored.item) === observed.print) return true;
+    return !this.live(key) && (!observed || isExpired(observed.expires, this.now));
   }
 
   /** A new expiry for the same value is left out: it syncs like any other item and never conflicts. */
@@ -92,17 +92,17 @@ export interface Resolution {
 }
 
 /** The merge table: which of a change's operations on credentials take effect. */
-export function judge(site: Comparison, operations: Operation[]): Resolution {
+export function resolveConflicts(site: Comparison, operations: Operation[]): Resolution {
   const { kind, action, scope } = site.change;
   if (kind === 'write' && action !== 'login') {
     const groups = [...groupByHost(operations)];
     return { accepted: groups.flatMap(([host, group]) => acceptedWrites(site.within([host]), group)), displaced: [] };
   }
   const hosts = site.within(scope ?? (operations.length > 0 ? scopeOf(operations) : [WHOLE_SITE]));
-  return kind === 'write' ? judgeLogin(hosts, operations) : judgeRemoval(hosts, operations);
+  return kind === 'write' ? resolveLogin(hosts, operations) : resolveRemoval(hosts, operations);
 }
 
-function judgeRemoval(site: Comparison, operations: Operation[]): Resolution {
+function resolveRemoval(site: Comparison, operations: Operation[]): Resolution {
   const { change } = site;
   const { hasConcurrentLogin } = site;
   const wasNoLogin = ({ key }: Operation) =>
@@ -111,7 +111,7 @@ function judgeRemoval(site: Comparison, operations: Operation[]): Resolution {
     change.action !== 'logout' && !change.scope && operations.length > 0 && operations.every(wasNoLogin);
   const ignored = { accepted: [], displaced: [], endsNoLogin };
   // M10: the site turned down a credential that the profile has since replaced.
-  if (change.kind === 'refusal' && !operations.every(({ key, old }) => site.holds(key, old))) return ignored;
+  if (change.kind === 'refusal' && !operations.every(({ key, old }) => site.stillHas(key, old))) return ignored;
   // M9: it has already happened unless something that it removes has lived since before it.
   const predatesIt = ({ key }: Operation) =>
     site.state.credentials.has(key) && (site.live(key)?.born ?? Number.POSITIVE_INFINITY) <= change.epoch;
@@ -124,7 +124,7 @@ function judgeRemoval(site: Comparison, operations: Operation[]): Resolution {
   // M14: only visitors' cookies went, which ends no login.
   return {
     accepted: hasConcurrentLogin
-      ? accepted.filter(({ key, old }) => site.holds(key, old) && site.isNoLogin(key))
+      ? accepted.filter(({ key, old }) => site.stillHas(key, old) && site.isNoLogin(key))
       : accepted,
     displaced: site.credentials.some(([, { login }]) => login) ? [] : unseen,
     endsNoLogin,
@@ -132,7 +132,7 @@ function judgeRemoval(site: Comparison, operations: Operation[]): Resolution {
 }
 
 /** M14: only a sign-out or an earlier login stands in a login's way. */
-function judgeLogin(site: Comparison, operations: Operation[]): Resolution {
+function resolveLogin(site: Comparison, operations: Operation[]): Resolution {
   const hadLogin = [...site.before.values()].some(({ login }) => login);
   if (site.isBehind || site.hasConcurrentLogin || (hadLogin && site.hasLostItsSignIn)) {
     const accepted = acceptedWrites(site, operations);
@@ -140,8 +140,8 @@ function judgeLogin(site: Comparison, operations: Operation[]): Resolution {
     return { accepted, displaced: [], loggedIn: isWhole ? site : undefined };
   }
   // A session cookie that the orb has not seen may be half of a login that nobody recognised.
-  const isForeign = ([key, held]: [string, StoredItem]) =>
-    isCookieKey(key) && !site.before.has(key) && !isIncidental(key, held);
+  const isForeign = ([key, stored]: [string, StoredItem]) =>
+    isCookieKey(key) && !site.before.has(key) && !isIncidental(key, stored);
   const setsCookies = operations.some(({ key, role }) => isCookieKey(key) && role !== 'carried');
   const displaced = setsCookies ? site.credentials.filter(isForeign).map(([key]) => key) : [];
   return { accepted: operations, displaced, loggedIn: site };
@@ -149,11 +149,11 @@ function judgeLogin(site: Comparison, operations: Operation[]): Resolution {
 
 function acceptedWrites(site: Comparison, operations: Operation[]): Operation[] {
   const { state, change, before } = site;
-  const isUntouched = ({ key, old }: Operation) => site.holds(key, old);
+  const isUntouched = ({ key, old }: Operation) => site.stillHas(key, old);
 
   if (site.isBehind) {
     // It missed a sign-out, so it may carry on with what that left in place, and create nothing.
-    const knowsAll = site.credentials.every(([key]) => !site.live(key) || site.holds(key, before.get(key)));
+    const knowsAll = site.credentials.every(([key]) => !site.live(key) || site.stillHas(key, before.get(key)));
     return knowsAll ? operations.filter(({ key }) => state.credentials.has(key) && site.live(key)) : [];
   }
 
@@ -162,7 +162,7 @@ function acceptedWrites(site: Comparison, operations: Operation[]): Operation[] 
   if (
     isLeased &&
     !site.hasConcurrentLogin &&
-    operations.every(({ key, old }) => site.live(key) || site.holds(key, old))
+    operations.every(({ key, old }) => site.live(key) || site.stillHas(key, old))
   )
     return operations;
 
@@ -183,10 +183,10 @@ function hasSameSignIn(site: Comparison, operations: Operation[]): boolean {
   if (isBesideSignIn) {
     // A cart or the like fits in beside any sign-in, unless it was got under a login that has since been replaced.
     return [...site.before].every(([key, { login, loginId }]) => {
-      const held = site.live(key);
-      return !login || site.holds(key, site.before.get(key)) || (!!held?.login && held.loginId === loginId);
+      const stored = site.live(key);
+      return !login || site.stillHas(key, site.before.get(key)) || (!!stored?.login && stored.loginId === loginId);
     });
   }
   const keys = [...site.credentials.map(([key]) => key), ...site.before.keys()].filter(isCookieKey);
-  return keys.every((key) => site.holds(key, site.before.get(key)) || site.isNoLogin(key));
+  return keys.every((key) => site.stillHas(key, site.before.get(key)) || site.isNoLogin(key));
 }

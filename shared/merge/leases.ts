@@ -2,7 +2,8 @@ import { LEASE_MS, type Lease, type LeaseAnswer, type LeaseRequest } from '../mo
 
 const MAX_LEASES = 64;
 
-const rivals = (a: LeaseRequest, b: LeaseRequest) => a.id !== b.id && (a.subject === b.subject || a.token === b.token);
+const competes = (a: LeaseRequest, b: LeaseRequest) =>
+  a.id !== b.id && (a.subject === b.subject || a.token === b.token);
 
 /** Returns `leases` itself if nothing changes. Ended leases stay, oldest first, as the record of spent tokens. */
 export function decideLease(
@@ -17,7 +18,7 @@ export function decideLease(
     const ended = own ? leases.with(leases.indexOf(own), { ...own, ...request }) : leases;
     return { leases: ended, answer: { granted: false } };
   }
-  const isTaken = leases.some((lease) => rivals(lease, request) && !lease.outcome && lease.until > now);
+  const isTaken = leases.some((lease) => competes(lease, request) && !lease.outcome && lease.until > now);
   // A lease that ran out and went to another orb is not taken up again.
   if (isTaken || (own && !isLatestLease(leases, own.id))) return { leases, answer: { granted: false } };
 
@@ -25,7 +26,7 @@ export function decideLease(
   const wasSpent = uses.some((lease) => lease.outcome === 'spent' && lease.threadId !== threadId);
   const last = uses.at(-1);
   const wasUnanswered = !!last && last.threadId !== threadId && (last.outcome ?? 'unknown') === 'unknown';
-  const isSuperseded = (lease: Lease) => lease === own || (lease.outcome === 'kept' && rivals(lease, request));
+  const isSuperseded = (lease: Lease) => lease === own || (lease.outcome === 'kept' && competes(lease, request));
   const granted = { ...request, threadId, until: now + LEASE_MS };
   return {
     leases: [...leases.filter((lease) => !isSuperseded(lease)), granted].slice(-MAX_LEASES),
@@ -36,5 +37,5 @@ export function decideLease(
 /** Whether nobody has renewed the same credential since this lease, even if it has ended. */
 export function isLatestLease(leases: readonly Lease[], id: string | undefined): boolean {
   const own = leases.find((lease) => lease.id === id);
-  return !!own && !leases.slice(leases.indexOf(own)).some((later) => rivals(later, own));
+  return !!own && !leases.slice(leases.indexOf(own)).some((later) => competes(later, own));
 }

@@ -7,7 +7,7 @@ import { isInScope, scopeOf } from '../model/scope.ts';
 import { withSignOut } from '../model/sign-outs.ts';
 import type { Delta, SiteState, StoredItem } from '../model/site-state.ts';
 import { surplusCookies } from './ageing.ts';
-import { Comparison, judge, type Resolution } from './conflict.ts';
+import { Comparison, type Resolution, resolveConflicts } from './conflict.ts';
 import { isSameProvenance, provenanceAfter, provenanceAfterLogin } from './provenance.ts';
 
 // D5. An orb is ahead of a site's epoch after the server was restored from a backup. No orb may push the epoch to
@@ -34,19 +34,24 @@ export function merge(state: SiteState, given: Change, now: number, space = Numb
   const others: Operation[] = [];
   for (const operation of change.operations) {
     if (site.touchesCredential(operation)) credentials.push(operation);
-    else if (site.holds(operation.key, operation.old)) others.push(operation);
+    else if (site.stillHas(operation.key, operation.old)) others.push(operation);
   }
 
-  const verdict = judge(site, credentials);
-  const { signedOut, loggedIn } = verdict;
+  const resolution = resolveConflicts(site, credentials);
+  const { signedOut, loggedIn } = resolution;
   const epoch = signedOut ? Math.max(state.epoch, change.epoch) + 1 : state.epoch;
-  const accepted = new Set<Operation>(verdict.accepted);
+  const accepted = new Set<Operation>(resolution.accepted);
   const refused = credentials
     .filter((operation) => !accepted.has(operation) && operation.item?.value !== site.live(operation.key)?.item.value)
     .map(({ key }) => key);
 
-  const next = new Map<string, StoredItem | null>(verdict.displaced.map((key) => [key, null]));
-  const { fitting, tooLarge } = fit(state, verdict.accepted, others, Math.min(space, MAX_SITE_SIZE - state.size));
+  const next = new Map<string, StoredItem | null>(resolution.displaced.map((key) => [key, null]));
+  const { fitting, tooLarge } = splitBySizeLimits(
+    state,
+    resolution.accepted,
+    others,
+    Math.min(space, MAX_SITE_SIZE - state.size),
+  );
   for (const operation of fitting) {
     const { key, item } = operation;
     const replaced = state.credentials.has(key) ? site.live(key) : undefined;
@@ -63,10 +68,10 @@ export function merge(state: SiteState, given: Change, now: number, space = Numb
   if (loggedIn) markLogin(loggedIn, next);
 
   const signOuts = signedOut && withSignOut(state.signOuts, signedOut.scope, epoch);
-  const routes = withRoutes(state.routes, routesTaught(state, change, next));
+  const routes = withRoutes(state.routes, acceptedRoutes(state, change, next));
   const delta: Delta = { epoch, ...difference(state, next), signOuts, ...(routes !== state.routes && { routes }) };
   const isChanged = delta.put.length > 0 || delta.remove.length > 0 || signOuts || delta.routes;
-  const receipt = { epoch: epochOfOrb(change, verdict, next, epoch), refused, tooLarge };
+  const receipt = { epoch: epochOfOrb(change, resolution, next, epoch), refused, tooLarge };
   return { delta: isChanged ? delta : null, signedOut: !!signedOut, receipt };
 }
 
@@ -85,7 +90,7 @@ export function isOnlyRenewal(state: SiteState, { kind, action, operations }: Ch
 }
 
 /** Credentials fit together or not at all, so that a limit cannot mix two sign-ins. What shrinks always fits. */
-function fit(state: SiteState, credentials: Operation[], others: Operation[], space: number) {
+function splitBySizeLimits(state: SiteState, credentials: Operation[], others: Operation[], space: number) {
   const fitting: Operation[] = [];
   const tooLarge: string[] = [];
   let left = space;
@@ -99,7 +104,7 @@ function fit(state: SiteState, credentials: Operation[], others: Operation[], sp
 }
 
 /** D5: a route comes with a write, and is about a credential of the site, or about a token that is not stored. */
-function routesTaught(state: SiteState, change: Change, next: Map<string, StoredItem | null>): RenewalRoute[] {
+function acceptedRoutes(state: SiteState, change: Change, next: Map<string, StoredItem | null>): RenewalRoute[] {
   const { learned = [], operations } = change;
   if (operations.length === 0 || (state.items.size === 0 && ![...next.values()].some(Boolean))) return [];
   return learned.filter(({ key }) => key === '' || state.credentials.has(key) || isCredential(next.get(key)?.item));
@@ -120,18 +125,18 @@ function markLogin(site: Comparison, next: Map<string, StoredItem | null>): void
     credentials,
     (key) => after.get(key) ?? {},
   )) {
-    const held = after.get(key);
-    if (held) next.set(key, { item: held.item, born: held.born, ...provenance });
+    const stored = after.get(key);
+    if (stored) next.set(key, { item: stored.item, born: stored.born, ...provenance });
   }
 }
 
 function difference(state: SiteState, next: Map<string, StoredItem | null>): Pick<Delta, 'put' | 'remove'> {
   const put: StoredItem[] = [];
   const remove: string[] = [];
-  for (const [key, held] of next) {
+  for (const [key, stored] of next) {
     const current = state.items.get(key);
-    if (isIdentical(current?.item, held?.item) && isSameProvenance(current ?? {}, held ?? {})) continue;
-    held ? put.push(held) : remove.push(key);
+    if (isIdentical(current?.item, stored?.item) && isSameProvenance(current ?? {}, stored ?? {})) continue;
+    stored ? put.push(stored) : remove.push(key);
   }
   return { put, remove };
 }
@@ -140,12 +145,17 @@ function difference(state: SiteState, next: Map<string, StoredItem | null>): Pic
  * An orb counts its own sign-out at once. If that leaves it with exactly the profile's credentials on those hosts, it
  * has caught up with every earlier sign-out too, and the sign-in that follows in its queue is fresh (M8).
  */
-function epochOfOrb(change: Change, verdict: Resolution, next: Map<string, StoredItem | null>, epoch: number): number {
-  const site = verdict.signedOut;
-  if (!site) return change.kind === 'sign-out' && !verdict.endsNoLogin ? change.epoch + 1 : change.epoch;
+function epochOfOrb(
+  change: Change,
+  resolution: Resolution,
+  next: Map<string, StoredItem | null>,
+  epoch: number,
+): number {
+  const site = resolution.signedOut;
+  if (!site) return change.kind === 'sign-out' && !resolution.endsNoLogin ? change.epoch + 1 : change.epoch;
   const removed = new Set(change.operations.map(({ key }) => key));
   const caughtUp = [...site.before].every(
-    ([key, seen]) => removed.has(key) || (next.get(key) !== null && site.holds(key, seen)),
+    ([key, observed]) => removed.has(key) || (next.get(key) !== null && site.stillHas(key, observed)),
   );
   return caughtUp ? epoch : change.epoch + 1;
 }

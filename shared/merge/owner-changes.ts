@@ -9,10 +9,13 @@ export type OwnerChange = (state: SiteState) => Omit<Change, 'id' | 'site'>;
 
 function onCurrentState(state: SiteState, items: Iterable<[string, Item | null]>, scope: Scope) {
   const operations = [...items].map(([key, item]): Operation => {
-    const held = state.items.get(key);
-    return { key, old: held ? observedValue(held.item) : null, item };
+    const stored = state.items.get(key);
+    return { key, old: stored ? observedValue(stored.item) : null, item };
   });
-  const before: Change['before'] = [...state.credentials].map(([key, held]) => [key, observedValue(held.item, held)]);
+  const before: Change['before'] = [...state.credentials].map(([key, stored]) => [
+    key,
+    observedValue(stored.item, stored),
+  ]);
   return { epoch: state.epoch, before, operations, scope: [...scope] };
 }
 

@@ -18,7 +18,7 @@ export const noKindTotals = (): KindTotals => ({
   manifests: { units: 0, size: 0 },
 });
 
-export function withReplaced(
+export function totalsAfterReplacing(
   totals: KindTotals,
   old: UnitContent | null | undefined,
   next: UnitContent | null,
@@ -40,7 +40,7 @@ export function sumOfTotals(a: KindTotals, b: KindTotals): KindTotals {
 }
 
 /** What shrinks always fits, so a profile from before a limit can be brought under it. */
-export function outgrowsLimit(before: KindTotals, after: KindTotals): boolean {
+export function exceedsKindLimit(before: KindTotals, after: KindTotals): boolean {
   return Object.values(KINDS).some((kind) =>
     (['units', 'size'] as const).some(
       (measure) => after[kind][measure] > Math.max(before[kind][measure], KIND_LIMITS[kind][measure]),

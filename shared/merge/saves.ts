@@ -7,7 +7,7 @@ import {
   type Unit,
   type UnitChange,
 } from '../protocol/saves.ts';
-import { type KindTotals, outgrowsLimit, withReplaced } from './save-limits.ts';
+import { exceedsKindLimit, type KindTotals, totalsAfterReplacing } from './save-limits.ts';
 import {
   chunksOf,
   describeKey,
@@ -32,20 +32,20 @@ export interface RemainingQuota {
 export interface SaveMergeInput {
   /** The profile's units under the keys in question. */
   current: ReadonlyMap<string, Unit>;
-  room: RemainingQuota;
+  quota: RemainingQuota;
   kindTotals: KindTotals;
   neverSync: NeverSync;
   hasChunk: (id: string) => boolean;
 }
 
-/** The first save of a unit wins (S4, S5). Each accepted intent takes its share of `room`. */
-export function admit({ bases, size }: SaveIntent, current: Unit | undefined, room: RemainingQuota): SaveVerdict {
+/** The first save of a unit wins (S4, S5). Each accepted intent takes its share of `quota`. */
+export function admitUnit({ bases, size }: SaveIntent, current: Unit | undefined, quota: RemainingQuota): SaveVerdict {
   if (current && !bases.includes(current.version)) return 'lost';
   const growth = size - sizeOfContent(current?.content ?? null);
-  if (growth > 0 && (size > MAX_SAVED_SITE_BYTES || growth > room.bytes)) return 'too_large';
-  if (!current && room.units <= 0) return 'too_large';
-  room.bytes -= growth;
-  if (!current) room.units -= 1;
+  if (growth > 0 && (size > MAX_SAVED_SITE_BYTES || growth > quota.bytes)) return 'too_large';
+  if (!current && quota.units <= 0) return 'too_large';
+  quota.bytes -= growth;
+  if (!current) quota.units -= 1;
   return 'accepted';
 }
 
@@ -55,7 +55,7 @@ export function mergeSave(
   context: SaveMergeInput,
 ): { put: Unit[]; outcomes: SaveOutcome[] } {
   const put = new Map<string, Unit>();
-  const room = { ...context.room };
+  const quota = { ...context.quota };
   let { kindTotals } = context;
   const outcomes = changes.map((change): SaveOutcome => {
     const { key, bases, version, content } = change;
@@ -65,10 +65,10 @@ export function mergeSave(
     if (current && (current.version === version || agree(current, change))) return stays('accepted');
     // Nothing to delete, and the key could name a host of which the profile may keep no trace.
     if (!current && !content) return stays('accepted');
-    const totalsAfter = withReplaced(kindTotals, current?.content, content);
-    if (outgrowsLimit(kindTotals, totalsAfter)) return stays('too_large');
+    const totalsAfter = totalsAfterReplacing(kindTotals, current?.content, content);
+    if (exceedsKindLimit(kindTotals, totalsAfter)) return stays('too_large');
     const isComplete = chunksOf(content).every(context.hasChunk);
-    const verdict = admit({ key, bases, size: sizeOfContent(content) }, current, isComplete ? room : { ...room });
+    const verdict = admitUnit({ key, bases, size: sizeOfContent(content) }, current, isComplete ? quota : { ...quota });
     if (verdict !== 'accepted') return stays(verdict);
     if (!isComplete) return stays('incomplete');
     put.set(key, { key, version, content });

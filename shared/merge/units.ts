@@ -35,10 +35,10 @@ export function describeKey(key: string): { kind: string; site: string | undefin
 
 /** Equal for two contents that a person would call the same. Empty for none. */
 export function fingerprintOfContent(content: UnitContent | null): string {
-  return content ? fingerprint(JSON.stringify(essenceOf(content))) : '';
+  return content ? fingerprint(JSON.stringify(comparableContent(content))) : '';
 }
 
-function essenceOf(content: UnitContent): unknown {
+function comparableContent(content: UnitContent): unknown {
   if (content.kind === 'password') return [content.password, content.note];
   if (content.kind === 'bookmark') return [content.parent, content.title, content.url];
   if (content.kind === 'permissions')

@@ -3,7 +3,7 @@ import { type Cookie, cookieNameIn, type Item } from './item.ts';
 const anyOf = (...patterns: string[]) => new RegExp(patterns.join('|'), 'i');
 
 const CSRF = 'csrf|xsrf|antiforgery|requestverification';
-const OAUTH_SCRATCH =
+const OAUTH_STATE =
   'nonce|pkce|code.?verifier|(?:^|[._-])state(?:$|[._-][^a-z])|oauth.?state|callback.?url|correlation|' +
   '(?:redirect|return).?(?:to|ur[il])|auth_verification';
 // Each name is matched closely, since a Rails app calls its session `_garden_session` and Sentry its own `sentrysid`.
@@ -22,14 +22,14 @@ const LOAD_BALANCER =
 const ONE_TIME_MESSAGE =
   '(?:^|[._-])flash(?:es|[._-]?(?:message|msg|data|notice|alert|info|success|warning|error)s?)?$|^messages$';
 const FLASH_COOKIE = anyOf(ONE_TIME_MESSAGE);
-const FORM_GUARD = anyOf(CSRF, OAUTH_SCRATCH);
+const CSRF_OR_OAUTH_STATE = anyOf(CSRF, OAUTH_STATE);
 
 /** Probes of whether storage works, locks between tabs, and messages from one tab to the others. */
-const PASSING = '^__.*test|^lswt-|^__sak$|modernizr|(?:^|[^a-z])(?:lock|mutex|probe|leader)(?:$|[^a-z])|\\.message$';
-const PASSING_ENTRY = anyOf(PASSING);
+const TRANSIENT = '^__.*test|^lswt-|^__sak$|modernizr|(?:^|[^a-z])(?:lock|mutex|probe|leader)(?:$|[^a-z])|\\.message$';
+const TRANSIENT_ENTRY = anyOf(TRANSIENT);
 
-const KNOWN_HARMLESS_COOKIE = anyOf(CSRF, OAUTH_SCRATCH, ANALYTICS, BOT_CHECK, LOAD_BALANCER, ONE_TIME_MESSAGE);
-const KNOWN_HARMLESS_ENTRY = anyOf(CSRF, ANALYTICS, BOT_CHECK, 'nonce|pkce|code.?verifier|oauth.?state', PASSING);
+const KNOWN_HARMLESS_COOKIE = anyOf(CSRF, OAUTH_STATE, ANALYTICS, BOT_CHECK, LOAD_BALANCER, ONE_TIME_MESSAGE);
+const KNOWN_HARMLESS_ENTRY = anyOf(CSRF, ANALYTICS, BOT_CHECK, 'nonce|pkce|code.?verifier|oauth.?state', TRANSIENT);
 
 const SIGN_IN_NAME = anyOf(
   'sess|token|jwt|auth(?!or(?!iz|is))|log(?:ged)?.?in|sign(?:ed)?.?in|remember|credential|bearer',
@@ -62,7 +62,7 @@ function isCredentialCookie({ name, value, httpOnly }: Cookie): boolean {
 }
 
 /** A run of letters and digits, without what it spells only by chance. */
-function withoutChance(run: string): string {
+function maskRandomId(run: string): string {
   const words = run.match(/[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+/g) ?? [];
   if (words.filter(({ length }) => length < 3).length > 4) return '?';
   // The likeliest to come by chance, and a real one shows in its value anyway.
@@ -71,7 +71,7 @@ function withoutChance(run: string): string {
 
 function isNamedLikeToken(name: string): boolean {
   if (TOKEN_NAME.test(name)) return true;
-  return SHORT_TOKEN_NAME.test(name) && SHORT_TOKEN_NAME.test(name.replace(/[a-z\d]{8,}/gi, withoutChance));
+  return SHORT_TOKEN_NAME.test(name) && SHORT_TOKEN_NAME.test(name.replace(/[a-z\d]{8,}/gi, maskRandomId));
 }
 
 export function isToken(name: string, value: string): boolean {
@@ -104,7 +104,7 @@ export function isCredential(item: Item | null | undefined): boolean {
 
 /** An entry that a page is likely to remove again at once. */
 export function isTransientEntry(item: Item | null): boolean {
-  return item?.kind === 'entry' && PASSING_ENTRY.test(item.name);
+  return item?.kind === 'entry' && TRANSIENT_ENTRY.test(item.name);
 }
 
 /** False for a cookie that is a credential only because it is HttpOnly. */
@@ -125,7 +125,7 @@ export function isOneTimeMessage({ name }: Cookie): boolean {
 
 /** A CSRF token or the state of an OAuth flow. A login form fails if it changes before the form is sent. */
 export function isCsrfOrOauthState(item: Item): boolean {
-  return FORM_GUARD.test(item.name);
+  return CSRF_OR_OAUTH_STATE.test(item.name);
 }
 
 const ONLY_AFTER_LOGIN =

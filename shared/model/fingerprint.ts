@@ -10,13 +10,13 @@ export function fingerprint(text: string): string {
   return bytesToHex(sha256(utf8ToBytes(JSON.stringify(text)))).slice(0, HASH_LENGTH);
 }
 
-const prints = new WeakMap<Item, string>();
+const fingerprints = new WeakMap<Item, string>();
 
 export function fingerprintOfItem(item: Item): string {
   if (item.value.length < HASH_LENGTH) return item.value;
-  const print = prints.get(item) ?? fingerprint(item.value);
-  prints.set(item, print);
-  return print;
+  const result = fingerprints.get(item) ?? fingerprint(item.value);
+  fingerprints.set(item, result);
+  return result;
 }
 
 /** Equal for two holders of a profile exactly when they have the same version of every site. */

@@ -45,13 +45,13 @@ export class SiteState {
     this.routes = routes;
     this.epoch = epoch;
     for (const key of remove) this.delete(key);
-    for (const held of put) {
-      const key = keyOf(held.item);
+    for (const stored of put) {
+      const key = keyOf(stored.item);
       this.delete(key);
-      this.items.set(key, held);
-      this.size += sizeOf(held.item);
-      if (held.item.kind === 'cookie') this.cookies.set(key, held);
-      if (isCredential(held.item)) this.credentials.set(key, held);
+      this.items.set(key, stored);
+      this.size += sizeOf(stored.item);
+      if (stored.item.kind === 'cookie') this.cookies.set(key, stored);
+      if (isCredential(stored.item)) this.credentials.set(key, stored);
     }
     return this;
   }

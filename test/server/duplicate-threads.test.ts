@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { identify } from '../../server/accounts/callers.ts';
+import { authenticate } from '../../server/accounts/callers.ts';
 import { Enrolment } from '../../server/accounts/enrolment.ts';
 import { readConfig } from '../../server/config/config.ts';
 import { hashSecret } from '../../server/crypto/ids.ts';
@@ -72,8 +72,8 @@ test.each(['SQLite', 'PostgreSQL'])(
   'X8 D6: twin threads on %s are separated with nothing lost, and shared together',
   async (kind) => {
     const { store, threads, orbs } = await upgraded(kind);
-    const orbOf = (id) => identify(store.records, id, 'header');
-    const assignmentOf = async (id) => (await orbs.standing(await orbOf(id))).assignment;
+    const orbOf = (id) => authenticate(store.tables, id, 'header');
+    const assignmentOf = async (id) => (await orbs.currentAccess(await orbOf(id))).assignment;
     const holdersOf = async (externalId) => (await threads.list(USER, externalId)).map(({ id }) => id);
     expect(await threads.list(USER)).toHaveLength(6);
     expect([await holdersOf('T-1'), await holdersOf('T-2')]).toEqual([['first'], ['shared']]);

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect } from 'vitest';
-import { identify } from '../../server/accounts/callers.ts';
+import { authenticate } from '../../server/accounts/callers.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 
 // Random calls to the real services, beside an orb that lags, goes offline and reports late. The truth about its disk
@@ -45,9 +45,9 @@ export async function runGuardSteps(nodes, userId, { first, steps }, seen) {
   }
   const { id, orbToken } = await threads.create({ kind: 'user', userId }, { profile: first });
   const freshOrb = async (token) => ({
-    caller: await identify(store.records, token, 'header'),
+    caller: await authenticate(store.tables, token, 'header'),
     disk: null,
-    heard: null,
+    onMessage: null,
     outbox: [],
     isOnline: true,
   });
@@ -56,19 +56,19 @@ export async function runGuardSteps(nodes, userId, { first, steps }, seen) {
 
   const doings = {
     async hear() {
-      orb.heard = (await orbs.standing(orb.caller)).assignment;
+      orb.onMessage = (await orbs.currentAccess(orb.caller)).assignment;
     },
     /** Wipes, fetches and writes its report, on what it heard last, however long ago. */
     async follow() {
-      if (!orb.heard) return;
-      const { generation, profile } = orb.heard;
+      if (!orb.onMessage) return;
+      const { generation, profile } = orb.onMessage;
       if (orb.disk !== profile?.id) orb.disk = null;
       orb.outbox.push({ generation, holds: orb.disk, ready: false });
-      if (profile && (await orbs.hold(orb.caller, profile.id)).assignment.profile?.id === profile.id)
+      if (profile && (await orbs.recordMayHold(orb.caller, profile.id)).assignment.profile?.id === profile.id)
         orb.disk = profile.id;
     },
     async deliver() {
-      if (orb.outbox.length > 0) await orbs.report(orb.caller, orb.outbox.shift());
+      if (orb.outbox.length > 0) await orbs.reportState(orb.caller, orb.outbox.shift());
     },
     async sync() {
       for (const doing of ['hear', 'follow', 'deliver']) await doings[doing]();
@@ -101,7 +101,7 @@ export async function runGuardSteps(nodes, userId, { first, steps }, seen) {
     if (!hadGuests) continue;
     seen.add('shared');
     expect(orb.disk).not.toBe(ids.Private);
-    const { assignedId, mayHold } = await store.records.threads.find(userId, id);
+    const { assignedId, mayHold } = await store.tables.threads.find(userId, id);
     for (const given of [assignedId, ...mayHold.filter(({ handIn }) => handIn).map(({ profileId }) => profileId)]) {
       if (given) expect((await profiles.find(userId, given)).allowMultiplayer).toBe(true);
     }

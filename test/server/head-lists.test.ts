@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { sizeOfNotes } from '../../server/sync/head-lists.ts';
+import { sizeOfLists } from '../../server/sync/head-lists.ts';
 import { NO_STATE } from '../../server/sync/interfaces.ts';
-import { Rooms } from '../../server/sync/rooms.ts';
-import { inParts, sitesMessages } from '../../server/sync/snapshots.ts';
+import { SyncRooms } from '../../server/sync/rooms.ts';
+import { batchSitesBySize, sitesMessages } from '../../server/sync/snapshots.ts';
 import { keyOf } from '../../shared/model/item.ts';
 import { PART_SIZE } from '../../shared/model/limits.ts';
 import { MAX_ROUTE_TEXT } from '../../shared/model/renewal-routes.ts';
@@ -45,15 +45,17 @@ test("D5: a site's oldest routes make room by size", async () => {
 test("D5: once a profile's notes are large, each site adds only a little, and still renews and signs out", async () => {
   const filled = Array.from({ length: 130 }, (_, at) => ({ ...NO_STATE, site: `s${at}.test`, routes: longRoutes }));
   const store = { head: async () => ({ seq: 0, neverSync: [], sites: filled }), receipts: async () => [] };
-  const around = { now: () => 1000, newId: () => 'id', inputRead: async () => {} };
-  const rooms = new Rooms({ ...around, store: { ...store, commit: async () => true } });
+  const deps = { now: () => 1000, newId: () => 'id', afterPendingInput: async () => {} };
+  const rooms = new SyncRooms({ ...deps, store: { ...store, commit: async () => true } });
   const room = rooms.of('prf');
-  void room.whileOpen(() => new Promise(() => {}));
+  void room.keepOpen(() => new Promise(() => {}));
   const hosts = Array.from({ length: 30 }, (_, at) => `${'h'.repeat(60)}.h${at}.a.test`);
   const short = route('POST a.test/token');
   const items = hosts.map((host) => session(host));
-  await rooms.act('prf', 'a.test', () => orb.change(items, { action: 'login', learned: [longRoutes[0], short] }));
-  await rooms.act('prf', 'a.test', (state) => {
+  await rooms.applyOwnerChange('prf', 'a.test', () =>
+    orb.change(items, { action: 'login', learned: [longRoutes[0], short] }),
+  );
+  await rooms.applyOwnerChange('prf', 'a.test', (state) => {
     orb.sites.set('a.test', state);
     return orb.change([], { remove: items.slice(15), kind: 'sign-out', action: 'logout' });
   });
@@ -65,7 +67,7 @@ test("D5: once a profile's notes are large, each site adds only a little, and st
   for (let at = 0; at < 64; at++) await lease(`lease ${at}`, `subject ${at}`);
 
   const head = room.cache.heads.get('a.test');
-  expect(sizeOfNotes(head)).toBeLessThan(2048);
+  expect(sizeOfLists(head)).toBeLessThan(2048);
   expect([head.routes, head.signOuts[0], head.signedInUntil > 1000]).toEqual([[short], ['*', 1], true]);
   expect(await lease('rival', 'subject 63')).toEqual({ granted: false });
 });
@@ -76,7 +78,7 @@ test('D5: sites are read and sent in parts that count their notes', () => {
   const messages = [...sitesMessages('prf', stored)];
   expect(Math.max(...messages.map(({ length }) => length))).toBeLessThan(PART_SIZE);
   expect(messages.flatMap((text) => JSON.parse(text).sites)).toHaveLength(200);
-  expect([...inParts(heads)].length).toBeGreaterThan(5);
+  expect([...batchSitesBySize(heads)].length).toBeGreaterThan(5);
 });
 
 test('X3: an excluded host leaves routes and sign-outs, also where the profile holds no item of it', async () => {

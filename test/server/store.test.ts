@@ -3,14 +3,14 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { identify } from '../../server/accounts/callers.ts';
+import { authenticate } from '../../server/accounts/callers.ts';
 import { Enrolment } from '../../server/accounts/enrolment.ts';
 import { readConfig } from '../../server/config/config.ts';
-import { keepHouse } from '../../server/maintenance/housekeeping.ts';
+import { runHousekeeping } from '../../server/maintenance/housekeeping.ts';
 import { openServices } from '../../server/services.ts';
 import { migrate, storedFormat } from '../../server/store/migrate.ts';
 import { MIGRATIONS } from '../../server/store/schema/migrations.ts';
-import { KEPT_ACTIVITY } from '../../server/store/tables/activity.ts';
+import { MAX_ACTIVITY_ENTRIES } from '../../server/store/tables/activity.ts';
 import { slices } from '../../server/util/slices.ts';
 import { keyOf } from '../../shared/model/item.ts';
 import { FINAL_UPLOAD_MS } from '../../shared/model/limits.ts';
@@ -101,19 +101,19 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
 
   test('H4: the log keeps its newest entries, in order', async () => {
     const { id } = await newProfile();
-    const activity = Array.from({ length: KEPT_ACTIVITY + 5 }, (_, n) => ({
+    const activity = Array.from({ length: MAX_ACTIVITY_ENTRIES + 5 }, (_, n) => ({
       at: 1,
       kind: 'signed-in',
       site: `${n}`,
       threadId: null,
     }));
     await commit(id, 0, { activity });
-    expect(await store.records.activity.read(id)).toEqual(activity.slice(5).reverse());
+    expect(await store.tables.activity.read(id)).toEqual(activity.slice(5).reverse());
   });
 
   test("an owner's transaction that fails leaves nothing", async () => {
     const profile = await newProfile();
-    const failing = store.asOwner(profile.ownerId, async ({ profiles }) => {
+    const failing = store.withUserLock(profile.ownerId, async ({ profiles }) => {
       await profiles.update({ ...profile, allowAgent: true });
       throw new ServiceError('forbidden', 'No.');
     });
@@ -124,10 +124,10 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
   test('X4: a deleted profile has no key and takes no commit, and housekeeping finishes a delete that was cut off', async () => {
     const [deleted, cutOff, kept] = [await newProfile(), await newProfile(), await newProfile()];
     await services.profiles.delete(deleted.ownerId, 'Work');
-    await store.records.profiles.delete(cutOff.id);
+    await store.tables.profiles.delete(cutOff.id);
     await expect(commit(deleted.id, 0, {})).rejects.toThrow('deleted');
     expect(await commit(cutOff.id, 0, {})).toBe(false);
-    await later(2 * 3_600_000, () => keepHouse(services));
+    await later(2 * 3_600_000, () => runHousekeeping(services));
     const keyed = await store.keyring.profileIds(Number.MAX_SAFE_INTEGER);
     expect([deleted, cutOff, kept].map(({ id }) => keyed.includes(id))).toEqual([false, false, true]);
   });
@@ -135,10 +135,10 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
   test('X1: the time to hand in starts when the orb is told, and ends ten minutes later', async () => {
     const { id, ownerId: userId } = await newProfile();
     const thread = await services.threads.create({ kind: 'user', userId }, { profile: id });
-    const orb = await identify(store.records, thread.orbToken, 'header');
-    await services.orbs.hold(orb, id);
+    const orb = await authenticate(store.tables, thread.orbToken, 'header');
+    await services.orbs.recordMayHold(orb, id);
     await services.threads.update(userId, thread.id, { profile: null });
-    const handInAfter = (ms) => later(ms, async () => (await services.orbs.standing(orb)).assignment.handIn);
+    const handInAfter = (ms) => later(ms, async () => (await services.orbs.currentAccess(orb)).assignment.handIn);
     expect(await handInAfter(5 * FINAL_UPLOAD_MS)).toEqual([id]);
     expect(await handInAfter(5.5 * FINAL_UPLOAD_MS)).toEqual([id]);
     expect(await handInAfter(6 * FINAL_UPLOAD_MS)).toEqual([]);
@@ -149,10 +149,10 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
     const { id, ownerId: userId } = await newProfile();
     const standingsOf = async (terms) => {
       const thread = await services.threads.create({ kind: 'user', userId }, { profile: id, ...terms });
-      const orb = await identify(store.records, thread.orbToken, 'header');
-      const assigned = await services.orbs.hold(orb, id);
+      const orb = await authenticate(store.tables, thread.orbToken, 'header');
+      const assigned = await services.orbs.recordMayHold(orb, id);
       await services.threads.update(userId, thread.id, { profile: null, readOnly: false });
-      const left = await services.orbs.standing(orb);
+      const left = await services.orbs.currentAccess(orb);
       return [assigned.renewalsOnly, left.assignment.handIn, left.renewalsOnly];
     };
     expect(await standingsOf({ renew: true })).toEqual([[id], [id], [id]]);
@@ -181,7 +181,7 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
     const { threads, orbs } = services;
     const { id: profile, ownerId } = await newProfile();
     const { id, orbToken } = await threads.create({ kind: 'user', userId: ownerId }, { profile });
-    await orbs.hold(await identify(store.records, orbToken, 'header'), profile);
+    await orbs.recordMayHold(await authenticate(store.tables, orbToken, 'header'), profile);
     vi.useFakeTimers({ toFake: ['performance'] });
     const online = vi.spyOn(store.presence, 'of').mockImplementation(async () => {
       vi.advanceTimersByTime(20_000);
@@ -227,22 +227,22 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
   test('X6 X7: calls at once leave one admin token, and one session for a link', async () => {
     const secrets = [];
     await race(async ({ tokens }) => secrets.push(await tokens.replaceAdminToken()));
-    expect(winners(await race((_, n) => identify(store.records, secrets[n], 'header')))).toBe(1);
+    expect(winners(await race((_, n) => authenticate(store.tables, secrets[n], 'header')))).toBe(1);
     const { secret } = await services.tokens.signInLink(await newUser());
     expect(winners(await race(({ tokens }) => tokens.signIn(secret)))).toBe(1);
   });
 
   test('D4: calls at once do not get past the limit on profiles, which is refused by name', async () => {
     const { ownerId, ...first } = await newProfile();
-    await store.asOwner(ownerId, async ({ profiles }) => {
+    await store.withUserLock(ownerId, async ({ profiles }) => {
       for (let n = 2; n < MAX_PROFILES; n++)
-        await profiles.insert({ ...first, ownerId, id: `prf_${n}`, name: `Filler-${n}` }, services.sites.purgeMark);
+        await profiles.insert({ ...first, ownerId, id: `prf_${n}`, name: `Filler-${n}` }, services.sites.neverSyncHash);
     });
     const add = ({ profiles }, n) =>
       n % 2 ? profiles.create(ownerId, { name: `New-${n}` }) : profiles.fork(ownerId, 'Work', { name: `New-${n}` });
     expect(winners(await race(add))).toBe(1);
     const { orbToken } = await services.threads.create({ kind: 'user', userId: ownerId }, {});
-    const orb = await identify(store.records, orbToken, 'header');
+    const orb = await authenticate(store.tables, orbToken, 'header');
     for (const call of [
       () => add(services, 6),
       () => add(services, 7),

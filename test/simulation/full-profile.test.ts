@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { Rooms } from '../../server/sync/rooms.ts';
+import { SyncRooms } from '../../server/sync/rooms.ts';
 import { SiteEdits } from '../../server/sync/site-edits.ts';
 import { forgetAllOf, importItems } from '../../shared/merge/owner-changes.ts';
 import { MAX_PROFILE_SIZE, MAX_SITES } from '../../shared/model/limits.ts';
@@ -22,11 +22,11 @@ function fullProfile(special, length = MAX_SITES) {
     ],
     commit: async (commit) => commits.push(commit) > 0,
   };
-  const rooms = new Rooms({ store, now: () => 1000, newId: () => 'id', inputRead: async () => {} });
+  const rooms = new SyncRooms({ store, now: () => 1000, newId: () => 'id', afterPendingInput: async () => {} });
   // An idle room would close, and forget what this store does not keep.
-  void rooms.of('prf').whileOpen(() => new Promise(() => {}));
+  void rooms.of('prf').keepOpen(() => new Promise(() => {}));
   const signIn = async (site) =>
-    (await rooms.act('prf', site, importItems([session('sid', '1', { domain: site })]))).tooLarge;
+    (await rooms.applyOwnerChange('prf', site, importItems([session('sid', '1', { domain: site })]))).tooLarge;
   return { rooms, commits, signIn };
 }
 
@@ -50,15 +50,15 @@ test('D7: a profile that is full by size drops only as many sites as a change ne
   const spare = (updatedAt) => ({ isDispensable: true, size: 1000, updatedAt });
   const { rooms, commits } = fullProfile([{ size: MAX_PROFILE_SIZE - 3000 }, spare(3), spare(1), spare(2)], 4);
   const write = (length) => importItems([session('sid', 'x'.repeat(length), { domain: 'new.test' })]);
-  expect((await rooms.act('prf', 'new.test', write(3000))).tooLarge).toHaveLength(1);
+  expect((await rooms.applyOwnerChange('prf', 'new.test', write(3000))).tooLarge).toHaveLength(1);
   const outdated = (state) => {
     const change = write(1500)(state);
     const item = { kind: 'entry', storageKey: 'https://new.test/', name: 'theme', value: 'x'.repeat(1500) };
     return { ...change, operations: [{ key: 'e https://new.test/ theme', old: { print: 'other' }, item }] };
   };
-  await rooms.act('prf', 'new.test', outdated);
+  await rooms.applyOwnerChange('prf', 'new.test', outdated);
   expect(commits.flatMap(({ sites, dropped }) => [...sites, ...dropped])).toEqual([]);
-  expect((await rooms.act('prf', 'new.test', write(1500))).tooLarge).toEqual([]);
+  expect((await rooms.applyOwnerChange('prf', 'new.test', write(1500))).tooLarge).toEqual([]);
   expect(commits.at(-1).dropped).toEqual(['site-2.test', 'site-3.test']);
 });
 
@@ -66,14 +66,18 @@ test('D5: making space goes through the sites once, however many give way', () =
   const head = (at) => ({ site: `s${at}`, size: 100, count: 1, epoch: 0, isDispensable: true, updatedAt: -at });
   const heads = new Map(Array.from({ length: 2000 }, (_, at) => [`s${at}`, head(at)]));
   const scans = vi.spyOn(heads, 'values');
-  const edits = new SiteEdits({ heads, size: MAX_PROFILE_SIZE, notes: 0, filled: 2000 }, new Set(), () => 'v');
-  edits.makeSpace(100_000);
+  const edits = new SiteEdits(
+    { heads, size: MAX_PROFILE_SIZE, listsSize: 0, nonEmptySites: 2000 },
+    new Set(),
+    () => 'v',
+  );
+  edits.evictForSpace(100_000);
   expect([edits.emptied.length, edits.emptied[0].site, scans.mock.calls.length]).toEqual([1000, 's1999', 1]);
 });
 
 test("D7: forget frees a site's place", async () => {
   const { rooms, signIn } = fullProfile({});
   expect(await signIn('new.test')).toHaveLength(1);
-  await rooms.act('prf', 'site-7.test', forgetAllOf(['*']));
+  await rooms.applyOwnerChange('prf', 'site-7.test', forgetAllOf(['*']));
   expect(await signIn('new.test')).toEqual([]);
 });

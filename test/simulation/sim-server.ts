@@ -1,5 +1,5 @@
 import { OrbConnection } from '../../server/sync/connection.ts';
-import { Rooms } from '../../server/sync/rooms.ts';
+import { SyncRooms } from '../../server/sync/rooms.ts';
 import { keyOf } from '../../shared/model/item.ts';
 import { SITE } from './fake-chrome.ts';
 
@@ -41,14 +41,18 @@ export class SimServer {
       neverSync: [],
       handIn: [],
     };
-    const standing = async () => ({
+    const currentAccess = async () => ({
       revision: 1,
       assignment,
-      holding: true,
+      isMayHoldRecorded: true,
       renewalsOnly: orb.renew ? [this.profileId] : [],
     });
     const transport = { send: deliver, buffered: 0, drained: async () => {}, close: () => {} };
-    const connection = new OrbConnection(this.#rooms, { standing, hold: standing, report: async () => {} }, transport);
+    const connection = new OrbConnection(
+      this.#rooms,
+      { currentAccess, recordMayHold: currentAccess, reportState: async () => {} },
+      transport,
+    );
     const receive = (text) => {
       const { change } = JSON.parse(text);
       if (change) this.#changes.set(change.id, change);
@@ -98,11 +102,11 @@ export class SimServer {
           this.#steps.push(land);
         }),
     };
-    this.#rooms = new Rooms({
+    this.#rooms = new SyncRooms({
       store,
       now: () => this.world.now,
       newId: () => `v${this.world.nextNumber()}`,
-      inputRead: async () => {},
+      afterPendingInput: async () => {},
     });
   }
 
@@ -114,9 +118,9 @@ export class SimServer {
       for (const held of put) items.set(keyOf(held.item), held);
       this.disk.sites.set(head.site, { head, items, seq });
     }
-    for (const { site, threadId, kept } of receipts) this.disk.receipts.set(`${threadId} ${site}`, kept);
+    for (const { site, threadId, history } of receipts) this.disk.receipts.set(`${threadId} ${site}`, history);
     this.onMerged(
-      receipts.flatMap(({ kept }) => kept.map(([id]) => this.#changes.get(id))),
+      receipts.flatMap(({ history }) => history.map(([id]) => this.#changes.get(id))),
       this.values,
     );
   }

@@ -8,12 +8,12 @@ import { password, siteData } from '../support/units.ts';
 const change = (content, version, bases = ['']) => ({ key: unitKey(content), content, version, bases });
 const deletion = (content, version, bases) => ({ ...change(content, version, bases), content: null });
 
-function profile(room = { bytes: 1000, units: 10 }) {
+function profile(quota = { bytes: 1000, units: 10 }) {
   const current = new Map();
   return (...changes) => {
     const context = {
       current,
-      room,
+      quota,
       neverSync: new NeverSync(),
       kindTotals: noKindTotals(),
       hasChunk: (id) => !id.startsWith('0'),
@@ -54,15 +54,15 @@ test('S5 two orbs that save the same password have no conflict', () => {
 });
 
 test('D4 only the site that is past a limit is refused, and one that shrinks always fits', () => {
-  const room = { bytes: 1000, units: 10 };
-  const save = profile(room);
+  const quota = { bytes: 1000, units: 10 };
+  const save = profile(quota);
   const sized = (site, size) => change(siteData(site, { size }), site);
   expect(save(sized('a.test', 600), sized('b.test', 600), sized('c.test', 300))).toEqual([
     'accepted a.test',
     'too_large',
     'accepted c.test',
   ]);
-  room.bytes = -1;
+  quota.bytes = -1;
   expect(save(change(siteData('a.test', { size: 500 }), 'B', ['a.test']))).toEqual(['accepted B']);
 });
 

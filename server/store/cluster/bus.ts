@@ -49,7 +49,7 @@ export class Bus {
   async join(engine: Engine, node: string): Promise<void> {
     this.hasPeers = engine.kind === 'postgres';
     this.peers = await engine.join(node, {
-      heard: (text) => {
+      onMessage: (text) => {
         try {
           const [name, event] = this.key.openJson<[keyof Events, never]>(Buffer.from(text, 'base64'), 'bus');
           void this.deliver(name, event, false);
@@ -57,8 +57,8 @@ export class Bus {
           this.onError(error);
         }
       },
-      mayHaveMissed: () => void this.deliver('recheck', null, false),
-      rejoined: () => void this.deliver('rejoined', null, false),
+      onPossibleGap: () => void this.deliver('recheck', null, false),
+      onRejoined: () => void this.deliver('rejoined', null, false),
     });
   }
 

@@ -13,8 +13,8 @@ const CHANNEL = 'amp_profile';
 const PIECE_LENGTH = 7800;
 const MAX_UNSENT_LENGTH = 32 * 2 ** 20;
 /** Short enough that a change whose hint was lost still arrives within three seconds (L1). */
-const SWEEP_MS = 1500;
-const ANSWER_MS = 10_000;
+const POLL_MS = 1500;
+const QUERY_TIMEOUT_MS = 10_000;
 
 /** This node's own connection: it carries the hints, and PostgreSQL's list of connections shows that the node lives. */
 export class PostgresPeers implements Peers {
@@ -23,7 +23,7 @@ export class PostgresPeers implements Peers {
   private unsent = 0;
   private serial = 0;
   private timer?: NodeJS.Timeout;
-  private sweeping?: Promise<void>;
+  private polling?: Promise<void>;
 
   constructor(
     private readonly settings: pg.ClientConfig,
@@ -34,10 +34,10 @@ export class PostgresPeers implements Peers {
   async start(): Promise<this> {
     await this.connect();
     this.timer = setInterval(() => {
-      this.sweeping ??= this.sweep().finally(() => {
-        this.sweeping = undefined;
+      this.polling ??= this.poll().finally(() => {
+        this.polling = undefined;
       });
-    }, SWEEP_MS);
+    }, POLL_MS);
     return this;
   }
 
@@ -49,12 +49,12 @@ export class PostgresPeers implements Peers {
 
   async close(): Promise<void> {
     clearInterval(this.timer);
-    await Promise.all([this.sweeping, this.outbox.idle()]);
+    await Promise.all([this.polling, this.outbox.idle()]);
     await this.client?.end();
   }
 
   private async connect(): Promise<void> {
-    const client = new pg.Client({ ...this.settings, query_timeout: ANSWER_MS });
+    const client = new pg.Client({ ...this.settings, query_timeout: QUERY_TIMEOUT_MS });
     // The pieces of one text come from one transaction, so nothing falls between them.
     let pieces = '';
     client.on('error', () => this.drop(client));
@@ -63,7 +63,7 @@ export class PostgresPeers implements Peers {
       if (from === this.node) return;
       pieces += piece;
       if (place !== 'last') return;
-      this.listener.heard(pieces);
+      this.listener.onMessage(pieces);
       pieces = '';
     });
     try {
@@ -86,11 +86,11 @@ export class PostgresPeers implements Peers {
     client?.end().catch(() => {});
   }
 
-  private async sweep(): Promise<void> {
+  private async poll(): Promise<void> {
     try {
       if (this.client) await this.client.query('select 1');
-      else await this.connect().then(() => this.listener.rejoined());
-      this.listener.mayHaveMissed();
+      else await this.connect().then(() => this.listener.onRejoined());
+      this.listener.onPossibleGap();
     } catch {
       this.drop(this.client);
     }

@@ -1,6 +1,6 @@
 import { Kysely, PostgresDialect, sql } from 'kysely';
 import pg from 'pg';
-import type { KeyTables, Queries } from '../schema/schema.ts';
+import type { Db, KeySchema } from '../schema/schema.ts';
 import type { Engine, PeerListener, Peers } from './engine.ts';
 import { NODE_NAME_PREFIX, PostgresPeers, SERVERS_LOCK } from './postgres-peers.ts';
 
@@ -12,8 +12,8 @@ types.setTypeParser(pg.types.builtins.INT8, Number);
 
 export class PostgresEngine implements Engine {
   readonly kind = 'postgres';
-  readonly db: Queries;
-  readonly keys: Kysely<KeyTables>;
+  readonly db: Db;
+  readonly keys: Kysely<KeySchema>;
   private readonly settings: pg.ClientConfig;
   private lock?: pg.Client;
 
@@ -37,12 +37,12 @@ export class PostgresEngine implements Engine {
     }
   }
 
-  snapshot<T>(read: (db: Queries) => Promise<T>): Promise<T> {
+  snapshot<T>(read: (db: Db) => Promise<T>): Promise<T> {
     return this.db.transaction().setIsolationLevel('repeatable read').execute(read);
   }
 
   /** The weaker lock, which does not hold up rows that merely refer to these. */
-  locking<Query extends { forNoKeyUpdate(): Query }>(query: Query): Query {
+  forUpdate<Query extends { forNoKeyUpdate(): Query }>(query: Query): Query {
     return query.forNoKeyUpdate();
   }
 
@@ -56,7 +56,7 @@ export class PostgresEngine implements Engine {
     return rows.map(({ name }) => name.slice(NODE_NAME_PREFIX.length));
   }
 
-  async excludeServers(): Promise<void> {
+  async lockOutServers(): Promise<void> {
     this.lock = new pg.Client(this.settings);
     await this.lock.connect();
     const { rows } = await this.lock.query('select pg_try_advisory_lock($1) as free', [SERVERS_LOCK]);
@@ -72,7 +72,7 @@ export class PostgresEngine implements Engine {
     await Promise.all([this.db.destroy(), this.keys.destroy(), this.lock?.end()]);
   }
 
-  private pool<Tables>(max: number): Kysely<Tables> {
+  private pool<Schema>(max: number): Kysely<Schema> {
     // A lost connection fails the query that it carries. Without these listeners it would end the process too.
     const pool = new pg.Pool({ ...this.settings, max }).on('error', () => {});
     pool.on('connect', (client) => client.on('error', () => {}));

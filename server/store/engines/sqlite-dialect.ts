@@ -1,7 +1,7 @@
 import type Database from 'better-sqlite3';
 import { CompiledQuery, type DatabaseConnection, SqliteDialect, SqliteDriver, type SqliteStatement } from 'kysely';
 
-const KEPT_STATEMENTS = 400;
+const MAX_CACHED_STATEMENTS = 400;
 
 /** Gives SQLite the booleans that PostgreSQL has, by each column's declared type. */
 function withBooleans(statement: Database.Statement): SqliteStatement {
@@ -36,7 +36,7 @@ class ImmediateDriver extends SqliteDriver {
 export function sqliteDialect(file: Database.Database): SqliteDialect {
   const statements = new Map<string, SqliteStatement>();
   const prepare = (sql: string) => {
-    if (statements.size > KEPT_STATEMENTS) statements.clear();
+    if (statements.size > MAX_CACHED_STATEMENTS) statements.clear();
     const statement = statements.get(sql) ?? withBooleans(file.prepare(sql));
     statements.set(sql, statement);
     return statement;

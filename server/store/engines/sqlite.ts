@@ -2,7 +2,7 @@ import { closeSync, mkdirSync, openSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { Kysely, sql } from 'kysely';
-import type { KeyTables, Queries } from '../schema/schema.ts';
+import type { Db, KeySchema } from '../schema/schema.ts';
 import type { Engine, PeerListener, Peers } from './engine.ts';
 import { sqliteDialect } from './sqlite-dialect.ts';
 
@@ -25,8 +25,8 @@ function openFile(path: string): Database.Database {
 
 export class SqliteEngine implements Engine {
   readonly kind = 'sqlite';
-  readonly db: Queries;
-  readonly keys: Kysely<KeyTables>;
+  readonly db: Db;
+  readonly keys: Kysely<KeySchema>;
   private readonly file: Database.Database;
   private lock?: Database.Database;
   private node?: string;
@@ -38,7 +38,7 @@ export class SqliteEngine implements Engine {
     this.keys = new Kysely({ dialect: sqliteDialect(openFile(join(folder, 'keys.db'))) });
   }
 
-  snapshot<T>(read: (db: Queries) => Promise<T>): Promise<T> {
+  snapshot<T>(read: (db: Db) => Promise<T>): Promise<T> {
     return this.db.connection().execute(async (db) => {
       await sql`begin`.execute(db);
       return read(db).finally(() => this.file.inTransaction && sql`rollback`.execute(db));
@@ -46,19 +46,19 @@ export class SqliteEngine implements Engine {
   }
 
   /** A transaction already has the whole file. */
-  locking<Query>(query: Query): Query {
+  forUpdate<Query>(query: Query): Query {
     return query;
   }
 
   async join(node: string, listener: PeerListener): Promise<Peers> {
-    await this.excludeServers();
+    await this.lockOutServers();
     this.node = node;
     // The only other writers are the operator's commands. This number moves when one of them commits.
     const dataVersion = this.file.prepare('pragma data_version').pluck();
     let seen = dataVersion.get();
     const watch = setInterval(() => {
       const version = dataVersion.get();
-      if (version !== seen) listener.mayHaveMissed();
+      if (version !== seen) listener.onPossibleGap();
       seen = version;
     }, WATCH_MS);
     return { send() {}, close: async () => clearInterval(watch) };
@@ -69,7 +69,7 @@ export class SqliteEngine implements Engine {
   }
 
   /** The system frees this lock however the process ends. */
-  async excludeServers(): Promise<void> {
+  async lockOutServers(): Promise<void> {
     try {
       this.lock ??= openPrivately(join(this.folder, 'server.lock'), 0).exec(
         'pragma journal_mode=MEMORY; begin exclusive',

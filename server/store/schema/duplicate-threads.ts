@@ -1,5 +1,5 @@
 import { groupBy } from '../../../shared/model/group.ts';
-import type { Queries, ThreadRow } from './schema.ts';
+import type { Db, ThreadRow } from './schema.ts';
 
 // Part of the migration to format 2. It works on rows, not through the guard, so that later releases cannot change it.
 
@@ -7,7 +7,7 @@ import type { Queries, ThreadRow } from './schema.ts';
  * Format 1 let several threads of a user have one host's thread ID. One keeps it, and the others keep their orbs,
  * tokens and profiles. If one was shared, a guest may have reached them all.
  */
-export async function separateTwinThreads(db: Queries): Promise<void> {
+export async function separateDuplicateThreads(db: Db): Promise<void> {
   const threads = await db
     .selectFrom('threads')
     .selectAll()
@@ -15,38 +15,38 @@ export async function separateTwinThreads(db: Queries): Promise<void> {
     .orderBy('createdAt')
     .orderBy('id')
     .execute();
-  for (const twins of groupBy(threads, ({ ownerId, externalId }) => `${ownerId} ${externalId}`).values()) {
-    if (twins.length === 1) continue;
-    const keeper = await oldestOfTheHost(db, twins);
-    const wasShared = twins.some(({ exposure }) => exposure === 'shared');
-    for (const twin of twins) {
-      const { externalId, title, revision } = twin;
+  for (const duplicates of groupBy(threads, ({ ownerId, externalId }) => `${ownerId} ${externalId}`).values()) {
+    if (duplicates.length === 1) continue;
+    const keeper = await oldestHostThread(db, duplicates);
+    const wasShared = duplicates.some(({ exposure }) => exposure === 'shared');
+    for (const duplicate of duplicates) {
+      const { externalId, title, revision } = duplicate;
       const changes = {
         revision: revision + 1,
-        ...(twin !== keeper && { externalId: null, formerExternalId: externalId, title: title ?? externalId }),
-        ...(wasShared && (await asShared(db, twin))),
+        ...(duplicate !== keeper && { externalId: null, formerExternalId: externalId, title: title ?? externalId }),
+        ...(wasShared && (await asShared(db, duplicate))),
       };
-      await db.updateTable('threads').set(changes).where('id', '=', twin.id).execute();
+      await db.updateTable('threads').set(changes).where('id', '=', duplicate.id).execute();
     }
   }
 }
 
 /** The host's threads are those that the owner or an ID token made. */
-async function oldestOfTheHost(db: Queries, twins: ThreadRow[]): Promise<ThreadRow | undefined> {
-  for (const twin of twins) {
-    if (!twin.enrolTokenId) return twin;
+async function oldestHostThread(db: Db, duplicates: ThreadRow[]): Promise<ThreadRow | undefined> {
+  for (const duplicate of duplicates) {
+    if (!duplicate.enrolTokenId) return duplicate;
     const token = await db
       .selectFrom('tokens')
       .select('threadId')
-      .where('id', '=', twin.enrolTokenId)
+      .where('id', '=', duplicate.enrolTokenId)
       .executeTakeFirst();
-    if (token?.threadId) return twin;
+    if (token?.threadId) return duplicate;
   }
-  return twins[0];
+  return duplicates[0];
 }
 
 /** A shared thread leaves a profile without Allow in Multiplayer. Its orb still hands in its last changes. */
-async function asShared(db: Queries, thread: ThreadRow): Promise<Partial<ThreadRow>> {
+async function asShared(db: Db, thread: ThreadRow): Promise<Partial<ThreadRow>> {
   const { profileId, assignedId, generation } = thread;
   const profile =
     profileId &&

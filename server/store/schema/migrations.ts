@@ -1,6 +1,6 @@
 import { type ColumnDefinitionBuilder, type CreateTableBuilder, sql } from 'kysely';
-import { separateTwinThreads } from './duplicate-threads.ts';
-import type { EngineKind, Queries } from './schema.ts';
+import { separateDuplicateThreads } from './duplicate-threads.ts';
+import type { Db, EngineKind } from './schema.ts';
 
 type Type = 'text' | 'bigint' | 'boolean' | 'bytes';
 /** `?` marks a column that may be null. `profiles`, `users` and `threads` hold that table's ID and go with its row. */
@@ -15,7 +15,7 @@ export interface SchemaEditor {
   addColumn(table: string, column: string, type: Type, initial: number | null): Promise<void>;
   dropIndex(table: string, columns: string[]): Promise<void>;
   /** Changes the rows that exist. */
-  repair(work: (db: Queries) => Promise<void>): Promise<void>;
+  repair(work: (db: Db) => Promise<void>): Promise<void>;
 }
 
 /** The stored format's version is how many of these have run. Add one for each change; never edit a released one. */
@@ -123,13 +123,13 @@ export const MIGRATIONS: ((schema: SchemaEditor) => Promise<void>)[] = [
     await index('sites', ['sweepAt']);
     await addColumn('saves', 'kindTotals', 'text', null);
     await addColumn('threads', 'formerExternalId', 'text', null);
-    await repair(separateTwinThreads);
+    await repair(separateDuplicateThreads);
     await dropIndex('threads', ['ownerId', 'externalId']);
     await index('threads', ['ownerId', 'externalId'], { unique: true });
   },
 ];
 
-export function schemaEditor(db: Queries, kind: EngineKind): SchemaEditor {
+export function schemaEditor(db: Db, kind: EngineKind): SchemaEditor {
   // Byte order on both, so that sorting agrees and PostgreSQL's indexes do not depend on a locale.
   const text = kind === 'sqlite' ? sql`text` : sql`text collate "C"`;
   const types = { text, bigint: sql`bigint`, boolean: sql`boolean`, bytes: kind === 'sqlite' ? sql`blob` : sql`bytea` };

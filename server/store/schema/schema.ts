@@ -77,7 +77,7 @@ export interface SuggestionRow {
   createdAt: number;
 }
 
-export interface Tables {
+export interface Schema {
   users: UserRow;
   tokens: TokenRow;
   profiles: ProfileRow;
@@ -97,11 +97,11 @@ export interface Tables {
   chunkUses: { profileId: string; keyHash: string; chunkHash: string };
 }
 
-export interface KeyTables {
+export interface KeySchema {
   keys: { id: string; wrapped: Buffer; createdAt: number };
 }
 
 /** The database, or a transaction on it. */
-export type Queries = Kysely<Tables>;
+export type Db = Kysely<Schema>;
 
 export type EngineKind = 'sqlite' | 'postgres';

@@ -1,10 +1,10 @@
-export interface Holding {
+export interface HeldProfile {
   profileId: string;
   /** The orb may still hand in changes (X1). */
-  handIn?: HandIn;
+  handIn?: FinalUpload;
 }
 
-export interface HandIn {
+export interface FinalUpload {
   /** Set once the orb has learnt of it. */
   until?: number;
   /** The thread had `renew` when it left the profile (P8). */
@@ -28,5 +28,5 @@ export interface ThreadState {
   exposure: 'none' | 'shared' | 'inherited';
   archived: boolean;
   /** What may be on the orb's disk (G2). */
-  mayHold: Holding[];
+  mayHold: HeldProfile[];
 }

@@ -1,6 +1,6 @@
 import { KeyFile, parseMasterKey } from '../../crypto/key-file.ts';
-import { Damaged, SecretKey } from '../../crypto/secret-key.ts';
-import { ProfileGone } from '../../sync/profile-cache.ts';
+import { DamagedDataError, SecretKey } from '../../crypto/secret-key.ts';
+import { ProfileDeletedError } from '../../sync/profile-cache.ts';
 import type { Engine } from '../engines/engine.ts';
 
 export interface KeySource {
@@ -51,7 +51,7 @@ export class Keyring {
       .select('wrapped')
       .where('id', '=', profileId)
       .executeTakeFirst();
-    if (!row) throw new ProfileGone();
+    if (!row) throw new ProfileDeletedError();
     const key = this.master.unwrap(row.wrapped, profileId);
     if (this.cached.size >= CACHED_KEYS) this.cached.clear();
     this.cached.set(profileId, key);
@@ -96,7 +96,7 @@ export async function findMasterKey(source: KeySource, wrappedServiceKey: Uint8A
     try {
       return !!key.unwrap(wrappedServiceKey, SERVICE_KEY);
     } catch (error) {
-      if (error instanceof Damaged) return false;
+      if (error instanceof DamagedDataError) return false;
       throw error;
     }
   };

@@ -1,4 +1,4 @@
-import type { ProfileRow, Queries } from '../schema/schema.ts';
+import type { Db, ProfileRow } from '../schema/schema.ts';
 import type { Keyring } from './keyring.ts';
 
 export type ProfileRecord = Pick<
@@ -18,7 +18,7 @@ export async function openNeverSync(
 
 export class ProfileTable {
   constructor(
-    private readonly db: Queries,
+    private readonly db: Db,
     private readonly keyring: Keyring,
   ) {}
 
@@ -70,7 +70,7 @@ export class ProfileTable {
   }
 
   /** All but forks that were begun before this time and never finished. */
-  async wantedIds(abandonedBefore: number): Promise<Set<string>> {
+  async idsInUse(abandonedBefore: number): Promise<Set<string>> {
     const rows = await this.db
       .selectFrom('profiles')
       .select('id')

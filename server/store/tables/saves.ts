@@ -1,4 +1,4 @@
-import { type KindTotals, noKindTotals, sumOfTotals, withReplaced } from '../../../shared/merge/save-limits.ts';
+import { type KindTotals, noKindTotals, sumOfTotals, totalsAfterReplacing } from '../../../shared/merge/save-limits.ts';
 import { chunksOf, sizeOfContent } from '../../../shared/merge/units.ts';
 import type { Unit } from '../../../shared/protocol/saves.ts';
 import { randomName } from '../../crypto/ids.ts';
@@ -7,35 +7,35 @@ import type { Activity } from '../../sync/interfaces.ts';
 import { endOfTurn } from '../../util/event-loop.ts';
 import { slices } from '../../util/slices.ts';
 import type { Engine } from '../engines/engine.ts';
-import type { Queries, Tables } from '../schema/schema.ts';
+import type { Db, Schema } from '../schema/schema.ts';
 import { activityRow, appendActivity } from './activity.ts';
 
 export type StoredUnit = Unit & { savedAt: number };
-export type ListedChunk = Pick<Tables['chunks'], 'name' | 'size' | 'isMissing'>;
+export type ListedChunk = Pick<Schema['chunks'], 'name' | 'size' | 'isMissing'>;
 
 /** Units in the place of others, sealed and measured, so that little is left to do under the lock. */
-export interface Replacement {
+export interface PreparedUnits {
   replacedHashes: string[];
-  rows: Tables['units'][];
-  uses: Tables['chunkUses'][];
+  rows: Schema['units'][];
+  uses: Schema['chunkUses'][];
   /** The chunks that only the replaced units had. */
-  leftChunks: string[];
+  releasedChunks: string[];
   growth: { size: number; units: number; kindTotals: KindTotals };
 }
 
 const NOTHING_SAVED = { revision: '', size: 0, units: 0, kindTotals: JSON.stringify(noKindTotals()) };
 const [PAGE_ROWS, PAGE_BYTES] = [500, 2 ** 20];
-const placeOf = (keyHash: string) => `unit ${keyHash}`;
+const aadOf = (keyHash: string) => `unit ${keyHash}`;
 
 /** D5: one manifest can have many megabytes, so other work gets a turn after each pass over one. */
-async function turnAfter({ length }: string | Buffer): Promise<void> {
+async function yieldIfLarge({ length }: string | Buffer): Promise<void> {
   if (length > PAGE_BYTES) await endOfTurn();
 }
 
 /** One profile's saved units, and the index of its chunks. A chunk is known here only by a keyed hash of its ID. */
 export class SaveTable {
   constructor(
-    private readonly db: Queries,
+    private readonly db: Db,
     readonly key: SecretKey,
     readonly profileId: string,
   ) {}
@@ -49,12 +49,12 @@ export class SaveTable {
         .values({ profileId, ...NOTHING_SAVED })
         .onConflict((row) => row.doNothing())
         .execute();
-      await engine.locking(db.selectFrom('saves').select('revision').where('profileId', '=', profileId)).execute();
+      await engine.forUpdate(db.selectFrom('saves').select('revision').where('profileId', '=', profileId)).execute();
       return work(new SaveTable(db, this.key, profileId));
     });
   }
 
-  async head(): Promise<Omit<Tables['saves'], 'profileId'>> {
+  async head(): Promise<Omit<Schema['saves'], 'profileId'>> {
     return (
       (await this.db.selectFrom('saves').selectAll().where('profileId', '=', this.profileId).executeTakeFirst()) ??
       NOTHING_SAVED
@@ -101,41 +101,41 @@ export class SaveTable {
     if (kindTotals) return;
     let totals = noKindTotals();
     for await (const units of this.pages())
-      for (const { content } of units) totals = withReplaced(totals, null, content);
+      for (const { content } of units) totals = totalsAfterReplacing(totals, null, content);
     const update = this.db.updateTable('saves').set({ kindTotals: JSON.stringify(totals) });
     await update.where('profileId', '=', this.profileId).where('revision', '=', revision).execute();
   }
 
   /** Needs no lock. A replaced unit with no successor leaves no trace. */
-  async prepare(replaced: readonly Unit[], put: readonly Unit[], now: number): Promise<Replacement> {
+  async prepare(replaced: readonly Unit[], put: readonly Unit[], now: number): Promise<PreparedUnits> {
     const { profileId } = this;
     const growth = { size: 0, units: put.length - replaced.length, kindTotals: noKindTotals() };
-    const rows: Tables['units'][] = [];
-    const uses: Tables['chunkUses'][] = [];
+    const rows: Schema['units'][] = [];
+    const uses: Schema['chunkUses'][] = [];
     for (const unit of put) {
-      const keyHash = this.key.lookup(unit.key);
+      const keyHash = this.key.lookupHash(unit.key);
       const json = JSON.stringify({ ...unit, savedAt: now });
-      await turnAfter(json);
-      rows.push({ profileId, keyHash, sealed: this.key.sealText(json, placeOf(keyHash)) });
-      await turnAfter(json);
+      await yieldIfLarge(json);
+      rows.push({ profileId, keyHash, sealed: this.key.sealText(json, aadOf(keyHash)) });
+      await yieldIfLarge(json);
       for (const chunkHash of this.hashes(chunksOf(unit.content))) uses.push({ profileId, keyHash, chunkHash });
       growth.size += sizeOfContent(unit.content);
-      growth.kindTotals = withReplaced(growth.kindTotals, null, unit.content);
-      await turnAfter(json);
+      growth.kindTotals = totalsAfterReplacing(growth.kindTotals, null, unit.content);
+      await yieldIfLarge(json);
     }
     for (const { content } of replaced) {
       growth.size -= sizeOfContent(content);
-      growth.kindTotals = withReplaced(growth.kindTotals, content, null);
+      growth.kindTotals = totalsAfterReplacing(growth.kindTotals, content, null);
     }
     const used = new Set(put.flatMap(({ content }) => chunksOf(content)));
-    const leftChunks = replaced.flatMap(({ content }) => chunksOf(content)).filter((id) => !used.has(id));
-    return { replacedHashes: this.hashes(replaced.map(({ key }) => key)), rows, uses, leftChunks, growth };
+    const releasedChunks = replaced.flatMap(({ content }) => chunksOf(content)).filter((id) => !used.has(id));
+    return { replacedHashes: this.hashes(replaced.map(({ key }) => key)), rows, uses, releasedChunks, growth };
   }
 
   /** The chunks that are no longer used stay until `keepUntil`. */
-  async replace({ replacedHashes, rows, uses, leftChunks, growth }: Replacement, keepUntil = 0): Promise<void> {
+  async replace({ replacedHashes, rows, uses, releasedChunks, growth }: PreparedUnits, keepUntil = 0): Promise<void> {
     const { db, profileId } = this;
-    await this.keepChunks(leftChunks, keepUntil);
+    await this.keepChunks(releasedChunks, keepUntil);
     for (const hashes of slices(replacedHashes)) {
       for (const table of ['units', 'chunkUses'] as const) {
         await db.deleteFrom(table).where('profileId', '=', profileId).where('keyHash', 'in', hashes).execute();
@@ -165,7 +165,7 @@ export class SaveTable {
   async findChunks(ids: readonly string[]): Promise<Map<string, ListedChunk>> {
     const found = new Map<string, ListedChunk>();
     for (const slice of slices(ids)) {
-      const idOf = new Map(slice.map((id) => [this.key.lookup(id), id]));
+      const idOf = new Map(slice.map((id) => [this.key.lookupHash(id), id]));
       const rows = await this.chunks
         .select(['chunkHash', 'name', 'size', 'isMissing'])
         .where('chunkHash', 'in', [...idOf.keys()])
@@ -184,10 +184,10 @@ export class SaveTable {
   }
 
   /** It takes the place of one that is damaged or missing, whose file is then a stray. */
-  async addChunk(id: string, chunk: Omit<Tables['chunks'], 'profileId' | 'chunkHash'>): Promise<void> {
+  async addChunk(id: string, chunk: Omit<Schema['chunks'], 'profileId' | 'chunkHash'>): Promise<void> {
     await this.db
       .insertInto('chunks')
-      .values({ profileId: this.profileId, chunkHash: this.key.lookup(id), ...chunk })
+      .values({ profileId: this.profileId, chunkHash: this.key.lookupHash(id), ...chunk })
       .onConflict((row) => row.columns(['profileId', 'chunkHash']).doUpdateSet(chunk))
       .execute();
   }
@@ -214,11 +214,11 @@ export class SaveTable {
     const query = this.db.selectFrom('units').selectAll().where('profileId', '=', this.profileId);
     const units: StoredUnit[] = [];
     for (const { keyHash, sealed } of await query.where('keyHash', 'in', hashes).execute()) {
-      await turnAfter(sealed);
-      const json = this.key.openText(sealed, placeOf(keyHash));
-      await turnAfter(sealed);
+      await yieldIfLarge(sealed);
+      const json = this.key.openText(sealed, aadOf(keyHash));
+      await yieldIfLarge(sealed);
       units.push(JSON.parse(json));
-      await turnAfter(sealed);
+      await yieldIfLarge(sealed);
     }
     return units;
   }
@@ -228,6 +228,6 @@ export class SaveTable {
   }
 
   private hashes(names: readonly string[]): string[] {
-    return [...new Set(names)].map((name) => this.key.lookup(name));
+    return [...new Set(names)].map((name) => this.key.lookupHash(name));
   }
 }

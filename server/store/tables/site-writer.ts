@@ -4,11 +4,11 @@ import type { SecretKey } from '../../crypto/secret-key.ts';
 import { type Commit, sweepTimeOf } from '../../sync/interfaces.ts';
 import { slices } from '../../util/slices.ts';
 import type { Engine } from '../engines/engine.ts';
-import type { Queries, Tables } from '../schema/schema.ts';
+import type { Db, Schema } from '../schema/schema.ts';
 import { activityRow, appendActivity } from './activity.ts';
 
 /** Where each kind of record belongs. */
-export const place = {
+export const aad = {
   site: (siteHash: string) => `site ${siteHash}`,
   item: (siteHash: string, keyHash: string) => `item ${siteHash} ${keyHash}`,
   receipts: (siteHash: string, threadId: string) => `receipts ${siteHash} ${threadId}`,
@@ -19,23 +19,23 @@ const SWEEP_STEP_MS = 10_000;
 
 export interface SealedCommit {
   commit: Commit;
-  sites: Tables['sites'][];
-  items: Tables['items'][];
+  sites: Schema['sites'][];
+  items: Schema['items'][];
   /** Without `keyHashes`, all of the site's items. */
   removed: { profileId: string; siteHash: string; keyHashes?: string[] }[];
   dropped: string[];
-  receipts: Tables['receipts'][];
-  activity: Tables['activity'][];
+  receipts: Schema['receipts'][];
+  activity: Schema['activity'][];
 }
 
 export function sealCommit(key: SecretKey, commit: Commit): SealedCommit {
   const { profileId } = commit;
   const activity = commit.activity.map((entry) => activityRow(key, profileId, entry));
-  const dropped = (commit.dropped ?? []).map((site) => key.lookup(site));
+  const dropped = (commit.dropped ?? []).map((site) => key.lookupHash(site));
   const rows: SealedCommit = { commit, sites: [], items: [], removed: [], dropped, receipts: [], activity };
   const siteHashes = new Map<string, string>();
   for (const { head, put, remove, removeAll } of commit.sites) {
-    const siteHash = key.lookup(head.site);
+    const siteHash = key.lookupHash(head.site);
     siteHashes.set(head.site, siteHash);
     const due = sweepTimeOf(head);
     const sweepAt =
@@ -46,23 +46,23 @@ export function sealCommit(key: SecretKey, commit: Commit): SealedCommit {
       siteHash,
       seq: commit.seq + 1,
       sweepAt,
-      sealed: key.sealJson(head, place.site(siteHash)),
+      sealed: key.sealJson(head, aad.site(siteHash)),
     });
-    for (const held of put) {
-      const keyHash = key.lookup(keyOf(held.item));
-      rows.items.push({ profileId, siteHash, keyHash, sealed: key.sealJson(held, place.item(siteHash, keyHash)) });
+    for (const stored of put) {
+      const keyHash = key.lookupHash(keyOf(stored.item));
+      rows.items.push({ profileId, siteHash, keyHash, sealed: key.sealJson(stored, aad.item(siteHash, keyHash)) });
     }
     for (const keys of slices(remove)) {
-      rows.removed.push({ profileId, siteHash, keyHashes: keys.map((name) => key.lookup(name)) });
+      rows.removed.push({ profileId, siteHash, keyHashes: keys.map((name) => key.lookupHash(name)) });
     }
   }
-  for (const { site, threadId, kept } of commit.receipts) {
-    const siteHash = siteHashes.get(site) ?? key.lookup(site);
+  for (const { site, threadId, history } of commit.receipts) {
+    const siteHash = siteHashes.get(site) ?? key.lookupHash(site);
     rows.receipts.push({
       profileId,
       threadId,
       siteHash,
-      sealed: key.sealJson(kept, place.receipts(siteHash, threadId)),
+      sealed: key.sealJson(history, aad.receipts(siteHash, threadId)),
     });
   }
   return rows;
@@ -71,7 +71,7 @@ export function sealCommit(key: SecretKey, commit: Commit): SealedCommit {
 /** Writes, in one transaction, those commits whose profile is still where they found it, and returns them. */
 export function writeCommits(engine: Engine, batch: SealedCommit[]): Promise<Set<SealedCommit>> {
   return engine.db.transaction().execute(async (db) => {
-    const accepted = await claim(engine, db, batch);
+    const accepted = await lockAndAdvanceSeqs(engine, db, batch);
     for (const { profileId, siteHash, keyHashes } of accepted.flatMap(({ removed }) => removed)) {
       const ofSite = db.deleteFrom('items').where('profileId', '=', profileId).where('siteHash', '=', siteHash);
       await (keyHashes ? ofSite.where('keyHash', 'in', keyHashes) : ofSite).execute();
@@ -96,11 +96,11 @@ export function writeCommits(engine: Engine, batch: SealedCommit[]): Promise<Set
 }
 
 /** Locks in the order of the IDs, so that two nodes cannot deadlock. */
-async function claim(engine: Engine, db: Queries, batch: SealedCommit[]): Promise<SealedCommit[]> {
+async function lockAndAdvanceSeqs(engine: Engine, db: Db, batch: SealedCommit[]): Promise<SealedCommit[]> {
   const seqs = new Map<string, number>();
   for (const ids of slices(batch.map(({ commit }) => commit.profileId).sort())) {
     const query = db.selectFrom('profiles').select(['id', 'seq']).where('id', 'in', ids).orderBy('id');
-    for (const { id, seq } of await engine.locking(query).execute()) seqs.set(id, seq);
+    for (const { id, seq } of await engine.forUpdate(query).execute()) seqs.set(id, seq);
   }
   const accepted = batch.filter(
     ({ commit }) => seqs.get(commit.profileId) === commit.seq && seqs.delete(commit.profileId),
@@ -126,12 +126,7 @@ const COLUMNS = {
 const ROWS_PER_STATEMENT = [128, 32, 8, 4, 2, 1];
 const statements = new Map<string, string>();
 
-async function upsert(
-  engine: Engine,
-  db: Queries,
-  table: keyof typeof COLUMNS,
-  commits: SealedCommit[],
-): Promise<void> {
+async function upsert(engine: Engine, db: Db, table: keyof typeof COLUMNS, commits: SealedCommit[]): Promise<void> {
   const { key, replaced } = COLUMNS[table];
   const columns = [...key, ...replaced];
   const build = (size: number) => {

@@ -2,20 +2,20 @@ import type { SelectQueryBuilder } from 'kysely';
 import { PART_SIZE } from '../../../shared/model/limits.ts';
 import type { StoredItem } from '../../../shared/model/site-state.ts';
 import { randomName } from '../../crypto/ids.ts';
-import { Damaged, type SecretKey } from '../../crypto/secret-key.ts';
-import type { Commit, KeptReceipt, ProfileHead, SiteHead, SiteStore, StoredSite } from '../../sync/interfaces.ts';
+import { DamagedDataError, type SecretKey } from '../../crypto/secret-key.ts';
+import type { Commit, ProfileHead, SiteHead, SiteStore, StoredReceipt, StoredSite } from '../../sync/interfaces.ts';
 import { Batcher } from '../../util/batcher.ts';
 import { endOfTick, endOfTurn } from '../../util/event-loop.ts';
 import { slices } from '../../util/slices.ts';
 import { yieldAfterBytes } from '../../util/yield-after-bytes.ts';
 import type { Bus } from '../cluster/bus.ts';
 import type { Engine } from '../engines/engine.ts';
-import type { Tables } from '../schema/schema.ts';
+import type { Schema } from '../schema/schema.ts';
 import type { Keyring } from './keyring.ts';
 import { openNeverSync } from './profiles.ts';
-import { place, type SealedCommit, sealCommit, writeCommits } from './site-writer.ts';
+import { aad, type SealedCommit, sealCommit, writeCommits } from './site-writer.ts';
 
-const HEADS_A_TURN = 1000;
+const HEADS_PER_PAGE = 1000;
 const SWEEP_RETRY_MS = 3_600_000;
 
 /** What syncs live, with a sealed row for each item, so that a change costs nothing for the rest of its site. */
@@ -45,7 +45,8 @@ export class SqlSiteStore implements SiteStore {
     // A site read here may be newer than `seq`. It is then read again next time, which does no harm.
     const key = await this.keyring.of(profileId);
     const changed = ofProfile.where('seq', '>', since).select(['siteHash', 'sealed']);
-    for await (const rows of inPages(changed, HEADS_A_TURN)) head.sites.push(...rows.map((row) => openHead(key, row)));
+    for await (const rows of inPages(changed, HEADS_PER_PAGE))
+      head.sites.push(...rows.map((row) => openHead(key, row)));
     return head;
   }
 
@@ -65,7 +66,7 @@ export class SqlSiteStore implements SiteStore {
 
   /** For a site that cannot be read, which would otherwise be tried every few seconds. */
   async postponeSweep(profileId: string, site: string): Promise<void> {
-    const siteHash = (await this.keyring.of(profileId)).lookup(site);
+    const siteHash = (await this.keyring.of(profileId)).lookupHash(site);
     const update = this.engine.db.updateTable('sites').set({ sweepAt: Date.now() + SWEEP_RETRY_MS });
     await update.where('profileId', '=', profileId).where('siteHash', '=', siteHash).execute();
   }
@@ -73,7 +74,7 @@ export class SqlSiteStore implements SiteStore {
   async read(profileId: string, sites: string[]): Promise<StoredSite[]> {
     const key = await this.keyring.of(profileId);
     const found: StoredSite[] = [];
-    for (const hashes of slices(sites.map((site) => key.lookup(site)))) {
+    for (const hashes of slices(sites.map((site) => key.lookupHash(site)))) {
       const [heads, items] = await this.engine.snapshot(async (db) => {
         const from = (table: 'sites' | 'items') =>
           db.selectFrom(table).where('profileId', '=', profileId).where('siteHash', 'in', hashes);
@@ -89,15 +90,15 @@ export class SqlSiteStore implements SiteStore {
     return found;
   }
 
-  async receipts(profileId: string, site: string, threadId: string): Promise<KeptReceipt[]> {
+  async receipts(profileId: string, site: string, threadId: string): Promise<StoredReceipt[]> {
     const key = await this.keyring.of(profileId);
-    const siteHash = key.lookup(site);
+    const siteHash = key.lookupHash(site);
     const row = await this.engine.db
       .selectFrom('receipts')
       .select('sealed')
       .where((row) => row.and({ profileId, threadId, siteHash }))
       .executeTakeFirst();
-    return row ? key.openJson(row.sealed, place.receipts(siteHash, threadId)) : [];
+    return row ? key.openJson(row.sealed, aad.receipts(siteHash, threadId)) : [];
   }
 
   async commit(commit: Commit): Promise<boolean> {
@@ -147,7 +148,7 @@ export class SqlSiteStore implements SiteStore {
 type HeadRow = { siteHash: string; sealed: Buffer };
 
 /** SQLite never waits, so other work gets a turn between the pages. */
-async function* inPages(query: SelectQueryBuilder<Tables, 'sites', HeadRow>, size: number): AsyncGenerator<HeadRow[]> {
+async function* inPages(query: SelectQueryBuilder<Schema, 'sites', HeadRow>, size: number): AsyncGenerator<HeadRow[]> {
   for (let after: string | undefined = ''; after !== undefined; ) {
     const rows: HeadRow[] = await query.where('siteHash', '>', after).orderBy('siteHash').limit(size).execute();
     yield rows;
@@ -157,7 +158,7 @@ async function* inPages(query: SelectQueryBuilder<Tables, 'sites', HeadRow>, siz
 }
 
 function openHead(key: SecretKey, row: HeadRow): SiteHead {
-  return key.openJson(row.sealed, place.site(row.siteHash));
+  return key.openJson(row.sealed, aad.site(row.siteHash));
 }
 
 async function openSite(key: SecretKey, head: SiteHead, rows: { siteHash: string; keyHash: string; sealed: Buffer }[]) {
@@ -166,12 +167,12 @@ async function openSite(key: SecretKey, head: SiteHead, rows: { siteHash: string
     // Each row is let go as it is opened, so that a large site is not in memory twice.
     for (let row = rows.reverse().pop(); row; row = rows.pop()) {
       if (head.size > PART_SIZE) await yieldAfterBytes(row.sealed.length);
-      items.push(key.openJson(row.sealed, place.item(row.siteHash, row.keyHash)));
+      items.push(key.openJson(row.sealed, aad.item(row.siteHash, row.keyHash)));
     }
     // Damage to an index hides a row without touching it.
     if (items.length === head.count) return { head, items };
   } catch (error) {
-    if (!(error instanceof Damaged)) throw error;
+    if (!(error instanceof DamagedDataError)) throw error;
   }
-  throw new Damaged(`What the profile holds of ${head.site}`, 'forget that site, or restore a backup');
+  throw new DamagedDataError(`What the profile holds of ${head.site}`, 'forget that site, or restore a backup');
 }

@@ -1,7 +1,7 @@
-import type { Queries, SuggestionRow } from '../schema/schema.ts';
+import type { Db, SuggestionRow } from '../schema/schema.ts';
 
 export class SuggestionTable {
-  constructor(private readonly db: Queries) {}
+  constructor(private readonly db: Db) {}
 
   /** Oldest first. */
   where(match: { ownerId: string } & Partial<SuggestionRow>): Promise<SuggestionRow[]> {

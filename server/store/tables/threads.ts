@@ -1,5 +1,5 @@
 import { slices } from '../../util/slices.ts';
-import type { Queries, ThreadRow } from '../schema/schema.ts';
+import type { Db, ThreadRow } from '../schema/schema.ts';
 import type { ThreadState } from '../schema/thread-state.ts';
 
 export type ThreadRecord = Omit<ThreadRow, 'mayHold'> & ThreadState;
@@ -11,7 +11,7 @@ export class ThreadTable {
   /** The threads that were written through this object. */
   readonly written = new Set<string>();
 
-  constructor(private readonly db: Queries) {}
+  constructor(private readonly db: Db) {}
 
   async find(ownerId: string, id: string): Promise<ThreadRecord | undefined> {
     const row = await this.all.where('id', '=', id).where('ownerId', '=', ownerId).executeTakeFirst();
@@ -27,7 +27,7 @@ export class ThreadTable {
   }
 
   /** Those that have chosen the profile or whose orb may hold it. */
-  async touching(ownerId: string, profileId: string): Promise<ThreadRecord[]> {
+  async referringTo(ownerId: string, profileId: string): Promise<ThreadRecord[]> {
     const query = this.all
       .where('ownerId', '=', ownerId)
       .where((row) => row('profileId', '=', profileId).or('mayHold', 'like', `%${profileId}%`));

@@ -1,32 +1,32 @@
 import type { TokenKind } from '../../../shared/protocol/token-kinds.ts';
 import { hashSecret, newId, newSecret } from '../../crypto/ids.ts';
-import type { Queries, TokenRow } from '../schema/schema.ts';
+import type { Db, TokenRow } from '../schema/schema.ts';
 
-type Terms = Partial<
+type TokenFields = Partial<
   Pick<TokenRow, 'userId' | 'threadId' | 'generation' | 'profileId' | 'readOnly' | 'renew' | 'label' | 'expiresAt'>
 >;
 
 export class TokenTable {
-  constructor(private readonly db: Queries) {}
+  constructor(private readonly db: Db) {}
 
   /** Only its hash is stored, so the secret cannot be had again. */
-  async issue(kind: TokenKind, terms: Terms): Promise<{ token: TokenRow; secret: string }> {
+  async issue(kind: TokenKind, fields: TokenFields): Promise<{ token: TokenRow; secret: string }> {
     const secret = newSecret(kind);
     const token: TokenRow = {
       id: newId('tok'),
       hash: hashSecret(secret),
       kind,
-      userId: terms.userId ?? null,
-      threadId: terms.threadId ?? null,
-      generation: terms.generation ?? null,
-      profileId: terms.profileId ?? null,
-      readOnly: terms.readOnly ?? false,
-      renew: terms.renew ?? false,
+      userId: fields.userId ?? null,
+      threadId: fields.threadId ?? null,
+      generation: fields.generation ?? null,
+      profileId: fields.profileId ?? null,
+      readOnly: fields.readOnly ?? false,
+      renew: fields.renew ?? false,
       exposed: false,
-      label: terms.label ?? null,
+      label: fields.label ?? null,
       revoked: false,
       createdAt: Date.now(),
-      expiresAt: terms.expiresAt ?? null,
+      expiresAt: fields.expiresAt ?? null,
     };
     await this.db.insertInto('tokens').values(token).execute();
     return { token, secret };
@@ -41,10 +41,10 @@ export class TokenTable {
   }
 
   /** The enrol token that stands for the ID tokens of one of a host's threads. Nobody has its secret. */
-  async standingFor(userId: string, externalId: string): Promise<TokenRow> {
-    const terms = { userId, threadId: `outside ${externalId}` };
-    const found = await this.all.where((row) => row.and({ ...terms, kind: 'enrol' })).executeTakeFirst();
-    return found ?? (await this.issue('enrol', { ...terms, label: `ID tokens of ${externalId}` })).token;
+  async enrolTokenFor(userId: string, externalId: string): Promise<TokenRow> {
+    const fields = { userId, threadId: `outside ${externalId}` };
+    const found = await this.all.where((row) => row.and({ ...fields, kind: 'enrol' })).executeTakeFirst();
+    return found ?? (await this.issue('enrol', { ...fields, label: `ID tokens of ${externalId}` })).token;
   }
 
   unrevoked(userId: string, kinds: readonly TokenKind[]): Promise<TokenRow[]> {

@@ -1,9 +1,9 @@
 import type { Settings } from '../../../shared/protocol/accounts.ts';
 import { newId } from '../../crypto/ids.ts';
-import type { Queries, UserRow } from '../schema/schema.ts';
+import type { Db, UserRow } from '../schema/schema.ts';
 
 export class UserTable {
-  constructor(private readonly db: Queries) {}
+  constructor(private readonly db: Db) {}
 
   list(): Promise<UserRow[]> {
     return this.all.orderBy('lowerName').execute();

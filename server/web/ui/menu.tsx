@@ -97,7 +97,7 @@ export function Menu({ label, items, align = 'right', children }: MenuProps) {
             </button>
           )}
           {shown?.map((item) => (
-            <Entry key={`${item.role} ${item.label}`} item={item} onClick={() => select(item)} />
+            <MenuButton key={`${item.role} ${item.label}`} item={item} onClick={() => select(item)} />
           ))}
         </div>
       )}
@@ -105,7 +105,7 @@ export function Menu({ label, items, align = 'right', children }: MenuProps) {
   );
 }
 
-function Entry({ item, onClick }: { item: MenuEntry; onClick(): void }) {
+function MenuButton({ item, onClick }: { item: MenuEntry; onClick(): void }) {
   const state = item.role ? { role: item.role, 'aria-checked': !!item.checked } : ({ role: 'menuitem' } as const);
   return (
     <>
