@@ -39,7 +39,7 @@ async function unlock(storage: Storage, config: Config): Promise<Keyring> {
   }
 }
 
-/** The service's rules on an open store, for the server and the operator's commands alike. */
+/** Opens the store and builds the services on it. Both `serve` and the operator's commands use this. */
 export async function openServices(config: Config, log: Logger = createLog(config.logLevel)) {
   const failures = new Map<ErrorCode, number>();
   const reportError = (error: unknown) => {
@@ -57,7 +57,7 @@ export async function openServices(config: Config, log: Logger = createLog(confi
   return {
     config,
     log,
-    /** Logs a failure if it is the server's own, and gives what a caller may be told of it. */
+    /** Counts an error, logs it if it is the server's fault, and returns what the caller may be told. */
     reportError,
     failures,
     store,

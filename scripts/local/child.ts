@@ -8,8 +8,8 @@ export type Program = 'amp-profile' | 'amp-profile-server';
 const pathOf = (program: Program) => fileURLToPath(new URL(`${program}.js`, import.meta.url));
 
 /**
- * Runs one of our two commands to its end, and returns what it prints under --json. It has a process group of its own,
- * so that Ctrl-C does not cut it off with an agent half started.
+ * Runs one of the two programs with --json, and returns its parsed output. The child has its own process group, so that
+ * Ctrl-C does not interrupt it while an agent is half started.
  */
 export async function runJson(program: Program, args: string[], env: NodeJS.ProcessEnv): Promise<unknown> {
   const child = spawn(process.execPath, [pathOf(program), ...args, '--json'], {
@@ -23,7 +23,10 @@ export async function runJson(program: Program, args: string[], env: NodeJS.Proc
   return JSON.parse(stdout);
 }
 
-/** Ends a detached process if this one is killed: a shell waits for our end of a pipe to close. Returns the way to untie it. */
+/**
+ * Kills a detached process if this process dies: a watchdog shell waits for its standard input to close. Returns a
+ * function that cancels the watchdog.
+ */
 export function killWithParent(pid: number | undefined): () => void {
   const watchdog = spawn('sh', ['-c', `read line; kill ${pid}`], {
     detached: true,

@@ -5,7 +5,7 @@ import { tokenErrorCode } from './owner.ts';
 const PROFILE = 'Work';
 const FIRST_ORBS = ['Orb A', 'Orb B'];
 
-/** The first profile and its two threads. A run that was cut off may have made some of them. */
+/** Creates the first profile and its two threads. An interrupted run may have created some of them already. */
 export async function seed(client: Client, orbs: LocalOrbs): Promise<void> {
   const made = (await client.listProfiles()).find(({ name }) => name === PROFILE);
   const profile = made ?? (await client.createProfile({ name: PROFILE, allowAgent: true }));
@@ -16,7 +16,7 @@ export async function seed(client: Client, orbs: LocalOrbs): Promise<void> {
   }
 }
 
-/** Starts the orb of each thread that has one here, oldest first. Returns a line for each. */
+/** Starts the local orb of each thread that has one, oldest first. Returns a line of output for each. */
 export async function startKnownOrbs(client: Client, orbs: LocalOrbs): Promise<string[]> {
   const threads = (await client.listThreads()).reverse();
   for (const id of new Set([...orbs.list.threadIds, ...threads.map(({ id }) => id)])) {
@@ -37,7 +37,7 @@ export async function startKnownOrbs(client: Client, orbs: LocalOrbs): Promise<s
       const { cdpUrl, home } = await orbs.start(id);
       return `${externalId ?? 'Orb  '}     ${cdpUrl}   AMP_PROFILE_HOME=${home}`;
     });
-  // A failure waits for the other starts, since an orb that is half started cannot be stopped.
+  // Let all starts finish before reporting a failure, since a half-started orb cannot be stopped.
   await Promise.allSettled(starts);
   return Promise.all(starts);
 }

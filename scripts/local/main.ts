@@ -22,7 +22,7 @@ const serverEnv = {
 const stopping = new AbortController();
 const stopAsked = once(stopping.signal, 'abort');
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => stopping.abort());
-/** Orbs are started, replaced and stopped in turn, so that a stop misses none. */
+/** Orbs are started, replaced and stopped one at a time, so that shutdown misses none. */
 const serially = pLimit(1);
 
 async function startOrbs(server: RunningServer, owner: Owner, client: Client, orbs: LocalOrbs): Promise<string[]> {

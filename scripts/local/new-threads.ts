@@ -6,8 +6,8 @@ import type { LocalOrbs } from './orbs.ts';
 const OrbRequest = z.object({ threadId: z.string(), orbToken: z.string().nullable() });
 
 /**
- * Plays the host: a thread that is made or reset in the web app gets an orb, and a deleted one loses it. Once
- * `stopping`, the orb is only noted for the next run.
+ * Acts as the host: starts an orb for each thread that is created or reset in the web app, and removes the orb of a
+ * deleted thread. During shutdown, a new orb is only recorded for the next run.
  */
 export function giveNewThreadsOrbs(
   server: RunningServer,

@@ -2,11 +2,11 @@ import * as z from 'zod';
 import { readJsonFile, writeJsonFile } from '../../agent/util/json-file.ts';
 
 const OrbInfo = z.object({
-  /** Its CDP port, counted from the first. */
+  /** The orb's CDP port, as an offset from the first port. */
   portOffset: z.int().min(0).optional(),
-  /** A token that its agent has not taken yet. */
+  /** A new orb token that the agent has not stored yet. */
   orbToken: z.string().optional(),
-  /** The thread's token went to another orb, which a reset would wipe. */
+  /** The thread's token was given to an orb elsewhere, which resetting the thread would wipe. */
   isElsewhere: z.boolean().optional(),
 });
 type OrbInfo = z.infer<typeof OrbInfo>;

@@ -20,7 +20,7 @@ export class LocalOrbs {
   private readonly running = new Map<string, { env: NodeJS.ProcessEnv; cancelKill?: () => void }>();
   private readonly firstPort = Number(process.env.AMP_PROFILE_CDP_PORT) || DEFAULT_CDP_PORT;
   private readonly portChoices = pLimit(1);
-  /** Ports that stand in for a taken one during this run. */
+  /** Ports that are used for this run only, because an orb's own port is taken. */
   private readonly borrowed = new Set<number>();
 
   constructor(
@@ -51,7 +51,7 @@ export class LocalOrbs {
     return { cdpUrl, home };
   }
 
-  /** Removes the thread's orb. With a token, its next start is that of a fresh orb on the same port. */
+  /** Removes the thread's orb. If a token is given, the next start creates a fresh orb on the same port. */
   async replace(threadId: string, orbToken: string | null): Promise<void> {
     await this.stopOrb(threadId);
     await rm(this.homeOf(threadId).root, { recursive: true, force: true });
@@ -68,7 +68,7 @@ export class LocalOrbs {
     return homeAt(join(this.folder, 'orbs', threadId));
   }
 
-  /** Also one that an earlier run left behind. */
+  /** Stops an orb, including one that an earlier run left running. */
   private async stopOrb(threadId: string): Promise<void> {
     const { root } = this.homeOf(threadId);
     const { env = { ...process.env, AMP_PROFILE_HOME: root }, cancelKill } = this.running.get(threadId) ?? {};

@@ -10,7 +10,7 @@ const LABEL = ['--label', 'npm start'];
 const Issued = z.object({ token: z.string() });
 const UserList = z.object({ users: z.array(z.object({ name: z.string() })) });
 
-/** Why the server turns a token away, if it does. */
+/** Returns the error code with which the server rejects a token, or undefined if the token is valid. */
 export async function tokenErrorCode(
   url: string,
   token: string,
@@ -25,10 +25,10 @@ export async function tokenErrorCode(
   }
 }
 
-/** The user of `npm start`. A token is shown once, so it is kept beside the data that it opens. */
+/** The user that `npm start` creates. The server shows a token only once, so it is stored beside the data folder. */
 export class Owner {
   readonly tokenPath: string;
-  /** Exists from the user's making until the first profile and threads are there. */
+  /** A file that exists from the creation of the user until the first profile and threads exist. */
   private readonly unseededMarker: string;
   private readonly earlierToken?: string;
 
@@ -38,7 +38,7 @@ export class Owner {
     this.earlierToken = readText(this.tokenPath);
   }
 
-  /** Call before the server starts, which would make a user with no token. */
+  /** Call this before the server starts. Otherwise the server creates the user itself, with no token. */
   async addIfMissing(): Promise<void> {
     const { users } = UserList.parse(await runJson('amp-profile-server', ['user', 'list'], this.serverEnv));
     if (users.some(({ name }) => name.toLowerCase() === USER)) return;
@@ -53,13 +53,13 @@ export class Owner {
     rmSync(this.unseededMarker);
   }
 
-  /** The kept token, or a new one if that no longer works. */
+  /** Returns the stored token, or a new one if the stored one is no longer valid. */
   async token(url: string): Promise<string> {
     const kept = readText(this.tokenPath);
     return kept && !(await tokenErrorCode(url, kept)) ? kept : this.issue('token');
   }
 
-  /** Logs the CLI in, unless it has a login of the user's own. False if that is for another server. */
+  /** Logs the CLI in, unless the user has logged it in by hand. Returns false if that login is for another server. */
   async logIn(url: string, token: string): Promise<boolean> {
     const stored = storedLogin();
     const isOurs = !stored || [token, this.earlierToken].includes(stored.token);

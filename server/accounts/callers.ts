@@ -20,7 +20,7 @@ export function unknownToken(): ServiceError {
   );
 }
 
-/** The token, if it is good now. */
+/** Returns the token, or throws if it is unknown, revoked or expired. */
 export function requireValidToken(token: TokenRow | undefined): TokenRow {
   if (!token) throw unknownToken();
   if (token.revoked)
@@ -31,7 +31,10 @@ export function requireValidToken(token: TokenRow | undefined): TokenRow {
   return token;
 }
 
-/** A browser's session counts only as a cookie, and nothing else counts as one. A sign-in link is neither. */
+/**
+ * Finds the caller for a token. A session token is accepted only in a cookie, and other tokens only in a header. A
+ * sign-in link is never accepted here.
+ */
 export async function authenticate({ tokens }: Tables, secret: string, from: 'header' | 'cookie'): Promise<Caller> {
   const { id: tokenId, kind, userId, threadId, generation } = requireValidToken(await tokens.bySecret(secret));
   if ((kind === 'session') !== (from === 'cookie')) throw unknownToken();

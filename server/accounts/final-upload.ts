@@ -5,11 +5,11 @@ import { hasFinalUpload } from './guard.ts';
 
 /** Shorter than the time-out of the client and of any usual proxy. */
 const WAIT_MS = 45_000;
-/** An orb whose socket has closed is back by then, if it runs at all. */
+/** A running orb reconnects within this time after its socket closes. */
 const RECONNECT_MS = 3000;
 const POLL_MS = 100;
 
-/** Returns when a thread's orb has handed in all that it may, or has gone offline. It may be on any node. */
+/** Waits until a thread's orb has finished its final upload or has gone offline. The orb may be on any node. */
 export async function awaitFinalUpload(store: Store, ownerId: string, threadId: string): Promise<void> {
   const isSaving = async () => {
     const thread = await store.tables.threads.find(ownerId, threadId);

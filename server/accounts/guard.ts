@@ -3,8 +3,8 @@ import { sendsNothing, stricterWriteAccess, WRITABLE, type WriteAccess } from '.
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { FinalUpload, HeldProfile, ThreadState } from '../store/schema/thread-state.ts';
 
-// The multiplayer guard: every step that a thread's profile can take, as pure functions. It keeps one promise: a
-// thread that a guest may have reached is never given, and is never opened on, a profile without Allow in Multiplayer.
+// The multiplayer guard: every transition of a thread's state, as pure functions. The invariant is that a thread which
+// a guest may have reached never has a profile without Allow in Multiplayer.
 
 export type ThreadUpdate = Partial<
   Pick<ThreadState, 'profileId' | 'readOnly' | 'renew' | 'orbReadOnly' | 'orbRenew' | 'multiplayer' | 'archived'>
@@ -37,14 +37,14 @@ export const orbWriteAccess = (thread: ThreadState): WriteAccess => ({
   renew: thread.orbRenew,
 });
 export const toOrbWriteAccess = ({ readOnly, renew }: WriteAccess) => ({ orbReadOnly: readOnly, orbRenew: renew });
-/** The terms in force: the orb's own can only add to the owner's. */
+/** The stricter of what the owner set and what the orb set. */
 export const effectiveWriteAccess = (thread: ThreadState) => stricterWriteAccess(thread, orbWriteAccess(thread));
 export const isClearing = (thread: ThreadState) => thread.mayHold.some((held) => held.profileId !== thread.assignedId);
 export const hasFinalUpload = (thread: ThreadState) => thread.mayHold.some((held) => held.handIn);
 export const mayHold = (thread: ThreadState, profileId: string | null) =>
   thread.mayHold.some((held) => held.profileId === profileId);
 
-/** Grants all of a wish, or throws (G1, G2, G5). */
+/** Applies the whole update, or throws if it would break the invariant (G1, G2, G5). */
 export function applyUpdate<T extends ThreadState>(thread: T, update: ThreadUpdate, context: GuardContext): T {
   const next = { ...thread, ...update };
   const isPrivate = (profileId: string | null) => profileId !== null && !context.allowsMultiplayer(profileId);
@@ -65,7 +65,7 @@ export function applyUpdate<T extends ThreadState>(thread: T, update: ThreadUpda
   );
 }
 
-/** An orb hands in only what it was allowed to send while it had the profile. */
+/** A final upload may contain only what the orb was allowed to send while it had the profile. */
 function finalUploadFor(writeAccess: WriteAccess): FinalUpload | undefined {
   if (sendsNothing(writeAccess)) return undefined;
   return writeAccess.renew ? { renewalsOnly: true } : {};
@@ -81,19 +81,22 @@ function assign<T extends ThreadState>(thread: T, assignedId: string | null, han
   return { ...thread, assignedId, generation: thread.generation + 1, mayHold: heldProfiles };
 }
 
-/** Takes a profile away with nothing handed in: it was deleted (X4) or is no longer allowed here (G3). */
+/** Removes a profile with no final upload, because it was deleted (X4) or is no longer allowed here (G3). */
 export function withdrawProfile<T extends ThreadState>(thread: T, profileId: string): T {
   const heldProfiles = thread.mayHold.map((held) => (held.profileId === profileId ? { profileId } : held));
   const next = { ...thread, mayHold: heldProfiles };
   return thread.profileId === profileId ? assign({ ...next, profileId: null }, null) : next;
 }
 
-/** Before any of a profile's data goes to the orb, and whenever the orb says that it has some. */
+/** Records that a profile may be on the orb's disk. Call it before sending any data, and when the orb reports some. */
 export function recordMayHold<T extends ThreadState>(thread: T, profileId: string): T {
   return mayHold(thread, profileId) ? thread : { ...thread, mayHold: [...thread.mayHold, { profileId }] };
 }
 
-/** Only an orb that has seen the current generation can vouch for its disk. The assigned profile may arrive any time. */
+/**
+ * Applies an orb's report of which profile is on its disk. A report for an older generation is ignored. The assigned
+ * profile stays listed, since its data may arrive at any time.
+ */
 export function confirmHeldProfile<T extends ThreadState>(thread: T, generation: number, holds: string | null): T {
   if (generation !== thread.generation) return thread;
   return {
@@ -102,7 +105,7 @@ export function confirmHeldProfile<T extends ThreadState>(thread: T, generation:
   };
 }
 
-/** The orb is about to be told: its time to hand in starts now, and ends if it has run out. */
+/** Call before sending an assignment. Starts the deadline of each new final upload, and ends the overdue ones. */
 export function advanceFinalUploads<T extends ThreadState>(thread: T, now: number): T {
   const heldProfiles = thread.mayHold.map(({ profileId, handIn }): HeldProfile => {
     const until = handIn && (handIn.until ?? now + FINAL_UPLOAD_MS);
@@ -111,7 +114,7 @@ export function advanceFinalUploads<T extends ThreadState>(thread: T, now: numbe
   return { ...thread, mayHold: heldProfiles };
 }
 
-/** The owner declares the orb fresh (G5). A thread that is still multiplayer is exposed again at once. */
+/** The owner declares that the orb was replaced (G5). A thread that is still multiplayer stays marked as shared. */
 export function reset<T extends ThreadState>(thread: T): T {
   const exposure = thread.multiplayer ? 'shared' : 'none';
   return { ...thread, exposure, mayHold: [], ...toOrbWriteAccess(WRITABLE), generation: thread.generation + 1 };

@@ -6,7 +6,7 @@ import { Line } from '../../shared/protocol/text.ts';
 import type { Config } from '../config/config.ts';
 
 const ISSUER_TIMEOUT_MS = 5000;
-/** A token is made just before it is used, so one that was copied is soon worthless, whatever its own expiry. */
+/** An orb requests its ID token just before use, so a short limit makes a stolen one useless whatever its expiry. */
 const MAX_AGE = '10 minutes';
 const ALGORITHMS = ['RS256', 'PS256', 'ES256', 'EdDSA'];
 
@@ -20,13 +20,13 @@ const issuerUnavailable = () =>
     "The server cannot get the OIDC issuer's keys; check AMP_PROFILE_OIDC_ISSUER, then try again.",
   );
 
-/** Checks the ID tokens with which a host vouches for its orbs. */
+/** Verifies the OIDC ID tokens that a host issues to its orbs. */
 export class Oidc {
   private keys?: Promise<JWTVerifyGetKey>;
 
   constructor(private readonly settings: Config['oidc']) {}
 
-  /** The name of the user whose orb this is, and the host's ID for its thread. */
+  /** Returns the name of the orb's user and the host's ID for its thread. */
   async verify(idToken: string): Promise<{ user: string; externalId: string; issuedAt: number }> {
     if (!this.settings)
       throw new ServiceError(
@@ -70,7 +70,7 @@ export class Oidc {
   }
 }
 
-/** Keys that came over plain HTTP could be anyone's. */
+/** Finds the issuer's keys. Plain HTTP is refused beyond loopback, since anyone on the network could replace them. */
 async function discover(issuer: string): Promise<JWTVerifyGetKey> {
   const address = `${checkServerUrl(issuer)}/.well-known/openid-configuration`;
   const answer = await fetch(address, { redirect: 'error', signal: AbortSignal.timeout(ISSUER_TIMEOUT_MS) });

@@ -12,23 +12,23 @@ import * as guard from './guard.ts';
 import { agentSelectionError, findProfile } from './profile-access.ts';
 import { applyThreadUpdate, deleteThread } from './threads.ts';
 
-/** The orb's thread, as long as its token is good. */
+/** Returns the orb's thread, or throws if the orb's token is no longer valid. */
 async function threadOf({ threads, tokens }: Tables, orb: OrbCaller): Promise<ThreadRecord> {
   const thread = await threads.find(orb.userId, orb.threadId);
-  // Read second, so that a thread which is gone is always explained by its token.
+  // The token is read after the thread, so that a deleted thread is always reported as a revoked token.
   requireValidToken(await tokens.byId(orb.tokenId));
   if (!thread) throw unknownToken();
   return thread;
 }
 
-/** The same, for what an archived thread's token may not do (P9). */
+/** Like `threadOf`, but also throws if the thread is archived (P9). */
 export async function activeThreadOf(tables: Tables, orb: OrbCaller): Promise<ThreadRecord> {
   const thread = await threadOf(tables, orb);
   if (!thread.archived) return thread;
   throw new ServiceError('unauthorized', 'This thread is archived, which suspends its token; unarchive it first.');
 }
 
-/** What an orb does with its own thread. */
+/** The operations that an orb performs on its own thread. */
 export class Orbs {
   constructor(private readonly store: Store) {}
 
@@ -47,7 +47,7 @@ export class Orbs {
   }
 
   async reportState(orb: OrbCaller, { generation, holds }: OrbState): Promise<void> {
-    // What it claims to hold can only close the guard, but it must not be able to grow the record without end.
+    // A false report can only make the guard stricter. Unknown IDs are ignored, so that `mayHold` stays bounded.
     const appliedId = holds?.startsWith('prf_') && /^\w+$/.test(holds) ? holds : null;
     const exists = appliedId && (await this.store.tables.profiles.find(orb.userId, appliedId));
     await this.updateThread(orb, (thread) => {
@@ -57,8 +57,9 @@ export class Orbs {
   }
 
   /**
-   * Throws unless the orb may read or write this profile now (X1): reading needs it assigned, and is put on record
-   * for the guard; writing needs it assigned or its hand-in still open, and not read-only. Gives its excluded hosts.
+   * Throws unless the orb may read or write this profile now (X1). Reading needs the profile to be assigned, and is
+   * recorded for the guard. Writing is also allowed during a final upload, but never to a read-only thread. Returns the
+   * profile's never-sync hosts.
    */
   async authorize(orb: OrbCaller, profileId: string, access: 'read' | 'write'): Promise<NeverSync> {
     const { assignment, renewalsOnly } = await this.recordMayHold(orb, profileId);
@@ -100,7 +101,10 @@ export class Orbs {
     return (await this.currentAccess(orb)).assignment;
   }
 
-  /** A short-lived orb clears up after itself. A lasting thread that the owner made is the owner's to delete. */
+  /**
+   * Lets a short-lived orb delete its own thread. Only the owner can delete a shared thread, or a permanent one that
+   * the owner created.
+   */
   leave(orb: OrbCaller): Promise<void> {
     return this.store.withUserLock(orb.userId, async (tables) => {
       const thread = await activeThreadOf(tables, orb);
@@ -111,7 +115,7 @@ export class Orbs {
     });
   }
 
-  /** Most steps change nothing, as when a fleet reconnects, and those take no lock and cause no write. */
+  /** Most calls change nothing, as when many orbs reconnect. Those calls take no lock and write nothing. */
   private async updateThread(orb: OrbCaller, next: (thread: ThreadRecord) => ThreadRecord): Promise<ThreadRecord> {
     const seen = await threadOf(this.store.tables, orb);
     if (isDeepStrictEqual(next(seen), seen)) return seen;

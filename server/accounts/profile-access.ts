@@ -3,14 +3,14 @@ import type { TokenRow } from '../store/schema/schema.ts';
 import type { Tables } from '../store/store.ts';
 import type { ProfileRecord } from '../store/tables/profiles.ts';
 
-/** Someone else's profile is as absent as one that never was (X1). */
+/** Another user's profile gives the same error as one that does not exist (X1). */
 export async function findProfile({ profiles }: Tables, ownerId: string, nameOrId: string): Promise<ProfileRecord> {
   const profile = await profiles.find(ownerId, nameOrId);
   if (profile) return profile;
   throw new ServiceError('not_found', `There is no profile "${nameOrId}"; see \`amp-profile list\` for the names.`);
 }
 
-/** Why an orb or an enrol token may not choose this profile, if it may not (P5, X6). The guard has its own say. */
+/** Returns why an orb or enrol token may not select this profile, if so (P5, X6). The guard is checked separately. */
 export function agentSelectionError(
   profile: ProfileRecord,
   enrolToken: TokenRow | undefined,
@@ -28,7 +28,7 @@ export function agentSelectionError(
   );
 }
 
-/** A guest of a thread that it made may have copied it (G5). */
+/** Whether a guest may have copied this enrol token from a shared thread that the token created (G5). */
 export async function isExposed({ threads }: Tables, enrolToken: TokenRow): Promise<boolean> {
   return enrolToken.exposed || threads.anySharedFrom(enrolToken.id);
 }

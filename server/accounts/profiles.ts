@@ -51,15 +51,15 @@ export class Profiles {
     }
   }
 
-  /** All of a user's; for an orb or an enrol token, those that it may select. */
+  /** Lists all of a user's profiles. An orb or an enrol token sees only those that it may select. */
   async list(caller: UserCaller | EnrolCaller | OrbCaller): Promise<Profile[]> {
     const all = await this.store.tables.profiles.ofOwner(caller.userId);
     const shown = caller.kind === 'user' ? all : all.filter(await this.selectableBy(caller));
-    // One at a time: after a start each has all of its sites read, and other work gets its turn in between.
+    // With a cold cache each profile reads all of its sites, so go one at a time and let other requests run.
     return pMap(shown, (profile) => this.show(profile), { concurrency: 1 });
   }
 
-  /** `inSameTransaction` shares the transaction. The key comes first, so that no profile is ever without one. */
+  /** Creates the key before the row, so that no profile ever exists without a key. */
   async create(
     ownerId: string,
     wanted: NewProfile,
@@ -76,7 +76,7 @@ export class Profiles {
     );
   }
 
-  /** The copy has no owner until it is whole, so a crash leaves nothing half-made in sight (H3). */
+  /** The copy has no owner until it is complete, so a crash leaves no partial profile visible (H3). */
   async fork(ownerId: string, nameOrId: string, wanted: NewProfile): Promise<ProfileRecord> {
     const source = await this.find(ownerId, nameOrId);
     await checkCanAdd(this.store.tables, ownerId, wanted.name);
@@ -133,7 +133,7 @@ export class Profiles {
     await this.erase([id]);
   }
 
-  /** Destroys the keys and all else of profiles that nobody owns any more (X4). */
+  /** Destroys the keys, rows and chunks of deleted profiles (X4). */
   async erase(profileIds: string[]): Promise<void> {
     for (const profileId of profileIds) await this.destroy(profileId);
     if (profileIds.length > 0) await this.store.engine.scrub();
@@ -153,7 +153,7 @@ export class Profiles {
     try {
       return await work({ ...blank, ...wanted, createdAt: Date.now() });
     } catch (error) {
-      // After any other failure the commit may have happened, so what is left is housekeeping's to judge.
+      // After any other error the transaction may have committed, so housekeeping decides what to remove.
       if (error instanceof ServiceError) await this.destroy(id);
       throw error;
     }

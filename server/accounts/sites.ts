@@ -23,11 +23,11 @@ interface SignIns {
   bySite: Map<string, readonly (readonly [host: string, until: number])[]>;
 }
 
-/** What an owner sees of a profile's sites, and does to them. */
+/** The owner's operations on a profile's sites: list, sign out, forget and purge. */
 export class Sites {
-  /** Stands for the operator's never-sync list. */
+  /** A hash of the operator's never-sync list. Each profile stores the hash for which it was last purged. */
   readonly neverSyncHash: string;
-  /** Open pages ask for these again and again, and only the sites that changed since are read. */
+  /** A cache by profile. The web app asks for sign-ins often, so only the sites that have changed are read again. */
   private readonly signIns = new Map<string, SignIns>();
 
   constructor(
@@ -62,7 +62,7 @@ export class Sites {
     const news = known.seq < profile.seq && (await this.store.sites.head(profile.id, known.seq));
     if (news) {
       known = { seq: news.seq, bySite: new Map(known.bySite) };
-      // A head does not list its hosts if they are too many, nor in format 1 until the first sweep.
+      // `signedInHosts` is absent if the list is too long, or if a site of format 1 has not been swept yet.
       for (const { site, signedInUntil, signedInHosts = [[`.${site}`, signedInUntil] as const] } of news.sites)
         signedInUntil ? known.bySite.set(site, signedInHosts) : known.bySite.delete(site);
       if (this.signIns.size >= CACHED_PROFILES) this.signIns.clear();
@@ -79,16 +79,16 @@ export class Sites {
     };
   }
 
-  /** Every site with its items, a few megabytes at a time. */
+  /** Yields every site with its items, a few megabytes at a time. */
   async *readAll(profileId: string): AsyncGenerator<StoredSite[]> {
     for (const sites of batchSitesBySize(await this.heads(profileId))) {
-      // SQLite never waits, so a large profile would keep every orb waiting.
+      // SQLite is synchronous, so without this a large profile would block the event loop.
       await endOfTurn();
       yield await this.store.sites.read(profileId, sites);
     }
   }
 
-  /** Both return the domains above the host whose shared cookies went too (H5). */
+  /** This and `forget` return the parent domains whose shared cookies were removed too (H5). */
   async signOut(profileId: string, name: string): Promise<string[]> {
     const named = new NamedHost(name);
     const [stored] = await this.store.sites.read(profileId, [named.site]);
@@ -121,13 +121,13 @@ export class Sites {
     return shared;
   }
 
-  /** Removes what is stored of hosts that are excluded now (X3). */
+  /** Removes the stored data of hosts that are now on a never-sync list (X3). */
   async purge(profileId: string): Promise<void> {
     const head = await this.store.sites.head(profileId, Number.MAX_SAFE_INTEGER);
     if (!head) return;
     const neverSync = new NeverSync(head.neverSync);
     const isExcluded = (item: Item) => neverSync.excludes(item);
-    // Any change to a site takes the excluded hosts out of its routes and sign-outs.
+    // Routes and sign-outs name hosts too. Any change to a site removes the excluded hosts from them.
     const namesExcluded = ({ site, routes = [], signOuts = [] }: SiteHead) =>
       [...routes.flatMap((route) => [site, ...hostsOfRoute(route)]), ...signOuts.map(([host]) => host)].some((host) =>
         neverSync.excludesHost(host),

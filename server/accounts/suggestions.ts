@@ -28,7 +28,7 @@ export class Suggestions {
   suggest(orb: OrbCaller, name: string): Promise<Suggestion> {
     const { userId: ownerId, threadId } = orb;
     return this.store.withUserLock(ownerId, async (tables) => {
-      // Refused now if the thread could not take the profile once approved.
+      // A dry run, which throws now if the thread could not use the profile after its approval.
       await applyThreadUpdate(tables, await activeThreadOf(tables, orb), { profileId: newId('prf') });
       await checkProfileLimit(tables, ownerId);
       const [same] = await tables.suggestions.where({ ownerId, threadId, name, state: 'pending' });
@@ -42,7 +42,7 @@ export class Suggestions {
     return this.store.tables.suggestions.where({ ownerId, state: 'pending' });
   }
 
-  /** With a signal, it waits a while for the answer, or until that signal. */
+  /** Given a signal, long-polls: waits for the owner's answer, the time-out or the signal. */
   async get(orb: OrbCaller, id: string, wait?: AbortSignal): Promise<Suggestion> {
     const { tables, bus } = this.store;
     let [isOver, wake] = [!wait, () => {}];

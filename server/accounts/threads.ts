@@ -17,7 +17,7 @@ export async function findThread({ threads }: Tables, ownerId: string, id: strin
   return thread;
 }
 
-/** Puts a wish to the guard, with the facts as they are inside this transaction. */
+/** Applies an update through the guard, with the profiles' settings as this transaction sees them. */
 export async function applyThreadUpdate(
   tables: UserTables,
   thread: ThreadRecord,
@@ -33,7 +33,7 @@ export async function applyThreadUpdate(
 
 export async function deleteThread({ threads, tokens }: Tables, thread: ThreadRecord): Promise<void> {
   if (thread.enrolTokenId && thread.exposure === 'shared') await tokens.markExposed(thread.enrolTokenId);
-  // A guest in its orb must not start afresh with a new ID token.
+  // Stops a guest in the orb from enrolling again with a new ID token, which would give an unshared thread.
   if (thread.externalId && thread.exposure === 'shared')
     await tokens.revoke({ id: (await tokens.enrolTokenFor(thread.ownerId, thread.externalId)).id });
   await tokens.revoke({ id: thread.orbTokenId });
@@ -63,7 +63,7 @@ const BLANK = {
   offlineSince: null,
 } as const;
 
-/** Makes a thread and its orb token, for the owner or within what an enrol token may do. */
+/** Creates a thread and its orb token. With `enrol`, the limits of that enrol token apply. */
 export async function insertThread(
   tables: UserTables,
   wanted: NewThread,
@@ -118,7 +118,10 @@ export async function insertThread(
   return { thread, orbToken: secret };
 }
 
-/** A guest of a host's thread can reach the orbs of its twins too, so the guard must agree for each (X8). */
+/**
+ * Format 1 allowed several threads with one host's thread ID. A guest can reach the orbs of all of them, so sharing one
+ * must pass the guard for each (X8).
+ */
 async function shareDuplicates(tables: UserTables, thread: ThreadRecord): Promise<void> {
   const externalId = thread.externalId ?? thread.formerExternalId;
   for (const duplicate of externalId ? await tables.threads.ofHostThread(thread.ownerId, externalId) : []) {
@@ -134,7 +137,7 @@ async function shareDuplicates(tables: UserTables, thread: ThreadRecord): Promis
   }
 }
 
-/** What an owner does with threads. */
+/** The owner's operations on threads. */
 export class Threads {
   constructor(private readonly store: Store) {}
 
@@ -176,7 +179,7 @@ export class Threads {
       const thread = await findThread(tables, ownerId, id);
       const update: guard.ThreadUpdate = { ...flags };
       if (profile !== undefined) update.profileId = profile && (await findProfile(tables, ownerId, profile)).id;
-      // The owner's word replaces what the orb chose.
+      // The owner's setting replaces the one that the orb chose.
       if (readOnly !== undefined || renew !== undefined)
         Object.assign(
           update,
@@ -198,11 +201,11 @@ export class Threads {
     );
   }
 
-  /** Deletes the temporary threads whose orb was away at an earlier call, long enough ago, and still is. */
+  /** Deletes each temporary thread whose orb has been offline since a call more than `ABANDONED_MS` ago. */
   async expire(now: number): Promise<void> {
     const temporary = await this.store.tables.threads.where({ temporary: true });
     for (const { ownerId, id } of temporary) {
-      // Asked for each in turn, since an orb may come back while the others are dealt with.
+      // Check presence for each thread separately, since an orb may reconnect during this loop.
       const online = await this.store.presence.of([id]);
       await this.store.withUserLock(ownerId, async (tables) => {
         const thread = await tables.threads.find(ownerId, id);
@@ -223,8 +226,8 @@ export class Threads {
   }
 
   /**
-   * Archives the thread of an online orb, which makes the orb close Chrome, send its changes and save, and waits for
-   * that (P9). True if the thread was not archived before.
+   * Archives the thread of an online orb, and waits while the orb closes Chrome, sends its changes and saves (P9).
+   * Returns true if this call archived the thread.
    */
   private async archiveAndAwaitUpload(ownerId: string, id: string): Promise<boolean> {
     if (!(await this.store.presence.of([id])).has(id)) return false;

@@ -10,7 +10,7 @@ const LINK_MS = 15 * 60_000;
 const DESKTOP_LINK_MS = 30 * 60_000;
 export const SESSION_MS = 30 * 86_400_000;
 
-/** A secret for the part of an address after `#`, which no proxy logs. */
+/** A secret that goes in a URL's fragment, which proxies never see. */
 interface LinkSecret {
   secret: string;
   expiresAt: number;
@@ -59,7 +59,7 @@ export class Tokens {
     return (await this.store.tables.tokens.unrevoked(userId, Token.shape.kind.options)).map(view);
   }
 
-  /** The threads that an enrol token made lose their tokens with it (X6). */
+  /** Revoking an enrol token also revokes the orb tokens of the threads that it created (X6). */
   revoke(userId: string, id: string): Promise<void> {
     return this.store.withUserLock(userId, async ({ tokens, threads }) => {
       const token = await tokens.byId(id);
@@ -73,7 +73,7 @@ export class Tokens {
     });
   }
 
-  /** There is one at a time, so making a new one is how a leaked one is revoked. */
+  /** Only one admin token is valid at a time, so creating a new one revokes a leaked one. */
   replaceAdminToken(): Promise<string> {
     return this.store.withOperatorLock(async ({ tokens }) => {
       await tokens.revoke({ kind: 'admin' });
@@ -86,7 +86,7 @@ export class Tokens {
     return { expiresAt, secret: (await this.store.tables.tokens.issue('link', { userId, expiresAt })).secret };
   }
 
-  /** Uses a link up and gives the secret of a new browser session (X7). */
+  /** Consumes a sign-in link, and returns the token of a new browser session (X7). */
   async signIn(linkSecret: string): Promise<string> {
     const link = await this.store.tables.tokens.bySecret(linkSecret);
     if (link?.kind !== 'link' || !link.userId || link.revoked || (link.expiresAt ?? 0) <= Date.now()) throw usedLink();

@@ -26,7 +26,7 @@ export class Transfers {
     private readonly saves: Saves,
   ) {}
 
-  /** Items are ordinary changes, which running orbs get at once. Passwords are saves. */
+  /** Items are imported as ordinary changes, which running orbs get at once. Passwords are imported as a save. */
   async import(profile: ProfileRecord, { items, passwords }: ImportBatch): Promise<ImportReport> {
     const neverSync = new NeverSync(this.store.neverSyncOf(profile));
     const report = emptyImportReport();
@@ -62,7 +62,7 @@ export class Transfers {
     return report;
   }
 
-  /** The JSON text of an item list, a few megabytes at a time. */
+  /** Yields the JSON text of an `ItemList`, a few megabytes at a time. */
   async *export(profileId: string): AsyncGenerator<string> {
     let separator = '';
     yield '{"items":[';

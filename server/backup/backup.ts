@@ -7,10 +7,10 @@ import { checkReadable, storedFormat } from '../store/migrate.ts';
 import type { Storage } from '../store/open.ts';
 import { syncFile, syncFolder } from '../util/fsync.ts';
 
-/** A live server can delete a chunk between the copy of the tables and that of the chunks. */
+/** A running server can delete a chunk after the tables are copied and before the chunks are, so try again. */
 const ATTEMPTS = 3;
 
-/** The file appears whole or not at all. Returns how many listed chunks the chunk store has lost. */
+/** Writes the backup file atomically. Returns how many chunks are in the database but missing from the chunk store. */
 export async function backUp(storage: Storage, path: string): Promise<number> {
   const version = await storedFormat(storage.engine);
   checkReadable(version);
@@ -30,7 +30,7 @@ export async function backUp(storage: Storage, path: string): Promise<number> {
   }
 }
 
-/** Undefined if a key is missing. */
+/** Returns the number of missing chunks, or undefined if a profile's key is missing. */
 async function write({ engine, chunks }: Storage, path: string): Promise<number | undefined> {
   closeSync(openSync(path, 'w', 0o600));
   const backupFile = BackupFile.create(path);

@@ -9,8 +9,8 @@ import { backUp } from './backup.ts';
 const SAFE_NAME = /^[\w-]+$/;
 
 /**
- * Replaces the store with a backup, once that is known to be whole and to fit the master key. What the store held is
- * backed up first, to the path that this returns. If it is cut off, running it again finishes it.
+ * Replaces the store with a backup, after checking the file's integrity and the master key. Existing data is backed up
+ * first, to the path that this returns. An interrupted restore can be run again.
  */
 export async function restore(storage: Storage, key: KeySource, path: string): Promise<string | undefined> {
   const { engine, chunks } = storage;
@@ -31,7 +31,7 @@ export async function restore(storage: Storage, key: KeySource, path: string): P
     if (replaced) await backUp(storage, replaced);
 
     for (const chunk of await backupFile.listedChunks()) {
-      // These become a path.
+      // The ID and the name come from the backup file and become a path, so check them.
       const bytes = SAFE_NAME.test(chunk.profileId + chunk.name) && (await backupFile.chunk(chunk));
       if (bytes) await chunks.put(chunk.profileId, chunk.name, bytes);
     }

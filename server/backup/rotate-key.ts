@@ -4,8 +4,8 @@ import { storedFormat } from '../store/migrate.ts';
 import { Keyring, type KeySource } from '../store/tables/keyring.ts';
 
 /**
- * The new key is on disk beside the old before anything is wrapped with it. Wherever this is cut off, one of the two
- * fits, and the next start finds out which.
+ * Writes the new key beside the old one before wrapping anything with it. After an interruption at any point, one of
+ * the two keys is the right one, and the next start finds out which.
  */
 export async function rotateKey(engine: Engine, source: KeySource): Promise<void> {
   if (source.key) {

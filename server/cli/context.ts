@@ -10,7 +10,7 @@ export function print({ json }: Output, value: object, text: string): void {
   console.log(json ? JSON.stringify(value) : text);
 }
 
-/** Loaded late, so that `--help` and wrong usage answer at once. */
+/** Imports the services lazily, so that `--help` and usage errors are fast. */
 export async function withServices<T>(work: (services: Services) => Promise<T>): Promise<T> {
   const config = readConfig();
   const services = await (await import('../services.ts')).openServices(config);
@@ -21,7 +21,7 @@ export async function withServices<T>(work: (services: Services) => Promise<T>):
   }
 }
 
-/** For the commands that move sealed data as it is. */
+/** For commands that copy encrypted data without decrypting it. */
 export async function withStorage<T>(work: (storage: Storage, config: Config) => Promise<T>): Promise<T> {
   const config = readConfig();
   const storage = await (await import('../store/open.ts')).openStorage(config);

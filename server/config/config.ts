@@ -96,7 +96,7 @@ export function readConfig(variables: NodeJS.ProcessEnv = process.env) {
   };
 }
 
-/** Without an audience, an ID token that was made for any other service would do. */
+/** An audience is required. Without one, an ID token for any other service would be accepted. */
 function oidcFrom(env: z.infer<typeof Environment>) {
   const { AMP_PROFILE_OIDC_ISSUER: issuer, AMP_PROFILE_OIDC_AUDIENCE: audience, AMP_PROFILE_OIDC_USERS: users } = env;
   if (!issuer) return undefined;
@@ -114,7 +114,7 @@ function oidcFrom(env: z.infer<typeof Environment>) {
   };
 }
 
-/** Where people reach the server. */
+/** The origin at which users reach the server. */
 export function originOf({ publicUrl, host, port }: Config, actualPort = port): string {
   const reachable = host === '0.0.0.0' || host === '::' ? '127.0.0.1' : host;
   return publicUrl ?? new URL(`http://${reachable.includes(':') ? `[${reachable}]` : reachable}:${actualPort}`).origin;

@@ -6,7 +6,7 @@ export function randomName(): string {
   return randomHex(8);
 }
 
-/** The underscore keeps an ID apart from every profile name. */
+/** A profile name cannot contain an underscore, so an ID is never mistaken for a name. */
 export function newId(prefix: 'usr' | 'prf' | 'thr' | 'tok' | 'sug'): string {
   return `${prefix}_${randomHex(10)}`;
 }

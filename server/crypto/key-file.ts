@@ -17,7 +17,7 @@ export function parseMasterKey(text: string, source: string): SecretKey {
 export class KeyFile {
   constructor(readonly path: string) {}
 
-  /** Where a new key waits during a rotation. */
+  /** The file that holds the new key during a rotation. */
   get next(): KeyFile {
     return new KeyFile(`${this.path}.next`);
   }
@@ -26,7 +26,7 @@ export class KeyFile {
     return existsSync(this.path) ? parseMasterKey(readFileSync(this.path, 'utf8'), this.path) : undefined;
   }
 
-  /** The file appears whole, and is never replaced: of two processes that start at once, both get the first's key. */
+  /** Creates the file atomically and never overwrites it, so two processes that start together get the same key. */
   async readOrCreate(): Promise<SecretKey> {
     const existing = this.read();
     if (existing) return existing;

@@ -9,7 +9,10 @@ export class DamagedDataError extends ServiceError {
   }
 }
 
-/** Seals with XChaCha20-Poly1305. `aad` says where a record belongs: moved anywhere else, it does not open. */
+/**
+ * Encrypts ("seals") records with XChaCha20-Poly1305. The associated data, `aad`, names the row that a record belongs
+ * in, so a record that is copied to another row fails to decrypt.
+ */
 export class SecretKey {
   readonly #bytes: Buffer;
   readonly #sealing: Uint8Array;
@@ -27,12 +30,12 @@ export class SecretKey {
     return this.sealText(JSON.stringify(value), aad);
   }
 
-  /** What opens is what we sealed, so it needs no schema. */
+  /** The content is authenticated, so it needs no schema check. */
   openJson<T>(sealed: Uint8Array, aad: string): T {
     return JSON.parse(this.openText(sealed, aad));
   }
 
-  /** These two leave the JSON to the caller, who can give other work a turn in between. */
+  /** This and `openText` leave JSON to the caller, who can yield to the event loop between the two steps. */
   sealText(json: string, aad: string): Buffer {
     return encrypt(this.#sealing, json, 'utf8', aad);
   }
@@ -41,7 +44,7 @@ export class SecretKey {
     return this.open(sealed, 'utf8', aad);
   }
 
-  /** A name to look a record up by, which says nothing without the key. JSON keeps unpaired surrogates apart. */
+  /** A keyed hash to index a record by, which hides the name. JSON keeps unpaired surrogates distinct. */
   lookupHash(name: string): string {
     return keyedHash(this.#hashing, JSON.stringify(name));
   }
@@ -54,7 +57,7 @@ export class SecretKey {
     return new SecretKey(Buffer.from(this.open(wrapped, 'hex', `key ${id}`), 'hex'));
   }
 
-  /** Throws Damaged unless it is exactly what this key sealed for this place. */
+  /** Throws `DamagedDataError` unless this key sealed exactly these bytes with the same associated data. */
   private open(sealed: Uint8Array, encoding: BufferEncoding, aad: string): string {
     const plain = decrypt(this.#sealing, sealed, encoding, aad);
     if (plain === undefined) throw new DamagedDataError();

@@ -30,7 +30,7 @@ import { syncRoute } from './sync.ts';
 import { threadRoutes } from './threads.ts';
 import { transferRoutes } from './transfers.ts';
 
-/** For JSON bodies. A route that takes more says so itself. */
+/** The default limit for JSON bodies. Routes that need more set their own. */
 const MAX_BODY_BYTES = 256 * 1024;
 const GOING_AWAY = 1001;
 

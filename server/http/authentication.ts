@@ -9,15 +9,15 @@ type Kind = Caller['kind'];
 
 declare module 'fastify' {
   interface FastifyContextConfig {
-    /** Every route says who may call it; see `allow`. */
+    /** The kinds of caller that may use a route. Set it with `allow`. */
     callers?: readonly Kind[] | 'anyone';
   }
   interface FastifyInstance {
-    /** Rethrows an error; but as 429, if it is one unknown token too many from this address. */
+    /** Rethrows an error, or throws `too_fast` if this address has sent too many invalid tokens. */
     limitFailedAuth(request: FastifyRequest, reply: FastifyReply, error: unknown): Promise<never>;
   }
   interface FastifyRequest {
-    /** On a socket's route a refusal waits here, since a client can read it only once the socket is open. */
+    /** The caller. On a WebSocket route it can be an error, which is sent once the socket is open. */
     authResult: Caller | ServiceError | null;
   }
 }
@@ -26,7 +26,7 @@ declare module 'fastify' {
 export const allow = (...callers: Kind[]) => ({ callers });
 export const ANYONE = { callers: 'anyone' } as const;
 
-/** Who called, as one of the kinds that the route allows. */
+/** Returns the caller, or throws if it is not one of these kinds. */
 export function callerOf<K extends Kind>(request: FastifyRequest, ...kinds: K[]): Extract<Caller, { kind: K }> {
   const { authResult } = request;
   if (authResult instanceof ServiceError) throw authResult;
@@ -62,7 +62,7 @@ export function authenticateRoutes(app: App, services: Services): void {
     authResult && 'tokenId' in authResult ? authResult.tokenId : '',
   );
 
-  // A good token is never locked out by its neighbours, and a revoked orb must always hear that it is.
+  // Only failures are limited. Valid tokens from the same address still work, and a revoked orb is always told so.
   app.decorate('limitFailedAuth', async (request, reply, error) => {
     if (error instanceof ServiceError && error.code === 'unauthorized') await countFailedAuth(request, reply);
     throw error;
@@ -93,7 +93,8 @@ export function authenticateRoutes(app: App, services: Services): void {
       request.authResult = services.reportError(error);
     });
   });
-  // A sender can hold a body back until after its token is revoked. An orb's token is checked again wherever it is used.
+  // Check the token again, since a client can delay its body until after a revocation. Orb tokens are checked again by
+  // each operation.
   app.addHook('preHandler', async ({ authResult, method }) => {
     if (method === 'GET' || !authResult || authResult instanceof ServiceError || authResult.kind === 'orb') return;
     requireValidToken(await services.store.tables.tokens.byId(authResult.tokenId));

@@ -13,7 +13,7 @@ import { allow, callerOf } from './authentication.ts';
 const params = z.object({ profileId: NameOrId });
 const chunkParams = params.extend({ id: ChunkId });
 const BYTES = 'application/octet-stream';
-/** A download ends this soon after its orb has lost the profile (X1). */
+/** How often a running download checks that its orb still has the profile (X1). */
 const AUTHORIZED_MS = 500;
 const SILENCE_MS = 120_000;
 
@@ -23,12 +23,12 @@ async function* partsOf(body: Readable): AsyncGenerator<Buffer> {
   } catch {
     throw new ServiceError('bad_request', 'The chunk was cut short; send it again.');
   } finally {
-    // The rest of one that is refused is skipped, so that the answer gets through.
+    // Drain the rest of a rejected upload, so that the client receives the response.
     body.resume();
   }
 }
 
-/** Resolves when the bytes have left, so that their buffer is free again. */
+/** Writes a chunk after its length, and resolves once it is flushed, so that a slow client holds only one chunk. */
 function sendChunk(response: ServerResponse, bytes: Buffer): Promise<void> {
   const length = Buffer.alloc(CHUNK_LENGTH_BYTES);
   length.writeUInt32BE(bytes.length);

@@ -4,7 +4,7 @@ import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { Bus, Events } from '../store/cluster/bus.ts';
 import { closeSocket, closeWithError } from './sockets.ts';
 
-/** Each end tells the other this often that it is there, since the other's node can die without a word. */
+/** The interval of heartbeats between the two endpoints, which detect that the other one's node has died. */
 const ALIVE_MS = 5000;
 const SILENCE_MS = 4 * ALIVE_MS;
 const NORMAL_CLOSE = 1000;
@@ -13,7 +13,7 @@ type Traffic = Omit<Events['desktop'], 'to' | 'frame'> & { frame?: Buffer };
 
 interface Endpoint {
   socket: WebSocket;
-  /** When the other end was last heard from. */
+  /** When the peer endpoint last sent something. */
   heardAt?: number;
 }
 
@@ -68,7 +68,7 @@ export class DesktopRelay {
     endpoint.heardAt = Date.now();
     const { socket } = endpoint;
     const isBehind = socket.bufferedAmount > MAX_DESKTOP_MESSAGE_BYTES;
-    // A frame can be dropped; a keystroke cannot, so a peer that is this far behind on those starts again.
+    // Under backpressure, video frames are dropped. Text such as keystrokes cannot be, so that peer is disconnected.
     if (closed || (isBehind && text)) closeSocket(socket, NORMAL_CLOSE);
     else if (text) socket.send(text);
     else if (frame && !isBehind) socket.send(frame);

@@ -10,7 +10,7 @@ export function sendError(reply: FastifyReply, { code, message }: ServiceError):
     .send(JSON.stringify({ error: { code, message } }));
 }
 
-/** What Fastify and its plugins refuse by themselves. */
+/** Converts a 4xx error from Fastify or its plugins to a ServiceError. */
 export function clientError(error: unknown): ServiceError | undefined {
   if (error instanceof ServiceError) return undefined;
   const status = error instanceof Error && 'statusCode' in error ? Number(error.statusCode) : 500;

@@ -3,11 +3,11 @@ import { callerOf } from './authentication.ts';
 import { watchAuthorization } from './socket-authorization.ts';
 import type { Sockets } from './sockets.ts';
 
-/** A busy fleet must not keep its owner's pages fetching without pause. */
+/** Throttles notifications, so that busy orbs do not make the web app fetch continuously. */
 const QUIET_MS = 200;
 const CHANGED = JSON.stringify({ type: 'changed' });
 
-/** Says only that something changed; the page fetches what it shows (U6). */
+/** Tells the web app only that something has changed. The page then fetches what it shows (U6). */
 export function eventsRoute(sockets: Sockets, services: Services): void {
   const { bus, tables } = services.store;
   const schema = { summary: 'A WebSocket that says `changed` whenever something of the user has' };
@@ -31,7 +31,7 @@ export function eventsRoute(sockets: Sockets, services: Services): void {
     watchAuthorization(services, socket, caller, async () => {
       const known = profileIds;
       profileIds = new Set((await tables.profiles.ofOwner(caller.userId)).map(({ id }) => id));
-      // What happened to a profile before it was known here has not been told yet.
+      // Events for a profile were ignored until it was in `profileIds`, so notify now.
       if (!known || [...profileIds].some((id) => !known.has(id))) changed();
     });
     const stops = [

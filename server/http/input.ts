@@ -3,7 +3,7 @@ import { ServiceError } from '../../shared/protocol/errors.ts';
 import { ABORT_EARLY, checkValueCount } from '../util/json-limits.ts';
 import type { App } from './app-type.ts';
 
-/** Our own rules are whole sentences; zod's need the field and a next step. */
+/** Our own validation messages are whole sentences. Zod's default ones get the field's name and a next step. */
 function messageFor({ path, message }: Pick<z.core.$ZodIssue, 'path' | 'message'>): string {
   if (message.endsWith('.')) return message;
   const field = path.length > 0 ? `The field "${path.join('.').slice(0, 80)}"` : 'The request';
@@ -16,7 +16,7 @@ export function parseInput(app: App): void {
     'application/json',
     { parseAs: 'string' },
     async (request: Parameters<typeof parseJson>[0], body: string) => {
-      // Many clients name JSON on a request that has no body.
+      // Many clients send a JSON content type on a request with no body.
       if (body === '') return undefined;
       checkValueCount(body);
       return new Promise((resolve, reject) =>

@@ -1,11 +1,11 @@
 import type { Socket } from 'node:net';
 import type { WebSocket } from 'ws';
 
-/** An orb that runs sends something every five or six seconds. */
+/** A running orb sends something every five or six seconds. */
 const SILENCE_MS = 10_000;
 const RECEIVING_MS = 1000;
 
-/** Ends a socket from which nothing comes, sooner than the pings that all sockets get. */
+/** Pings a socket, and terminates it if nothing arrives. This is faster than the periodic ping in sockets.ts. */
 export function dropIfSilent(socket: WebSocket, tcp: Socket): void {
   const { bytesRead } = tcp;
   socket.ping();
@@ -13,8 +13,8 @@ export function dropIfSilent(socket: WebSocket, tcp: Socket): void {
 }
 
 /**
- * Sends a pong each second while a long message arrives. Buffers on the way take megabytes at once, so the sender
- * cannot otherwise tell a slow link from a dead one.
+ * Sends a pong each second while a long message arrives. Network buffers absorb megabytes at once, so without this the
+ * sender could not tell a slow link from a dead one.
  */
 export function confirmLongMessages(socket: WebSocket, tcp: Socket): void {
   let quietSince = performance.now();

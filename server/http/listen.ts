@@ -8,9 +8,9 @@ import type { Services } from '../services.ts';
 import { codeOf } from '../util/errors.ts';
 import { buildApp } from './app.ts';
 
-/** Requests that are still running this long after a stop was asked for are cut off. */
+/** Requests that are still running this long after shutdown began are aborted. */
 const SHUTDOWN_MS = 5000;
-/** Room for a whole fleet that reconnects at once. */
+/** Large enough for thousands of orbs that reconnect at once. */
 const BACKLOG = 4096;
 
 export interface Listening {

@@ -7,7 +7,7 @@ import type { Sockets } from './sockets.ts';
 
 const SECONDS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10];
 
-/** Labels come from closed sets only, such as a route's pattern and never its address (X2). */
+/** Labels come only from fixed sets, such as a route's pattern. A real path could contain a site's name (X2). */
 export function metricsRoute(
   app: App,
   { store, rooms, log, failures }: Services,
@@ -64,7 +64,7 @@ export function metricsRoute(
     '/metrics',
     { config: allow('admin'), schema: { summary: "This node's Prometheus metrics" } },
     async (_request, reply) => {
-      // These wake the process a hundred times a second, which a server that nobody watches can do without.
+      // The default metrics wake the process 100 times a second, so they start only at the first scrape.
       if (!isScraped) collectDefaultMetrics({ register: registry });
       isScraped = true;
       return reply.type(registry.contentType).send(await registry.metrics());

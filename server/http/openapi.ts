@@ -5,7 +5,7 @@ import { ErrorBody } from '../../shared/protocol/errors.ts';
 import type { App } from './app-type.ts';
 import { ANYONE } from './authentication.ts';
 
-/** `x-callers` and `x-websocket` come from the very settings that the routes enforce. */
+/** Serves the OpenAPI document. `x-callers` and `x-websocket` come from the settings that the routes enforce. */
 export async function describeRoutes(app: App): Promise<void> {
   await app.register(swagger, {
     openapi: {

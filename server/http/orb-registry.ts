@@ -4,7 +4,7 @@ import { OrbConnection } from '../sync/connection.ts';
 import type { OrbThread, Transport } from '../sync/interfaces.ts';
 
 const MAINTENANCE_MS = 5000;
-/** Characters of items that this node keeps open for merging. */
+/** How many characters of items this node caches for merging. */
 const CACHE_SIZE = 96 * 2 ** 20;
 
 interface ConnectedOrb {
@@ -14,7 +14,7 @@ interface ConnectedOrb {
   dropIfSilent(): void;
 }
 
-/** The orbs connected to this node. It keeps them in step with the store, whichever process wrote to it. */
+/** The orbs connected to this node. Passes them the changes that any node or command makes in the store. */
 export class OrbRegistry {
   private readonly byThread = new Map<string, Set<ConnectedOrb>>();
   private readonly maintenanceTimer = setInterval(() => this.maintain(), MAINTENANCE_MS);
@@ -92,7 +92,7 @@ export class OrbRegistry {
     await store.presence.set({ ownerId, threadId, online: clones.length > 0, readyGeneration }).catch(reportError);
   }
 
-  /** Makes up for hints that were lost or never sent. */
+  /** Compares each connection and room with the database, in case a bus event was lost. */
   private async recheck(): Promise<void> {
     if (this.isRechecking) return;
     this.isRechecking = true;

@@ -4,24 +4,24 @@ import { ServiceError } from '../../shared/protocol/errors.ts';
 import { originOf } from '../config/config.ts';
 import type { Services } from '../services.ts';
 
-// The service's own origin, and the browser's cookie, which counts only there.
+// The server's own origin, and the same-origin check that protects the session cookie.
 
 export function originFor({ config }: Services, request: FastifyRequest): string {
   return originOf(config, request.socket.localPort);
 }
 
-/** Over HTTPS the prefix keeps a neighbouring subdomain from planting one. */
+/** Over HTTPS, the `__Host-` prefix stops a sibling subdomain from setting this cookie. */
 export function sessionCookieName({ config }: Services): string {
   return config.publicUrl?.startsWith('https:') ? `__Host-${SESSION_COOKIE}` : SESSION_COOKIE;
 }
 
-/** X7. The host check stops a foreign name that was pointed at this address. */
+/** Protects the session cookie against CSRF (X7). The check of the Host header stops DNS rebinding. */
 export function checkSameOrigin(services: Services, request: FastifyRequest): void {
   const own = new URL(originFor(services, request));
   const { host = '', origin, 'sec-fetch-site': from } = request.headers;
   const asked = URL.canParse(`${own.protocol}//${host}`) ? new URL(`${own.protocol}//${host}`) : undefined;
   const isAlias = !services.config.publicUrl && asked && isLoopback(asked.hostname) && isLoopback(own.hostname);
-  // A browser names the origin on everything but a plain read.
+  // Browsers send an Origin header with every request except a plain GET or HEAD.
   const isPlainRead = ['GET', 'HEAD'].includes(request.method) && !request.headers.upgrade;
   const isOwnPage = origin
     ? origin === asked?.origin

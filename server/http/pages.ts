@@ -5,10 +5,10 @@ import type { App } from './app-type.ts';
 import { ANYONE } from './authentication.ts';
 
 const ACCOUNT_PAGES = ['/', '/threads/*', '/settings', '/settings/*'];
-/** The slowest thing that they fetch, which the server can work on while the browser starts the script. */
+/** The profile list is the pages' slowest request, so it starts while the browser loads the script. */
 const PRELOAD = '</v1/profiles>; rel=preload; as=fetch; crossorigin';
 
-/** The web app. Its files hold nothing of any user. */
+/** Serves the web app's static files, which contain no user data. */
 export async function pageRoutes(app: App): Promise<void> {
   await app.register(files, { root: fileURLToPath(new URL('web', import.meta.url)), serve: false });
   const options = { config: ANYONE, schema: { hide: true } };
@@ -22,7 +22,8 @@ export async function pageRoutes(app: App): Promise<void> {
     { ...options, schema: { hide: true, params: z.object({ file: z.string().regex(/^\w[\w-]*\.\w+$/) }) } },
     (request, reply) => reply.sendFile(request.params.file),
   );
-  // A host may embed this one page. It works by its link alone and never by the cookie, so framing it gains nothing.
+  // A host may embed this page in an iframe. It authenticates only by its link and never by the session cookie, so
+  // clickjacking gains nothing.
   app.get('/desktop/:id', options, (_request, reply) => {
     const policy = String(reply.getHeader('content-security-policy')).replace(
       "frame-ancestors 'self'",

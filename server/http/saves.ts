@@ -40,7 +40,7 @@ export function saveRoutes(app: App, { orbs, saves }: Services): void {
     { config, schema: { summary: "List a profile's saved units", params, response: { 200: SavedUnits } } },
     async (request, reply) => {
       await authorize(request, 'read');
-      // The schema describes the text of this stream.
+      // The stream is already JSON text that matches the response schema.
       const text = Readable.from(saves.list(request.params.profileId), { objectMode: false });
       return reply.type('application/json').send(text as never);
     },

@@ -4,12 +4,12 @@ import { type Caller, requireValidToken } from '../accounts/callers.ts';
 import type { Services } from '../services.ts';
 import { closeWithError } from './sockets.ts';
 
-/** Notices a token's expiry, and a hint that was lost. */
+/** The periodic check catches an expired token or a lost bus event. */
 const RECHECK_MS = 5000;
 
 /**
- * Runs `check` now and whenever the user's things may have changed, one run at a time, for as long as the socket is
- * open. The socket is closed with the reason once the caller's token is no longer good or `check` throws (X6).
+ * While the socket is open, runs `check` now and whenever the user's data may have changed, one run at a time. Closes
+ * the socket with the error if the caller's token is no longer valid or `check` throws (X6).
  */
 export function watchAuthorization(
   { store, reportError }: Services,

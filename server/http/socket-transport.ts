@@ -3,7 +3,7 @@ import type { WebSocket } from 'ws';
 import type { Transport } from '../sync/interfaces.ts';
 import { closeSocket } from './sockets.ts';
 
-/** Sockets that were written to in this turn. Each gets one system call for all of its messages. */
+/** Sockets that were written to in this tick. Corking sends all of a socket's messages in one system call. */
 const corked = new Set<Socket>();
 
 function flush(): void {

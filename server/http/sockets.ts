@@ -17,22 +17,22 @@ const PING_MS = 20_000;
 const MAX_SOCKETS_PER_TOKEN = 128;
 const CLOSE_GRACE_MS = 2000;
 
-/** A peer that does not take part in closing is cut off. */
+/** Closes a socket, and terminates it if the peer does not complete the closing handshake. */
 export function closeSocket(socket: WebSocket, code = 1008): void {
   socket.close(code);
   socket.resume();
   setTimeout(() => socket.terminate(), CLOSE_GRACE_MS).unref();
 }
 
-/** Every socket of the service ends a refusal the same way. */
+/** Sends the error as a message, then closes. All of the server's WebSockets report errors this way. */
 export function closeWithError(socket: WebSocket, { code, message }: ServiceError): void {
   socket.send(encode({ type: 'error', code, message }));
   closeSocket(socket);
 }
 
-/** All WebSockets of this node: how many there may be, and that dead ones go (D4, D5). */
+/** Tracks all WebSockets of this node, limits their number, and drops dead ones (D4, D5). */
 export class Sockets {
-  /** With how many bytes had come by the last ping. */
+  /** `read` is how many bytes had arrived at the last ping. */
   private readonly open = new Map<WebSocket, { request: FastifyRequest['raw']; read: number }>();
   private readonly perToken = new Map<string, number>();
 
@@ -48,7 +48,9 @@ export class Sockets {
     return this.open.size;
   }
 
-  /** `accept` must add its listeners before it first waits. If it throws, the peer is told why. */
+  /**
+   * Adds a WebSocket route. `accept` must add its listeners before its first await. If it throws, the peer is told why.
+   */
   route(
     url: string,
     callers: Caller['kind'][],

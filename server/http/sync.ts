@@ -6,7 +6,7 @@ import type { OrbRegistry } from './orb-registry.ts';
 import { SocketTransport } from './socket-transport.ts';
 import type { Sockets } from './sockets.ts';
 
-/** With this much of its own not dealt with, an orb is not read from (D5). Each message counts for at least 16 KB. */
+/** Backpressure: the socket is paused while an orb has this many unprocessed bytes (D5). */
 const MAX_UNFINISHED_BYTES = 2 * PART_SIZE;
 const MESSAGE_COST = 16 * 1024;
 const HELLO_MS = 10_000;
@@ -28,7 +28,7 @@ export function syncRoute(sockets: Sockets, orbRegistry: OrbRegistry): void {
       unfinished += cost;
       if (unfinished > MAX_UNFINISHED_BYTES) socket.pause();
       await connection.receive(data.toString());
-      // Answers that it does not read count against it too.
+      // Replies that the orb has not read also keep the socket paused.
       if (transport.buffered > MAX_UNFINISHED_BYTES) await transport.drained();
       unfinished -= cost;
       if (socket.isPaused && unfinished <= MAX_UNFINISHED_BYTES) socket.resume();

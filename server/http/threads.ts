@@ -20,7 +20,7 @@ import { originFor } from './origin.ts';
 export function threadRoutes(app: App, services: Services): void {
   const { threads, tokens } = services;
   const config = allow('user');
-  // `npm start` listens for these. Whoever calls with a token brings an orb of their own.
+  // `npm start` listens for this event. A caller with a bearer token is a host, which runs its own orbs.
   const requestLocalOrb = (request: FastifyRequest, threadId: string, orbToken: string | null) =>
     (!orbToken || !request.headers.authorization) && services.store.bus.publish('orbWanted', { threadId, orbToken });
 

@@ -27,7 +27,7 @@ export function transferRoutes(app: App, { profiles, transfers }: Services): voi
     { config, schema: { summary: 'Export cookies and local storage', params, response: { 200: ItemList } } },
     async (request, reply) => {
       const { id } = await profiles.find(ownerOf(request), request.params.profile);
-      // The schema describes the text of this stream.
+      // The stream is already JSON text that matches the response schema.
       return reply.type('application/json').send(Readable.from(transfers.export(id), { objectMode: false }) as never);
     },
   );

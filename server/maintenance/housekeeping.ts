@@ -4,10 +4,10 @@ import type { Services } from '../services.ts';
 const HOUR_MS = 3_600_000;
 export const HOUSEKEEPING_MS = HOUR_MS;
 
-/** Finishes what a crash cut short, and removes what has expired. Safe on any number of nodes at once. */
+/** Finishes work that a crash interrupted, and removes expired rows. Safe to run on several nodes at once. */
 export async function runHousekeeping({ store, profiles, sites, threads, reportError }: Services): Promise<void> {
   const { tables, keyring, presence } = store;
-  // A young key may belong to a profile that another node is making right now.
+  // A recent key may belong to a profile that another node is still creating.
   const cutOff = Date.now() - HOUR_MS;
   const keyed = await keyring.profileIds(cutOff);
   const wanted = await tables.profiles.idsInUse(cutOff);
@@ -18,7 +18,7 @@ export async function runHousekeeping({ store, profiles, sites, threads, reportE
   await threads.expire(Date.now());
 }
 
-/** This looks at every profile, so it runs beside the server and gives way to it. */
+/** Deletes unused chunks. It visits every profile, so it yields to the event loop between them. */
 export async function collectChunks({ store, saves, reportError }: Services, stopping: AbortSignal): Promise<void> {
   for (const id of await store.tables.profiles.idsInUse(0)) {
     await setImmediate();

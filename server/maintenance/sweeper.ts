@@ -2,10 +2,10 @@ import type { Services } from '../services.ts';
 import { endOfTurn } from '../util/event-loop.ts';
 
 export const SWEEP_MS = 5000;
-/** Sites in one commit, which is short enough for other requests not to notice. */
+/** Sites per commit. A commit of this size is too short to delay other requests noticeably. */
 const BATCH = 50;
 
-/** D7: removes expired cookies, and sites that are left with nothing. Safe on any number of nodes at once. */
+/** Removes expired cookies, and the sites that become empty (D7). Safe to run on several nodes at once. */
 export async function sweep({ store, rooms, reportError }: Services, stopping: AbortSignal): Promise<void> {
   const now = Date.now();
   for (const profileId of await store.sites.profilesToSweep(now)) {

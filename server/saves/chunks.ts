@@ -8,16 +8,16 @@ import type { ChunkStore } from '../store/chunks/chunk-store.ts';
 import type { ListedChunk, SaveTable } from '../store/tables/saves.ts';
 import { yieldAfterBytes } from '../util/yield-after-bytes.ts';
 
-/** How long an uploaded chunk waits for the commit that uses it. */
+/** How long an uploaded chunk is kept while no commit refers to it. */
 const UPLOAD_MS = 6 * 3_600_000;
-/** A site's chunks may hold as many dead bytes as live ones, and a whole save may be on its way. */
+/** Chunks may hold as many obsolete bytes as live ones, and a whole new save may be uploading. */
 const MAX_STORED_BYTES = 3 * MAX_SAVED_PROFILE_BYTES;
 
-/** A name starts with its time, which tells an upload that is under way from one that a crash left behind. */
+/** A name starts with a timestamp, which distinguishes an upload in progress from a file orphaned by a crash. */
 const newName = () => `${Date.now()}-${randomName()}`;
 const aadOf = (id: string) => `chunk ${id}`;
 
-/** A file that cannot be read counts as missing, and fails only its site. A store that is away fails the request. */
+/** An unreadable file counts as missing, which fails only its site. An unreachable store fails the whole request. */
 const unlessUnreadable = (error: unknown) => (error instanceof ServiceError ? Promise.reject(error) : undefined);
 
 type Parts = AsyncIterable<Buffer> | Buffer[];
@@ -39,11 +39,11 @@ async function receive(parts: Parts, id: string): Promise<Buffer> {
   throw new ServiceError('bad_request', 'The chunk does not match its hash; send it again.');
 }
 
-/** A profile's chunks: sealed in the chunk store, and listed in the database only once they are safely there. */
+/** Encrypts chunks into the chunk store. A chunk is added to the database only after it is stored durably. */
 export class Chunks {
   constructor(private readonly store: ChunkStore) {}
 
-  /** Whether the profile has the chunk. If so, it is kept for the coming commit. */
+  /** Returns whether the profile has the chunk intact. If so, protects it from deletion until the coming commit. */
   async keep(table: SaveTable, id: string): Promise<boolean> {
     const chunk = (await table.findChunks([id])).get(id);
     const isThere = !!chunk && !!(await this.open(table, id, chunk));
@@ -86,7 +86,7 @@ export class Chunks {
     for (const name of names) await this.store.delete(profileId, name);
   }
 
-  /** Removes what lies in the store and is not listed. */
+  /** Deletes the files in the chunk store that the database does not list. */
   async deleteOrphans(table: SaveTable): Promise<void> {
     const old = (await this.store.names(table.profileId)).filter(
       (name) => Number.parseInt(name, 10) < Date.now() - UPLOAD_MS,
@@ -105,7 +105,8 @@ export class Chunks {
   private async open(table: SaveTable, id: string, chunk: ListedChunk): Promise<Buffer | undefined> {
     const sealed = await this.store.get(table.profileId, chunk.name, chunk.size + SEAL_BYTES).catch(unlessUnreadable);
     const bytes = sealed && (await table.key.bulk.open(sealed, aadOf(id)));
-    // No save builds on a marked chunk, so an orb that has its data sends it again. Its volume may also come back.
+    // Commits may not refer to a chunk marked missing, so an orb that has the data uploads it again. The mark is
+    // cleared if the file comes back, as when a volume is mounted again.
     if (chunk.isMissing !== !bytes) await table.markChunk(chunk.name, !bytes);
     return bytes;
   }

@@ -29,7 +29,7 @@ import { SaveTable } from '../store/tables/saves.ts';
 import { endOfTurn } from '../util/event-loop.ts';
 import type { Chunks } from './chunks.ts';
 
-/** How long the chunks of a version that an orb has replaced or deleted stay, for an orb that is still downloading it. */
+/** How long the chunks of a replaced or deleted unit are kept, for orbs that are still downloading them. */
 const DOWNLOAD_MS = 10 * 60_000;
 
 const LISTED_PROFILES = 50;
@@ -39,7 +39,7 @@ const hasExcluded = ({ content }: Unit, neverSync: NeverSync) =>
 const keysOf = (units: readonly { key: string }[]) => units.map(({ key }) => key);
 const allChunksOf = (units: readonly Unit[]) => units.flatMap(({ content }) => chunksOf(content));
 
-/** A file has no word on the login's form, and often none on its note. */
+/** An imported password has no form fields and often no note, so it keeps those of the one that it replaces. */
 function withDetailsOf(stored: UnitContent | null | undefined, imported: UnitContent): UnitContent {
   if (stored?.kind !== 'password' || imported.kind !== 'password') return imported;
   return { ...imported, note: imported.note || stored.note, form: imported.form ?? stored.form };
@@ -50,7 +50,7 @@ async function remainingQuota(table: SaveTable): Promise<RemainingQuota> {
   return { bytes: MAX_SAVED_PROFILE_BYTES - size, units: MAX_UNITS - units };
 }
 
-/** What profiles hold besides their live items: site data, permissions, passwords and bookmarks. */
+/** A profile's saved units, which do not sync live: site data, permissions, passwords and bookmarks. */
 export class Saves {
   private readonly listedSites = new Map<string, { revision: string; sites: Map<string, number> }>();
 
@@ -63,7 +63,10 @@ export class Saves {
     return new SaveTable(this.store.engine.db, await this.store.keyring.of(profileId), profileId);
   }
 
-  /** The JSON text of the list, a page at a time. The revision is read first, so that it can only be older than the units. */
+  /**
+   * Yields the JSON text of `SavedUnits`, a page at a time. The revision is read first, so it is never newer than the
+   * units.
+   */
   async *list(profileId: string): AsyncGenerator<string> {
     const table = await this.tableOf(profileId);
     const { revision } = await table.head();
@@ -77,14 +80,14 @@ export class Saves {
     yield ']}';
   }
 
-  /** What a commit would say, asked before the upload. */
+  /** A dry run of a commit, so that an orb does not upload chunks for units that would be rejected. */
   async check(profileId: string, intents: SaveIntent[]): Promise<SaveVerdict[]> {
     const table = await this.tableOf(profileId);
     const [current, quota] = [await table.units(keysOf(intents)), await remainingQuota(table)];
     return intents.map((intent) => admitUnit(intent, current.get(intent.key), quota));
   }
 
-  /** All that is accepted commits together (S7). */
+  /** Commits all accepted units in one transaction (S7). */
   commit(profileId: string, threadId: string, { changes, lost }: SaveCommit): Promise<CommitReply> {
     return this.withNeverSyncRecheck(profileId, (neverSync) =>
       this.withSaveLock(profileId, async (table) => {
@@ -98,7 +101,7 @@ export class Saves {
     );
   }
 
-  /** The owner's import, which is made on the current state and so meets no conflict. */
+  /** The owner's import. It is based on the current versions, so it never conflicts. */
   import(profileId: string, contents: UnitContent[]): Promise<SaveOutcome[]> {
     return this.withNeverSyncRecheck(profileId, (neverSync) =>
       this.withSaveLock(profileId, async (table) => {
@@ -113,7 +116,7 @@ export class Saves {
     );
   }
 
-  /** An open page asks again after each change of the profile, which is rarely one of its saves. */
+  /** Returns each saved site with the time of its last save. The web app asks often, so it is cached by revision. */
   async savedSites(profileId: string): Promise<ReadonlyMap<string, number>> {
     const table = await this.tableOf(profileId);
     const { revision } = await table.head();
@@ -132,8 +135,9 @@ export class Saves {
   }
 
   /**
-   * Even a unit that was never saved gets a version, so that what an orb still has of it loses. A site's hosts share
-   * their units of data and permissions, so what is not saved yet of the others loses too. The command says so (H5).
+   * Deletes the saved data of a host and its subdomains (H1, H5). The site's data and permissions get a new version
+   * even if they were never saved, so that an orb's unsaved copy loses. All hosts of a site share those two units, so
+   * the unsaved changes of sibling hosts lose too.
    */
   async forgetHost(profileId: string, named: NamedHost): Promise<void> {
     const { site, host, isWholeSite } = named;
@@ -149,8 +153,9 @@ export class Saves {
   }
 
   /**
-   * A unit that goes whole leaves a version, so that orbs delete it and do not save it again when the exclusion ends.
-   * A site of which a part stays keeps its version, so that no orb's next save of it loses.
+   * Removes the saved data of never-sync hosts (X3). A fully removed unit gets a new version, so that orbs delete it
+   * and do not save it again when the exclusion ends. A partly removed unit keeps its version, so that an orb's next
+   * save of it does not conflict.
    */
   async purgeExcluded(profileId: string, neverSync: NeverSync): Promise<void> {
     await this.rewrite(
@@ -182,14 +187,17 @@ export class Saves {
     return this.chunks.erase(profileId);
   }
 
-  /** Removes the chunks that nothing refers to any more. */
+  /** Deletes the chunks that no unit refers to any more. */
   async collectGarbage(profileId: string): Promise<void> {
     const table = await this.tableOf(profileId);
     if ((await table.storedBytes()) > 0) await this.withSaveLock(profileId, async () => {});
     await this.chunks.deleteOrphans(table);
   }
 
-  /** Works without the lock, and does a page again under it if a save has come in between. */
+  /**
+   * Replaces each affected unit with `next(unit)`. A page is prepared without the lock, and prepared again under the
+   * lock only if a save committed in between.
+   */
   private async rewrite(
     profileId: string,
     isAffected: (unit: Unit) => boolean,
@@ -217,7 +225,7 @@ export class Saves {
     }
   }
 
-  /** A host can be excluded, and purged, between the check of a save and its commit. So that is checked again after it. */
+  /** A host can be excluded and purged while a save is being committed, so the list is checked again afterwards. */
   private async withNeverSyncRecheck<T>(profileId: string, save: (neverSync: NeverSync) => Promise<T>): Promise<T> {
     const excludedNow = async () => (await this.store.sites.head(profileId, Number.MAX_SAFE_INTEGER))?.neverSync ?? [];
     const before = await excludedNow();

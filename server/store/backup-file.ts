@@ -8,7 +8,7 @@ import type { Db, KeySchema, Schema } from './schema/schema.ts';
 
 /** "ampB", in the file's header. */
 const APPLICATION_ID = 0x616d7042;
-/** A row can hold megabytes. */
+/** Pages are small because a row can hold megabytes. */
 const PAGE_ROWS = 200;
 
 interface ChunkName {
@@ -19,7 +19,7 @@ interface ChunkName {
 type BackupSchema = KeySchema & { chunkBytes: ChunkName & { bytes: Buffer } };
 type Row = Record<string, unknown>;
 
-/** Each table of a format with its primary key, those that others refer to first. */
+/** Returns each table of a format with its primary key. A table comes before the tables that refer to it. */
 async function tablesOf(version: number): Promise<Map<string, string[]>> {
   const tables = new Map<string, string[]>();
   const recorder: SchemaEditor = {
@@ -49,7 +49,7 @@ async function copyTables(from: Db, to: Db, version: number): Promise<void> {
   }
 }
 
-/** A backup: one SQLite file with every table, wrapped key and chunk, as sealed as they were. It fits either store. */
+/** A backup: one SQLite file with every table, wrapped key and chunk, still encrypted. It restores to either engine. */
 export class BackupFile {
   private readonly db: Db;
   private readonly extras: Kysely<BackupSchema>;
@@ -59,7 +59,7 @@ export class BackupFile {
     this.extras = new Kysely({ dialect: sqliteDialect(file) });
   }
 
-  /** It is not safe from a crash until the caller has synced it. */
+  /** The file is not durable until the caller has run fsync on it. */
   static create(path: string): BackupFile {
     return new BackupFile(
       new Database(path).exec(
@@ -68,7 +68,7 @@ export class BackupFile {
     );
   }
 
-  /** Undefined for a file that is not a whole backup. */
+  /** Returns undefined if the file is damaged or is not a backup. */
   static open(path: string): BackupFile | undefined {
     const file = new Database(path, { readonly: true, fileMustExist: true });
     const ask = (pragma: string) => file.pragma(pragma, { simple: true });
@@ -85,7 +85,9 @@ export class BackupFile {
     return formatVersion(this.db);
   }
 
-  /** Copies one moment of the store. False if a profile came and went so fast that its key was missed. */
+  /**
+   * Copies a snapshot of the store. Returns false if a profile was created and deleted so fast that its key was missed.
+   */
   async copyFromStore(engine: Engine): Promise<boolean> {
     const readKeys = () => engine.keys.selectFrom('keys').selectAll().execute();
     const earlyKeys = await readKeys();
@@ -107,7 +109,7 @@ export class BackupFile {
     return profiles.size === 0;
   }
 
-  /** Replaces all that the store holds. */
+  /** Replaces all tables and keys in the store. */
   async restoreIntoStore(engine: Engine): Promise<void> {
     const [version, keys] = [await this.version(), await this.keys()];
     await engine.db.transaction().execute(async (db) => {

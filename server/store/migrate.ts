@@ -5,7 +5,7 @@ import type { Db, EngineKind } from './schema/schema.ts';
 
 const MIGRATION_LOCK = 0x616d7001;
 
-/** 0 for an empty database. */
+/** Returns the version of the stored format, which is 0 for an empty database. */
 export async function formatVersion(db: Db): Promise<number> {
   return (await sql<{ version: number }>`select version from format`.execute(db)).rows[0]?.version ?? 0;
 }
@@ -36,7 +36,7 @@ export async function runMigrations(
   await sql`insert into format values (${migrations.length})`.execute(db);
 }
 
-/** Nodes that start together take turns here. */
+/** Runs a transaction under a lock, so that nodes which start together migrate one at a time. */
 function withMigrationLock<T>(engine: Engine, work: (db: Db) => Promise<T>): Promise<T> {
   return engine.db.transaction().execute(async (db) => {
     if (engine.kind === 'postgres') await sql`select pg_advisory_xact_lock(${MIGRATION_LOCK})`.execute(db);
@@ -44,7 +44,7 @@ function withMigrationLock<T>(engine: Engine, work: (db: Db) => Promise<T>): Pro
   });
 }
 
-/** Makes the two tables that every format has, and says which format the rest is in. */
+/** Creates the `keys` and `format` tables if they are missing, and returns the version of the stored format. */
 export function storedFormat(engine: Engine): Promise<number> {
   return withMigrationLock(engine, async (db) => {
     await createKeyTable(engine.keys, engine.kind);

@@ -3,7 +3,7 @@ import type { Config } from '../config/config.ts';
 import { type ChunkStore, FolderChunkStore } from './chunks/chunk-store.ts';
 import type { Engine } from './engines/engine.ts';
 
-/** Where everything lies, still sealed. Opening it needs no key. */
+/** The database and the chunk store, with no decryption. Opening them needs no key. */
 export interface Storage {
   engine: Engine;
   chunks: ChunkStore;

@@ -38,13 +38,13 @@ export class Store {
   readonly bus: Bus;
   readonly sites: SqlSiteStore;
   readonly presence: Presence;
-  /** Outside any transaction. */
+  /** The tables, for use outside a transaction. */
   readonly tables: Tables;
 
   constructor(
     readonly engine: Engine,
     readonly keyring: Keyring,
-    /** The operator's hosts (X3). */
+    /** The operator's never-sync hosts (X3). */
     readonly neverSync: readonly string[],
     onError: (error: unknown) => void,
   ) {
@@ -56,8 +56,8 @@ export class Store {
   }
 
   /**
-   * Everything that changes one user's profiles, threads or tokens runs here, one at a time across all nodes, so a
-   * check cannot be overtaken before its write (G4). This node's sockets have followed by the time it resolves.
+   * Runs a transaction that locks the user's row. Every change to a user's profiles, threads or tokens goes through
+   * here, so no node can write between a check and its update (G4). Resolves after this node's sockets are updated.
    */
   async withUserLock<T>(userId: string, work: (tables: UserTables) => Promise<T>): Promise<T> {
     const [result, threadIds] = await this.engine.db.transaction().execute(async (db) => {
@@ -73,7 +73,7 @@ export class Store {
     return result;
   }
 
-  /** The same for what belongs to no user. The one row of `format` serves as the lock. */
+  /** Like `withUserLock`, for data that belongs to no user. The single row of `format` serves as the lock. */
   withOperatorLock<T>(work: (tables: Tables) => Promise<T>): Promise<T> {
     return this.engine.db.transaction().execute(async (db) => {
       await sql`update format set version = version`.execute(db);
@@ -81,7 +81,7 @@ export class Store {
     });
   }
 
-  /** The operator's hosts and the owner's (X3). */
+  /** The operator's and the owner's never-sync hosts (X3). */
   neverSyncOf(profile: ProfileRecord | undefined): string[] {
     return [...this.neverSync, ...(profile?.neverSync ?? [])];
   }

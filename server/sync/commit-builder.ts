@@ -16,7 +16,7 @@ import type { LoadedSite, ProfileCache } from './profile-cache.ts';
 import { withReceipt } from './receipts.ts';
 import { headOf, SiteEdits } from './site-edits.ts';
 
-/** An orb's change, or the owner's, which is made on the site's current state and may have its own name in the log. */
+/** An orb's change, or the owner's. The owner's is built from the site's current state, and can set its log entry. */
 export type PendingChange =
   | { site: string; threadId: string; connection: string; change: Change; renewalsOnly: boolean }
   | {
@@ -32,7 +32,7 @@ export interface PendingLease {
   request: LeaseRequest;
 }
 
-/** Orbs on a site that rewrites its cookie in every response conflict all the time, which must not fill the log. */
+/** On a site that rewrites its cookie in every response, orbs conflict constantly, which must not fill the log. */
 const CONFLICT_LOG_GAP_MS = 60_000;
 
 export interface ChangeResult {
@@ -40,7 +40,7 @@ export interface ChangeResult {
   update?: Update;
 }
 
-/** Merges changes into one commit. It alters the open sites as it goes, so they must be dropped if that fails. */
+/** Merges changes into one commit. It mutates the cached sites, so they must be unloaded if the commit fails. */
 export class CommitBuilder {
   private readonly sites: SiteEdits;
   private readonly receipts = new Map<string, Commit['receipts'][number]>();
@@ -68,7 +68,7 @@ export class CommitBuilder {
     if (pending.renewalsOnly && !isOnlyRenewal(state, change)) return { receipt: refusalOf(change) };
 
     const outcome = this.merge(change, loaded, threadId);
-    // Nothing was applied to a site that does not exist, and an orb could name such sites without end.
+    // Keep no receipt for a site that does not exist, or an orb could fill the store by naming such sites.
     if (!this.sites.headOf(site)) return outcome;
     const history = withReceipt(earlier, [change.id, connection, outcome.receipt]);
     receipts.set(threadId, history);
@@ -83,7 +83,7 @@ export class CommitBuilder {
     const isNew = state.leases.every(({ id }) => id !== request.id);
     const { leases, answer } = decideLease(state.leases, request, threadId, now);
     if (leases === state.leases) return answer;
-    // The newest lease stays whatever its size, or it would hold nobody back.
+    // Always keep the newest lease, whatever its size, or it would not exclude other orbs.
     state.leases = leases.slice(Math.min(countOverLimit(leases, this.sites.listLimit), leases.length - 1));
     this.sites.write({ ...head, leases: state.leases });
     if (isNew && answer.earlier === 'unknown')
@@ -91,7 +91,7 @@ export class CommitBuilder {
     return answer;
   }
 
-  /** D7. Returns the update, if the site stays and has lost something. */
+  /** Removes expired and surplus cookies (D7). Returns an update if the site lost items and still exists. */
   sweep(site: string, { state }: LoadedSite): Update | undefined {
     const head = this.sites.headOf(site);
     if (!head) return undefined;
@@ -109,7 +109,7 @@ export class CommitBuilder {
     return undefined;
   }
 
-  /** The sites that subscribers must be given anew once the commit is on disk. */
+  /** The sites that were evicted or dropped. Subscribers get a snapshot of each after the commit. */
   get emptied(): SiteHead[] {
     return this.sites.emptied.filter((head) => (this.sites.headOf(head.site)?.version ?? '') === head.version);
   }
@@ -137,7 +137,7 @@ export class CommitBuilder {
       now,
       mayLackSpace ? this.sites.spaceAfterEviction : this.sites.freeSpace,
     );
-    // Other sites give way only to what the merge has taken.
+    // Evict other sites only for the operations that the merge has accepted.
     const growth = plan.delta ? growthOf(state, plan.delta) : 0;
     if (growth > 0) {
       if (state.items.size === 0 && !this.sites.evictForNewSite(now))
@@ -156,8 +156,8 @@ export class CommitBuilder {
   }
 
   /**
-   * Routes and sign-outs name hosts, of which nothing may stay once they are forgotten or excluded (X3). And where
-   * they grow, the oldest make room (D5).
+   * Removes forgotten and excluded hosts from a site's routes and sign-outs (X3), and drops the oldest elements of a
+   * list that has grown past its limit (D5).
    */
   private withListsTrimmed(site: string, state: SiteState, planned: Delta | null, forgotten: Scope): Delta | null {
     const delta = planned ?? { epoch: state.epoch, put: [], remove: [] };
@@ -197,7 +197,7 @@ function activityOf(change: Change, plan: Plan, wasSignedIn: boolean, isSignedIn
   if (change.uncoordinated) return 'uncoordinated-renewal';
   const refused = new Set(plan.receipt.refused);
   if (change.operations.some(({ key, role }) => refused.has(key) && role !== 'visitor')) return 'lost-conflict';
-  // A site that drops a visitor's cookie signs out by the merge's rules, but not in a person's words.
+  // The merge can count the removal of a visitor's cookie as a sign-out, but a person would not.
   if (plan.signedOut) return change.action === 'logout' || (wasSignedIn && !isSignedIn) ? 'signed-out' : undefined;
   return plan.delta && isSignedIn && (change.action === 'login' || !wasSignedIn) ? 'signed-in' : undefined;
 }

@@ -10,7 +10,7 @@ import { ProfileDeletedError } from './profile-cache.ts';
 import type { SyncRooms } from './rooms.ts';
 import { Subscription } from './subscription.ts';
 
-/** Turns a failure into what the orb is told. */
+/** Converts an error to the one that is sent to the orb. */
 type ToServiceError = (error: unknown) => ServiceError;
 
 const onlyServiceErrors: ToServiceError = (error) => {
@@ -18,14 +18,14 @@ const onlyServiceErrors: ToServiceError = (error) => {
   throw error;
 };
 
-/** One orb's socket: what it may ask for, and in which order. */
+/** The sync protocol for one orb's socket: checks the order of its messages and its access to each profile. */
 export class OrbConnection {
   access?: OrbAccess;
   private readonly id: string;
   private hasHello = false;
   private ended = false;
   private subscription?: Subscription;
-  /** Every profile that this socket was ever allowed. A late message for one of them is a race, not a fault. */
+  /** Every profile that this socket has had access to. A late message for one of them is a race, not an error. */
   private readonly everAllowed = new Set<string>();
   private readonly serially = pLimit(1);
 
@@ -38,13 +38,15 @@ export class OrbConnection {
     this.id = rooms.deps.newId().slice(-8);
   }
 
-  /** The time to hand in changes to an earlier profile has run out, so `access` is out of date. */
+  /** Whether the deadline of a final upload has passed, which makes `access` out of date. */
   get isFinalUploadOver(): boolean {
     const ends = this.access?.finalUploadEnds;
     return ends !== undefined && ends <= this.rooms.deps.now();
   }
 
-  /** Messages take effect in order, but a change does not hold up the next. Resolves when this one is dealt with. */
+  /**
+   * Messages start in order, but a change does not wait for the previous commit. Resolves when this one is answered.
+   */
   receive(text: string): Promise<void> {
     return new Promise((finished) => {
       const failed = (error: unknown) => {
@@ -55,7 +57,7 @@ export class OrbConnection {
     });
   }
 
-  /** The thread may have changed. */
+  /** Reloads the orb's access. Call it when the thread may have changed. */
   async refresh(): Promise<void> {
     if (this.ended) return;
     await this.thread.currentAccess().then(
@@ -64,14 +66,14 @@ export class OrbConnection {
     );
   }
 
-  /** The socket has closed. */
+  /** Call it when the socket has closed. */
   closed(): void {
     this.ended = true;
     this.subscription?.end();
   }
 
   fail(error: unknown): void {
-    // The assignment that follows a deletion tells the orb.
+    // An orb learns that its profile was deleted from its next assignment, so that is no error here.
     if (this.ended || error instanceof ProfileDeletedError) return;
     const { code, message } = this.toServiceError(error);
     this.send({ type: 'error', code, message });
@@ -120,7 +122,7 @@ export class OrbConnection {
     return this.access?.assignment.profile?.id === profileId;
   }
 
-  /** That the orb may hold a profile goes on record before it touches it (G2). */
+  /** The guard must record that the orb may hold a profile before the orb reads or writes it (G2). */
   private needsMayHoldRecord(profileId: string): boolean {
     return this.isAssigned(profileId) && !this.access?.isMayHoldRecorded;
   }
@@ -133,7 +135,8 @@ export class OrbConnection {
     for (const id of assignment.handIn) this.everAllowed.add(id);
     if (assignment.profile) this.everAllowed.add(assignment.profile.id);
     if (this.subscription && !this.isAssigned(this.subscription.profileId)) this.subscription.end();
-    // The thread went away and back between two looks, and a clone vouched for an empty disk meanwhile (G2).
+    // Between two refreshes the thread left this profile and returned, and a clone of the orb reported an empty disk.
+    // The guard no longer lists the profile, so no more of it may be sent (G2).
     if (this.subscription?.isActive && !access.isMayHoldRecorded) {
       this.fail(
         new ServiceError('unavailable', "The thread's profile changed; the orb catches up when it connects again."),
@@ -144,7 +147,7 @@ export class OrbConnection {
     }
   }
 
-  /** What the orb may send for a profile now. After a switch that is what it could send before, for a while (X1). */
+  /** What the orb may send for a profile now. During a final upload, it is what the orb could send before (X1). */
   private permissionFor(profileId: string): { threadId: string; may: 'write' | 'renew' | 'read' | 'nothing' } {
     const { access } = this;
     if (!access || !this.everAllowed.has(profileId)) {

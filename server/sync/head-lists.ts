@@ -1,12 +1,12 @@
 import type { SiteHead } from './interfaces.ts';
 
-// D5. A site's notes are the lists in its head: routes, sign-outs, leases and signed-in hosts. A node keeps every head
-// of an open profile in memory, so they have limits of their own. Sizes are in characters of JSON.
+// A site's head has four lists: routes, sign-outs, leases and signed-in hosts. A node keeps every head of an open
+// profile in memory, so the lists have their own limits (D5). Sizes are in characters of JSON.
 
 /** A real site's lists are shorter. */
 const MAX_LIST_SIZE = 16 * 2 ** 10;
 const MAX_PROFILE_LISTS_SIZE = 8 * 2 ** 20;
-/** What each list may still take in a profile that is past that, so that a new site works. */
+/** The limit for each list once a profile is past its total, so that a new site still works. */
 const MIN_LIST_SIZE = 512;
 
 export const sizeOfList = (list: readonly unknown[] | undefined) => (list ? JSON.stringify(list).length : 0);
@@ -16,11 +16,11 @@ export function sizeOfLists(head: SiteHead | undefined): number {
   return sizeOfList(head.routes) + sizeOfList(head.signOuts) + sizeOfList(head.leases) + sizeOfList(head.signedInHosts);
 }
 
-/** How long one list may be in a profile whose notes have this size. */
+/** The limit for one list, given the total size of the profile's lists. */
 export const listLimit = (profileListsSize: number) =>
   profileListsSize < MAX_PROFILE_LISTS_SIZE ? MAX_LIST_SIZE : MIN_LIST_SIZE;
 
-/** How many entries must go from the start of a list for the rest to fit. */
+/** How many elements must be removed from the start of a list for the rest to fit. */
 export function countOverLimit(list: readonly unknown[], limit: number): number {
   let size = 1;
   return (

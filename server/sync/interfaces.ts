@@ -7,9 +7,9 @@ import type { StoredItem } from '../../shared/model/site-state.ts';
 import type { ActivityKind } from '../../shared/protocol/profiles.ts';
 import type { Assignment, OrbMessage } from '../../shared/protocol/sync.ts';
 
-// All that server/sync needs from outside. It has no timers or I/O of its own, so that a simulation can run it.
+// The interfaces that server/sync depends on. It has no timers or I/O of its own, so that a simulation can run it.
 
-/** What is known of a site without reading its items. */
+/** A site's metadata, which is stored in its own row and can be read without the site's items. */
 export interface SiteHead extends Age {
   site: string;
   version: string;
@@ -19,20 +19,20 @@ export interface SiteHead extends Age {
   /** The site counts as signed in before this time. */
   signedInUntil: number;
   updatedAt: number;
-  /** Each of these is left out while it is empty. */
+  /** This list and the next three are omitted when empty. */
   signedInHosts?: [host: string, until: number][];
   signOuts?: SignOuts;
   routes?: RenewalRoute[];
   leases?: Lease[];
 }
 
-/** Its version is empty, as for a site that never was. */
+/** The head of a site that does not exist. Its version is empty. */
 export const NO_STATE = { version: '', epoch: 0, size: 0, count: 0, signedInUntil: 0, updatedAt: 0 };
 
-/** An emptied site keeps its receipts this long, so that a retry does not count twice. */
+/** An emptied site keeps its receipts this long, so that a retried change is not applied twice. */
 export const EMPTY_SITE_MS = 7 * 86_400_000;
 
-/** When a site next has something to be removed (D7). One that has had a sign-out keeps its head (M7). */
+/** When the sweeper next has work on a site (D7). An empty site that has had a sign-out is never removed (M7). */
 export function sweepTimeOf({ count, epoch, updatedAt, firstExpiry }: SiteHead): number | undefined {
   return count === 0 && epoch === 0 ? updatedAt + EMPTY_SITE_MS : firstExpiry;
 }
@@ -40,10 +40,10 @@ export function sweepTimeOf({ count, epoch, updatedAt, firstExpiry }: SiteHead):
 export interface ProfileHead {
   /** How many commits the profile has had. */
   seq: number;
-  /** The operator's and the owner's hosts. Changing them counts as a commit. */
+  /** The operator's and the owner's never-sync hosts. A change to them raises `seq`. */
   neverSync: string[];
   sites: SiteHead[];
-  /** How many sites it has in all, which shows whether any have been dropped. */
+  /** Counts all of the profile's sites, to detect that some were dropped. */
   siteCount(): Promise<number>;
 }
 
@@ -52,7 +52,7 @@ export interface StoredSite {
   items: StoredItem[];
 }
 
-/** `connection` tells clones of one orb apart. */
+/** A receipt that is kept to answer a retry. `connection` distinguishes clones of one orb. */
 export type StoredReceipt = [changeId: string, connection: string, receipt: Receipt];
 
 export interface Activity {
@@ -64,33 +64,33 @@ export interface Activity {
 
 export interface Commit {
   profileId: string;
-  /** The `seq` that it was merged on. The profile's becomes one more. */
+  /** The profile's `seq` when the changes were merged. The commit raises it by one. */
   seq: number;
   /** Each site once, and each key once within it. */
   sites: { head: SiteHead; put: StoredItem[]; remove: string[]; removeAll?: true }[];
-  /** Sites of which nothing stays, not even a head. */
+  /** Sites to delete completely, including their heads. */
   dropped?: string[];
-  /** Each replaces the list of its site and thread. */
+  /** Each `history` replaces the stored receipts of its site and thread. */
   receipts: { site: string; threadId: string; history: StoredReceipt[] }[];
   activity: Activity[];
-  /** The owner's pages would show something else now. */
+  /** The commit changes something that the web app shows. */
   notable: boolean;
 }
 
 export interface SiteStore {
-  /** With the sites that were written after commit `since`. Undefined once the profile is deleted. */
+  /** Includes the heads of the sites written after commit `since`. Returns undefined if the profile is deleted. */
   head(profileId: string, since: number): Promise<ProfileHead | undefined>;
-  /** Those of the sites that exist, each as of one moment. */
+  /** Reads those of the sites that exist. Each site is read from one snapshot. */
   read(profileId: string, sites: string[]): Promise<StoredSite[]>;
   receipts(profileId: string, site: string, threadId: string): Promise<StoredReceipt[]>;
-  /** Resolves once all of it is on disk; or with false and nothing written, if the profile is not at `seq`. */
+  /** Resolves with true once the commit is durable. Writes nothing and gives false if the profile is not at `seq`. */
   commit(commit: Commit): Promise<boolean>;
 }
 
 export interface SyncDependencies {
   store: SiteStore;
   now(): number;
-  /** Short, random and never repeated. */
+  /** Returns a short, random and unique ID. */
   newId(): string;
   /** Resolves once the messages that have already arrived have been read. */
   afterPendingInput(): Promise<void>;
@@ -98,23 +98,23 @@ export interface SyncDependencies {
 
 export interface Transport {
   send(text: string): void;
-  /** Bytes that the peer has not taken yet. */
+  /** Bytes that are queued and not yet sent. */
   readonly buffered: number;
-  /** Resolves when the peer has taken what was sent, or is gone. */
+  /** Resolves when the queue is empty or the socket has closed. */
   drained(): Promise<void>;
   close(): void;
 }
 
-/** Where an orb stands with its thread. */
+/** What an orb may currently read and write, according to its thread. */
 export interface OrbAccess {
-  /** Rises with every change to the thread, so that a late answer cannot replace a newer one. */
+  /** Rises with every change to the thread, so that a stale result cannot replace a newer one. */
   revision: number;
   assignment: Assignment;
-  /** It is on record that the orb may hold the assigned profile (G2). */
+  /** The guard has recorded that the orb may hold the assigned profile (G2). */
   isMayHoldRecorded: boolean;
-  /** The profiles to which the orb may send renewals and nothing else, be they assigned or handed in (P8). */
+  /** The profiles, assigned or in a final upload, to which the orb may send only renewals (P8). */
   renewalsOnly: string[];
-  /** When the first of `assignment.handIn` runs out. */
+  /** The earliest deadline among the final uploads in `assignment.handIn`. */
   finalUploadEnds?: number;
 }
 
@@ -123,7 +123,7 @@ export type OrbState = Omit<Extract<OrbMessage, { type: 'state' }>, 'type'>;
 /** One orb's thread. Every call rejects with a ServiceError once its token is revoked. */
 export interface OrbThread {
   currentAccess(): Promise<OrbAccess>;
-  /** Puts on record that the orb may hold this profile, if it is still the assigned one. */
+  /** Records that the orb may hold this profile, if it is still the assigned one. */
   recordMayHold(profileId: string): Promise<OrbAccess>;
   reportState(state: OrbState): Promise<void>;
 }

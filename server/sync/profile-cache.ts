@@ -7,9 +7,9 @@ import { NO_STATE, type SiteHead, type SiteStore, type StoredReceipt } from './i
 
 export interface LoadedSite {
   state: SiteState;
-  /** By thread. */
+  /** The stored receipts, by thread ID. */
   receipts: Map<string, StoredReceipt[]>;
-  /** When the log last got a conflict here that cost no login. */
+  /** When a routine conflict on this site was last written to the activity log. */
   conflictLoggedAt?: number;
 }
 
@@ -23,7 +23,7 @@ export class ProfileDeletedError extends ServiceError {
 export class ProfileCache {
   seq = -1;
   size = 0;
-  /** The size of all sites' notes. */
+  /** The total size of the lists in all heads; see head-lists.ts. */
   listsSize = 0;
   /** How many sites have items. */
   nonEmptySites = 0;
@@ -46,7 +46,7 @@ export class ProfileCache {
     return [...this.loaded.values()].reduce((sum, { state, receipts }) => sum + state.size + 1000 * receipts.size, 0);
   }
 
-  /** Takes in what other nodes have committed. `announce` comes first, so that it is repeated if it fails. */
+  /** Loads what other nodes have committed. `announce` runs before the cache advances, so a failed one is retried. */
   async catchUp(announce: (changed: SiteHead[]) => Promise<void>): Promise<void> {
     const head = await this.store.head(this.profileId, this.seq);
     if (!head) throw new ProfileDeletedError();
@@ -72,13 +72,13 @@ export class ProfileCache {
     }
   }
 
-  /** What `load` would give, if that needs no reading. */
+  /** Returns what `load` would, if that is already in the cache. */
   getIfLoaded(site: string, threadId: string | undefined): LoadedSite | undefined {
     const loaded = this.loaded.get(site);
     return !threadId || loaded?.receipts.has(threadId) ? loaded : undefined;
   }
 
-  /** It may read something newer than `seq`; a commit that rests on that fails and is merged again. */
+  /** This may read data newer than `seq`. A commit that is based on it then fails, and is merged again. */
   async load(site: string, threadId: string | undefined): Promise<LoadedSite> {
     let loaded = this.loaded.get(site);
     if (!loaded) {

@@ -1,9 +1,12 @@
 import type { StoredReceipt } from './interfaces.ts';
 
-/** For each thread and site. An orb has one change in flight there; the rest is for clones and rewinds. */
+/** Limits per thread and site. An orb has one change in flight per site; the rest is for clones and rewound orbs. */
 const MAX_RECEIPTS = { ofConnection: 3, inAll: 12 };
 
-/** The connection with the most receipts gives up its oldest, so that a busy clone cannot push out a silent one's. */
+/**
+ * Adds a receipt. Past a limit, the connection with the most receipts loses its oldest, so that a busy clone cannot
+ * evict the receipt of a quiet one.
+ */
 export function withReceipt(kept: readonly StoredReceipt[], added: StoredReceipt): StoredReceipt[] {
   const all = [...kept, added];
   const counts = all.map(([, connection]) => all.filter(([, other]) => other === connection).length);

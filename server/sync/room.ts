@@ -11,19 +11,22 @@ import type { Subscription } from './subscription.ts';
 
 export interface Submission<Pending, Answer> {
   pending: Pending;
-  /** Called right after its update has gone out, and before the next one. */
+  /** Called right after the resulting update is broadcast, and before the next update. */
   done(answer: Answer): void;
   failed(error: unknown): void;
 }
 
-/** A submission that waits for the next commit. `addTo` returns what to do once that is on disk. */
+/** A request that waits for the next commit. `addTo` returns a callback to run once the commit is durable. */
 interface QueuedRequest {
   pending: { site: string; threadId?: string };
   addTo(builder: CommitBuilder, loaded: LoadedSite): () => void;
   failed(error: unknown): void;
 }
 
-/** A profile on this node. Its work runs one step at a time, so nobody sees a change before it is on disk. */
+/**
+ * The live sync of one profile on this node: commits its changes and broadcasts them to its subscribed orbs. Its tasks
+ * run one at a time, so no orb sees a change before it is durable.
+ */
 export class SyncRoom {
   readonly cache: ProfileCache;
   private readonly subscribers = new Set<Subscription>();
@@ -59,7 +62,7 @@ export class SyncRoom {
     this.enqueue({ pending, addTo, failed });
   }
 
-  /** D7: removes what has aged out of a site. */
+  /** Removes a site's expired and surplus cookies (D7). */
   sweep(site: string): Promise<void> {
     return new Promise((done, failed) => {
       const addTo = (builder: CommitBuilder, loaded: LoadedSite) => {
@@ -84,14 +87,14 @@ export class SyncRoom {
           else subscription.send([encode({ type: 'outdated', profileId: this.profileId })]);
         });
       }
-      // Large parts go at the orb's pace while the room carries on. Then comes what still differs.
+      // A large catch-up is sent at the orb's pace without blocking the room. What changed meanwhile is sent after it.
       const versions = new Map(have);
       const heads = [...this.outdatedSites(versions)];
       const isLarge = heads.reduce((sum, head) => sum + head.size + sizeOfHead(head), 0) > PART_SIZE;
       for (const sites of isLarge ? batchSitesBySize(heads) : []) {
         for (const message of await this.snapshotsFor(subscription, sites, versions)) {
           subscription.sendSnapshots([message]);
-          // A reader that keeps up never makes this wait, and other users must get their turn all the same.
+          // `drained` resolves at once for a fast reader, so also yield to the event loop for other users.
           await Promise.all([subscription.drained(), this.deps.afterPendingInput()]);
         }
       }
@@ -103,7 +106,7 @@ export class SyncRoom {
     });
   }
 
-  /** Another node may have committed. */
+  /** Loads and broadcasts what other nodes have committed. */
   refresh(): Promise<void> {
     return this.runExclusive(() => this.catchUp()).catch((error) => {
       for (const subscription of this.subscribers) {
@@ -116,7 +119,7 @@ export class SyncRoom {
     return this.runExclusive(async () => this.cache.loaded.clear());
   }
 
-  /** The room and its cache stay for as long as the work takes. */
+  /** Keeps the room and its cache open until the work has finished. */
   keepOpen<T>(work: () => Promise<T>): Promise<T> {
     this.openCount++;
     return work().finally(() => {
@@ -125,7 +128,7 @@ export class SyncRoom {
     });
   }
 
-  /** Submissions that arrive together share a commit, and so do those that arrive while one is under way. */
+  /** Group commit: requests that arrive together, or while a commit is running, share the next commit. */
   private enqueue(submission: QueuedRequest): void {
     if (this.waiting.push(submission) === 1) void this.runExclusive(() => this.commitWaiting());
   }
@@ -148,7 +151,7 @@ export class SyncRoom {
   private *outdatedSites(versions: Map<string, string>): Generator<SiteHead> {
     const { heads } = this.cache;
     const now = this.deps.now();
-    // A new orb has no use for a site that is about to be swept away whole.
+    // Skip a site that the orb does not have and that the sweeper is about to delete.
     const isGone = ({ site, epoch, routes, lastExpiry = now }: SiteHead) =>
       !versions.has(site) && epoch === 0 && !routes && lastExpiry < now;
     for (const head of heads.values()) if (versions.get(head.site) !== head.version && !isGone(head)) yield head;
@@ -198,7 +201,7 @@ export class SyncRoom {
     }
   }
 
-  /** False when another node came first. */
+  /** Returns false if another node committed first. */
   private async tryCommit(batch: QueuedRequest[]): Promise<boolean> {
     const builder = new CommitBuilder(this.cache, this.deps, new Set(batch.map(({ pending }) => pending.site)));
     const answers: (() => void)[] = [];

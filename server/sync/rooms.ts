@@ -4,7 +4,9 @@ import type { ActivityKind } from '../../shared/protocol/profiles.ts';
 import type { SyncDependencies } from './interfaces.ts';
 import { SyncRoom } from './room.ts';
 
-/** The profiles in use on this node. A room closes when it falls idle, so take it anew for each call. */
+/**
+ * The rooms of the profiles in use on this node. An idle room closes, so call `of` each time instead of keeping one.
+ */
 export class SyncRooms {
   private readonly open = new Map<string, SyncRoom>();
 
@@ -19,7 +21,7 @@ export class SyncRooms {
     return room;
   }
 
-  /** Runs one of the owner's actions through the merge. Resolves when it is on disk and has gone to the orbs. */
+  /** Runs an owner's action through the merge. Resolves when it is durable and has been sent to the orbs. */
   applyOwnerChange(profileId: string, site: string, make: OwnerChange, loggedAs?: ActivityKind): Promise<Receipt> {
     return new Promise((done, failed) =>
       this.of(profileId).submit({ pending: { site, make, loggedAs }, done, failed }),
@@ -30,13 +32,13 @@ export class SyncRooms {
     return [...this.open.keys()];
   }
 
-  /** Says at which commit the store has a profile; undefined if it is gone. */
+  /** Refreshes an open room that is behind commit `seq`. With no `seq`, as for a deleted profile, always refreshes. */
   async refreshIfBehind(profileId: string, seq: number | undefined): Promise<void> {
     const room = this.open.get(profileId);
     if (room && (seq === undefined || seq > room.cache.seq)) await room.refresh();
   }
 
-  /** Lets go of cached items, the largest holders first, until about `size` characters are left. */
+  /** Unloads cached items, from the largest rooms first, until about `size` characters are left. */
   trim(size: number): void {
     const rooms = [...this.open.values()].map((room) => ({ room, size: room.cache.loadedSize }));
     let kept = 0;

@@ -14,7 +14,7 @@ interface Edit {
 
 const isDispensable = (head: SiteHead) => head.count > 0 && !!head.isDispensable;
 
-/** A site with more signed-in hosts than `limit` has room for counts as signed in on all of its hosts. */
+/** Builds a site's head. If `signedInHosts` is longer than `limit`, it is omitted and all hosts count as signed in. */
 export function headOf(site: string, state: SiteState, version: string, updatedAt: number, limit: number): SiteHead {
   const { epoch, size, items, signedInUntil, signedInHosts, signOuts, routes, leases } = state;
   return {
@@ -27,18 +27,18 @@ export function headOf(site: string, state: SiteState, version: string, updatedA
   };
 }
 
-/** What one commit does to a profile's sites, and how much space that leaves. */
+/** Collects one commit's edits to a profile's sites, and evicts sites when the profile is full. */
 export class SiteEdits {
-  /** Sites that lose all of their items with no update. Subscribers get them anew. */
+  /** Sites that lose all of their items without an update message. Subscribers get a snapshot instead. */
   readonly emptied: SiteHead[] = [];
   private readonly edits = new Map<string, Edit>();
   private readonly dropped = new Set<string>();
   private readonly totals: { size: number; listsSize: number; nonEmptySites: number; all: number };
-  /** The sites that may give way, the stalest last. Each kind is sorted once, however many go. */
+  /** Eviction candidates, the oldest last. Each list is sorted once per commit. */
   private readonly candidates: Partial<Record<'empty' | 'expired' | 'dispensable', SiteHead[]>> = {};
   private dispensableSize?: number;
 
-  /** `inUse` are the sites that this commit has loaded, which must not give way to others. */
+  /** `inUse` holds the sites that this commit changes, which are never evicted. */
   constructor(
     private readonly cache: ProfileCache,
     private readonly inUse: ReadonlySet<string>,
@@ -56,7 +56,7 @@ export class SiteEdits {
     return MAX_PROFILE_SIZE - this.totals.size;
   }
 
-  /** The space that there would be if every site that may give way did. */
+  /** The free space if every evictable site were evicted. */
   get spaceAfterEviction(): number {
     this.dispensableSize ??= this.evictable(isDispensable).reduce((sum, { size }) => sum + size, 0);
     return this.freeSpace + this.dispensableSize;
@@ -95,7 +95,10 @@ export class SiteEdits {
     this.emptied.push({ site, ...NO_STATE });
   }
 
-  /** D7: a full profile gives up its stalest site that has only cookies which are no credentials. False if it has none. */
+  /**
+   * Makes a place for a new site in a full profile, by evicting the oldest site that has expired or has only plain
+   * cookies (D7). Returns false if there is no such site.
+   */
   evictForNewSite(now: number): boolean {
     if (this.totals.nonEmptySites < MAX_SITES) return true;
     const oldestEvictable =
@@ -105,7 +108,7 @@ export class SiteEdits {
     return !!oldestEvictable;
   }
 
-  /** The same for a profile that is full by size. `needed` is at most `spaceAfterEviction`. */
+  /** Evicts the oldest sites with only plain cookies until `needed` is free. It is at most `spaceAfterEviction`. */
   evictForSpace(needed: number): void {
     while (this.freeSpace < needed) {
       const oldestEvictable = this.oldestEvictable('dispensable', isDispensable);
@@ -123,7 +126,7 @@ export class SiteEdits {
     return { sites, dropped: [...this.dropped] };
   }
 
-  /** The record of a site's sign-outs stays (M7). */
+  /** Evicts a site's items. The record of its sign-outs stays (M7). */
   private empty(old: SiteHead): void {
     const { site, epoch, signOuts, updatedAt } = old;
     if (this.dispensableSize && isDispensable(old)) this.dispensableSize -= old.size;

@@ -5,13 +5,13 @@ import { sizeOfLists } from './head-lists.ts';
 import type { Commit, SiteHead, StoredSite } from './interfaces.ts';
 import { encode } from './messages.ts';
 
-/** Reading a site takes about as long as reading this many characters of it. */
+/** The fixed cost of reading a site, expressed as characters of items. */
 const SITE_OVERHEAD = 2000;
 
-/** What a site takes up in a message beside its items. */
+/** The size of a site in a message, without its items. */
 export const sizeOfHead = (head: SiteHead) => ITEM_OVERHEAD + head.site.length + sizeOfLists(head);
 
-/** Sites in groups of about one part, so that a large profile is never in memory at once. */
+/** Groups sites into batches of about `PART_SIZE`, so that a large profile is never in memory at once. */
 export function* batchSitesBySize(heads: Iterable<SiteHead>): Generator<string[]> {
   let sites: string[] = [];
   let size = 0;
@@ -25,7 +25,9 @@ export function* batchSitesBySize(heads: Iterable<SiteHead>): Generator<string[]
   if (sites.length > 0) yield sites;
 }
 
-/** Whole sites in groups of about one part. A large site is cut, and all but its last piece say that `more` follows. */
+/**
+ * Splits sites into parts of about `PART_SIZE`. A large site spans parts, and all its pieces but the last have `more`.
+ */
 function* splitIntoParts(stored: StoredSite[]): Generator<(StoredSite & { more?: true })[]> {
   let pieces: (StoredSite & { more?: true })[] = [];
   let size = 0;
@@ -61,7 +63,7 @@ export function* sitesMessages(profileId: string, stored: StoredSite[]): Generat
   }
 }
 
-/** For a copy of these sites that nobody reads before it is whole. */
+/** Splits sites into commits for a fork. A site can span commits, since nobody reads the fork until it is complete. */
 export function* splitIntoCommits(stored: StoredSite[]): Generator<Commit['sites']> {
   for (const pieces of splitIntoParts(stored))
     yield pieces.map(({ head, items }) => ({ head: { ...head, leases: undefined }, put: items, remove: [] }));

@@ -4,11 +4,11 @@ import type { Transport } from './interfaces.ts';
 /** How far an orb may fall behind before it is dropped (D5). It catches up when it connects again. */
 const MAX_BACKLOG_BYTES = 16 * 2 ** 20;
 
-/** One orb's feed of one profile. Once it has ended, nothing more of the profile gets through (X1). */
+/** One orb's stream of one profile's updates. After it has ended, nothing more of the profile is sent (X1). */
 export class Subscription {
   private ended = false;
   private onEnd?: () => void;
-  /** A snapshot that is still on its way is no sign of a slow reader. */
+  /** Buffered bytes of the first catch-up, which do not count toward the backlog limit. */
   private snapshotBacklog = 0;
 
   constructor(
@@ -30,7 +30,7 @@ export class Subscription {
     } else for (const text of messages) this.transport.send(text);
   }
 
-  /** For the first catch-up, which paces itself with `drained`. */
+  /** Sends the first catch-up. It has no backlog limit, since the caller waits for `drained`. */
   sendSnapshots(messages: Iterable<string>): void {
     if (this.ended) return;
     for (const text of messages) this.transport.send(text);

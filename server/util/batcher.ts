@@ -4,12 +4,12 @@ interface Waiting<Job, Result> {
   reject(error: unknown): void;
 }
 
-/** Group commit: jobs gather until a given moment, and all that arrive during a run share the next one. */
+/** Group commit: jobs collect until `gather` resolves, and all that arrive during a run share the next run. */
 export class Batcher<Job, Result> {
   private waiting: Waiting<Job, Result>[] = [];
   private running?: Promise<void>;
 
-  /** `run` gives the means to look up each job's result. */
+  /** `run` returns a function that gives each job's result. */
   constructor(
     private readonly gather: () => Promise<void>,
     private readonly run: (jobs: Job[]) => Promise<(job: Job) => Result>,

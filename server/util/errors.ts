@@ -5,7 +5,7 @@ export function codeOf(error: unknown): string {
   return error instanceof Error && 'code' in error ? String(error.code) : '';
 }
 
-/** A message can quote the data that caused it, so a log gets only the error's kind and where it arose (X2). */
+/** An error's message can quote profile data, so the log gets only its type, code and stack frames (X2). */
 function withoutMessage(error: unknown): object {
   if (!(error instanceof Error)) return { type: typeof error };
   const frames = (error.stack ?? '').replace(error.message, '').split('\n');
@@ -14,12 +14,12 @@ function withoutMessage(error: unknown): object {
 
 export function createLog(level: LevelWithSilent): Logger {
   const destination = pino.destination({ fd: 2, sync: true });
-  // A full disk must not take the server down by way of its log.
+  // A failed write to the log, as on a full disk, must not crash the server.
   destination.on('error', () => {});
   return pino({ level, base: undefined, serializers: { err: withoutMessage } }, destination);
 }
 
-// By the codes of the system, SQLite and PostgreSQL.
+// Patterns for the error codes of the operating system, SQLite and PostgreSQL.
 const KNOWN_ERRORS: [RegExp, 'unavailable' | 'internal', string][] = [
   [
     /^(?:ENOSPC|EDQUOT|EFBIG|SQLITE_FULL|SQLITE_IOERR_(?:WRITE|SHMSIZE)|53100)$/,
@@ -44,7 +44,7 @@ export function knownError(error: unknown): ServiceError | undefined {
   return fault && new ServiceError(fault[1], fault[2]);
 }
 
-/** What a caller is told about a failure. The server's own faults are logged too. */
+/** Returns the error to send to a caller. Errors that are the server's fault are also logged. */
 export function toServiceError(log: Logger, error: unknown): ServiceError {
   const known = knownError(error);
   if (!known || known !== error || known.code === 'internal') log.error({ err: error }, 'failed');

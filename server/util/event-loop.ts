@@ -1,8 +1,8 @@
-// Two moments of the event loop at which work that has gathered can be done together.
+// Two points in the event loop at which batched work can run.
 
 let turnEnded: Promise<void> | undefined;
 
-/** When the sockets that are ready have been read. All who wait for it go on in the same tick. */
+/** Resolves after the event loop has read all ready sockets. All waiters share one promise, so they resume together. */
 export function endOfTurn(): Promise<void> {
   turnEnded ??= new Promise((resolve) =>
     setImmediate(() => {
@@ -13,7 +13,7 @@ export function endOfTurn(): Promise<void> {
   return turnEnded;
 }
 
-/** When every promise that can go on without I/O has done so. */
+/** Resolves after all pending promise callbacks have run, and before any I/O. */
 export function endOfTick(): Promise<void> {
   return new Promise(process.nextTick);
 }

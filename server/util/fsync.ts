@@ -5,5 +5,5 @@ export async function syncFile(path: string): Promise<void> {
   await handle.sync().finally(() => handle.close());
 }
 
-/** Makes the names in a folder survive a crash. */
+/** Makes a folder's entries, such as a new or renamed file, survive a crash. */
 export const syncFolder = syncFile;

@@ -1,7 +1,7 @@
 import type * as z from 'zod';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 
-// Within the limit on bytes, a peer could still send tens of millions of tiny values, or of faults (D5).
+// Within the limit on bytes, a client could still send tens of millions of tiny values or validation errors (D5).
 
 /** A cookie is about a dozen values. */
 const MAX_JSON_VALUES = 3_000_000;
@@ -20,5 +20,5 @@ export function checkValueCount(json: string): void {
     throw new ServiceError('too_large', 'The message holds over 3 million values; send it in parts.');
 }
 
-/** How `z.validate` stops at the first fault, where a parse would list every one. */
+/** Makes zod stop at the first issue instead of listing them all. `z.validate` uses the same internal option. */
 export const ABORT_EARLY = { abortEarly: true } as z.core.ParseContext<z.core.$ZodIssue>;

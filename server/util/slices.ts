@@ -1,4 +1,6 @@
-/** Both databases limit how many parameters a statement has. */
+/**
+ * Splits a list or a string into slices. The default size keeps a statement within both databases' parameter limits.
+ */
 export function* slices<Part>(
   rows: { length: number; slice(start: number, end: number): Part },
   size = 500,

@@ -1,14 +1,14 @@
 import { setImmediate } from 'node:timers/promises';
 
-/** Hashed or encrypted in about half a millisecond. */
+/** This much can be hashed or encrypted in about half a millisecond. */
 const BYTES_PER_TURN = 2 ** 19;
 
 let left = BYTES_PER_TURN;
 let nextTurn: Promise<void> | undefined;
 
 /**
- * Call before working on this many bytes of a chunk or of records. All transfers share one allowance for each turn of the event loop,
- * so that a sign-in waits no longer however many there are.
+ * Call before processing this many bytes. All transfers share one budget per turn of the event loop and wait for the
+ * next turn when it is spent, so the latency of live sync does not grow with their number.
  */
 export async function yieldAfterBytes(bytes: number): Promise<void> {
   while (left <= 0) {

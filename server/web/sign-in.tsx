@@ -4,7 +4,7 @@ import { navigate, useTitle } from './lib/router.tsx';
 import { CopyBox } from './ui/copy-box.tsx';
 import { Empty, Loading } from './ui/states.tsx';
 
-/** The link's secret lies after the `#`, so merely fetching the address, as a chat preview does, uses nothing up (X7). */
+/** The secret is in the URL's fragment, so a chat preview that fetches the link does not consume it (X7). */
 export function SignIn() {
   const [failure, setFailure] = useState<string>();
   useEffect(() => {

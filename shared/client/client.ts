@@ -60,14 +60,14 @@ export class Client extends Requester {
   async listSites(profile: string): Promise<SiteSummary[]> {
     return (await this.json(SiteList, 'GET', path`/v1/profiles/${profile}/sites`)).sites;
   }
-  /** Of a host and those below it. Both return the domains above it whose shared cookies went too. */
+  /** This and `forgetSite` act on a host and its subdomains, and return the parent domains whose cookies went too. */
   async signOutSite(profile: string, host: string): Promise<string[]> {
     return sharedDomainsOf(await this.send(path`/v1/profiles/${profile}/sites/${host}/sign-out`, { method: 'POST' }));
   }
   async forgetSite(profile: string, host: string): Promise<string[]> {
     return sharedDomainsOf(await this.send(path`/v1/profiles/${profile}/sites/${host}`, { method: 'DELETE' }));
   }
-  /** One batch of whole sites. `importInto` in shared/formats sends a file's. */
+  /** Imports one batch of whole sites. `importInto` in shared/formats splits a file into batches. */
   importBatch(profile: string, batch: ImportBatch): Promise<ImportReport> {
     return this.json(ImportReport, 'POST', path`/v1/profiles/${profile}/import`, batch);
   }
@@ -123,17 +123,17 @@ export class Client extends Requester {
     return this.json(Link, 'POST', '/v1/sign-in-links');
   }
 
-  /** With no token: trades an orb's OIDC ID token for its thread's orb token. */
+  /** Exchanges an orb's OIDC ID token for its thread's orb token. The client needs no token for this. */
   enrol(idToken: string): Promise<{ orbToken: string }> {
     return this.json(OrbToken, 'POST', '/v1/enrol', { idToken });
   }
 
-  /** With the admin token. */
+  /** Needs the admin token. */
   createUser(name: string): Promise<CreatedUser> {
     return this.json(CreatedUser, 'POST', '/v1/users', { name });
   }
 
-  // The rest take an orb token.
+  // The methods below need an orb token.
 
   assignment(): Promise<Assignment> {
     return this.json(Assignment, 'GET', '/v1/orb');

@@ -1,10 +1,10 @@
 import { count } from '../model/count.ts';
 import type { Thread } from '../protocol/threads.ts';
 
-/** A change reaches an offline orb only when it connects, so what confirms a change names the gap (G7). */
+/** A change reaches an offline orb only when it connects, so each confirmation of a change says so (G7). */
 export const OFFLINE_ORB_NOTICE = 'An orb that is offline keeps what it has until it connects.';
 
-/** The same as a count, for the threads whose orb may hold a profile. It starts with a space, or is empty. */
+/** Says how many offline orbs may still hold a profile. The text starts with a space, or is empty if there are none. */
 export function offlineNote(threads: Thread[], nameOrId: string): string {
   const isIt = ({ id, name }: Thread['mayHold'][number]) =>
     id === nameOrId || name?.toLowerCase() === nameOrId.toLowerCase();

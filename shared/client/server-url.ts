@@ -2,7 +2,7 @@ import { isLoopback } from '../model/never-sync.ts';
 import { hostOfUrl } from '../model/site.ts';
 import { ServiceError } from '../protocol/errors.ts';
 
-/** The server's address without a final slash, if a token may be sent there (X5). */
+/** Returns the server's address without a final slash, or throws if it is unsafe to send a token there (X5). */
 export function checkServerUrl(url: string, allowPlainHttp = false): string {
   const host = hostOfUrl(url);
   const parsed = host ? new URL(url) : undefined;

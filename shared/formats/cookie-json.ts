@@ -70,7 +70,7 @@ const JsonCookie = z.object({
 
 const FIELDS = new Map(Object.keys(JsonCookie.shape).map((field) => [field.toLowerCase().replaceAll('_', ''), field]));
 
-/** Tools in other languages write `HttpOnly` or `http_only`. Passing over such a field would weaken the cookie. */
+/** Tools in other languages write `HttpOnly` or `http_only`. Ignoring such a field would weaken the cookie. */
 const withNormalFieldNames = (cookie: unknown) =>
   Object.fromEntries(
     Object.entries(cookie ?? {}).map(([field, value]) => [

@@ -13,7 +13,7 @@ export function expiryInSeconds(time: number): number | undefined {
   return Math.min(time < 1e16 ? time / 1000 : time / 1e6 - SECONDS_FROM_1601_TO_1970, LAST_SECOND_OF_9999);
 }
 
-/** Chrome's spelling of a cookie's domain. An address or a single label cannot have subdomains. */
+/** Returns a cookie's domain as Chrome stores it. An IP address or a single label cannot have subdomains. */
 function canonicalDomain(domain: string): string | undefined {
   const bare = domain.trim().replace(/^\./, '');
   const host = /[/@?#\s]/.test(bare) ? undefined : hostOfUrl(`http://${bare}`);
@@ -43,7 +43,7 @@ function whyChromeRefuses({ name, value, domain, path, secure, httpOnly, partiti
   return undefined;
 }
 
-/** Adds a cookie as Chrome would store it, or says why not. `place` is where in the file it stands. */
+/** Adds a cookie as Chrome would store it, or records why it was skipped. `place` is its position in the file. */
 export function addCookie(into: Imported, given: Omit<Cookie, 'kind'>, place: string, now: number): void {
   const domain = canonicalDomain(given.domain);
   if (!domain) return void into.skipped.push({ what: place, reason: 'its domain is not a host that can have cookies' });
@@ -52,7 +52,7 @@ export function addCookie(into: Imported, given: Omit<Cookie, 'kind'>, place: st
   const refusal = whyChromeRefuses(cookie);
   const reason = refusal ? `Chrome would refuse it, as ${refusal}` : isExpired(cookie.expires, now) && 'it has expired';
   if (!reason) return void into.items.push(cookie);
-  // A name that is not plain may be a value in the wrong column.
+  // An unusual name is not shown, since it may be a secret value in the wrong column.
   const name = /^[\w.-]{1,64}$/.test(cookie.name) ? ` ${cookie.name}` : '';
   into.skipped.push({ what: `cookie${name} on ${domain} (${place})`, reason });
 }

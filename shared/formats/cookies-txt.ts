@@ -29,7 +29,7 @@ function cookieOf(fields: RegExpExecArray) {
   return {
     name,
     value: withoutSpreadsheetQuotes(value),
-    // Writers disagree on which of the two marks a domain cookie, so either does.
+    // Exporters mark a domain cookie with either the flag or a leading dot, so both are accepted.
     domain: /true/i.test(subdomains) ? host.replace(/^\.?/, '.') : host,
     path,
     expires: expiryInSeconds(Number(expiry)),

@@ -10,14 +10,14 @@ const PASSWORDS_PER_BATCH = 500;
 
 export const bySite = (items: readonly Item[]) => groupBy(items, (item) => siteOf(item) ?? '');
 
-/** Sends what a file gave in batches, so that the server goes on syncing in between. */
+/** Sends a parsed file in batches, so that the server keeps syncing in between. */
 export async function importInto(
   client: Client,
   profile: string,
   { items, passwords, skipped }: Imported,
 ): Promise<ImportReport> {
   const total = { ...emptyImportReport(), skipped: [...skipped] };
-  // Even a file that gave nothing is sent, so that a wrong profile is reported.
+  // An empty import is sent too, so that a wrong profile name is reported.
   const batches: (ImportBatch & { size: number })[] = [{ items: [], passwords: [], size: 0 }];
   for (const [site, own] of bySite(items)) {
     const size = own.reduce((sum, item) => sum + sizeOf(item), 0);
@@ -32,7 +32,7 @@ export async function importInto(
     batches.push({ items: [], passwords: passwords.slice(at, at + PASSWORDS_PER_BATCH), size: 0 });
   }
 
-  // One batch is on its way while the server stores the other.
+  // One batch uploads while the server stores the previous one.
   const send = ({ size: _, ...batch }: (typeof batches)[number]) => client.importBatch(profile, batch);
   for (const report of await pMap(batches, send, { concurrency: 2 })) {
     for (const kind of ['cookies', 'entries', 'records', 'passwords'] as const) total[kind] += report[kind];

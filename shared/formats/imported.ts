@@ -7,15 +7,15 @@ export interface Imported {
   items: Item[];
   passwords: Password[];
   skipped: Skipped[];
-  /** Domains above the chosen hosts, whose cookies came along. */
+  /** Parent domains of the chosen hosts, whose cookies were included. */
   sharedDomains?: string[];
 }
 
-/** The file as a whole cannot be imported. The message is one sentence, and quotes nothing of it. */
+/** The whole file cannot be imported. The message is one sentence, and never quotes the file's content. */
 export class UnreadableFile extends Error {}
 
 export const MAX_IMPORT_BYTES = 256 * 2 ** 20;
-/** A CSV file is parsed much more slowly than JSON, and this is room for 100,000 passwords. */
+/** CSV parses much more slowly than JSON. This limit is enough for 100,000 passwords. */
 export const MAX_TEXT_IMPORT_BYTES = 32 * 2 ** 20;
 
 export function assertImportable(bytes: number, limit = MAX_IMPORT_BYTES): void {

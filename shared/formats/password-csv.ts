@@ -19,7 +19,7 @@ const LINES_ABOVE_HEADER = 20;
 const [FORM, BASIC_AUTHENTICATION] = [0, 1];
 
 interface Header {
-  /** How many lines stand above it. */
+  /** The number of lines above the header. */
   line: number;
   delimiter: string;
   /** A space follows each delimiter, and is no part of the next cell. */
@@ -30,7 +30,7 @@ interface Header {
 const indexesOf = (names: string[], column: keyof typeof COLUMNS) =>
   names.flatMap((name, index) => (COLUMNS[column].test(name) ? index : []));
 
-/** Whether a space follows a line's delimiters. One before a quoted or an empty cell says nothing either way. */
+/** Whether a space follows a line's delimiters. A delimiter before a quoted or empty cell is no evidence either way. */
 function spacingOf(line: string, delimiter: string): 'spaced' | 'tight' | 'mixed' | 'unknown' {
   const cells = line
     .trimEnd()
@@ -57,7 +57,7 @@ export function findHeader(start: string): Header | undefined {
   return undefined;
 }
 
-/** Each record after the header, with the line on which it starts. `onBroken` gets the line of a quote left open. */
+/** Yields each record after the header with its first line. `onBroken` gets the line of an unclosed quote. */
 function* recordsOf(text: string, { line: above, delimiter, isSpaced }: Header, onBroken: (line: number) => void) {
   const body = text.replace(new RegExp(`^(?:[^\\r\\n]*(?:\\r\\n?|\\n|$)){${above + 1}}`), '');
   let isBroken = false;
@@ -86,7 +86,7 @@ function* recordsOf(text: string, { line: above, delimiter, isSpaced }: Header, 
   if (isBroken) onBroken(line);
 }
 
-/** A bare host means HTTPS. An app's address has a scheme of its own, and must not pass for a host. */
+/** A bare host means HTTPS. An app's address has its own scheme, and must not be mistaken for a host. */
 function webAddress(given: string): URL | undefined {
   const address = given.trim().replace(/^https?:/i, (scheme) => scheme.toLowerCase());
   const url = /^[\p{L}\d-]+(?:\.[\p{L}\d-]+)+(?::\d+)?(?:[/?#]|$)/u.test(address) ? `https://${address}` : address;

@@ -47,7 +47,7 @@ function keyIn(value: unknown, keyPath: string | string[]): unknown {
   return key;
 }
 
-/** Undefined for a row that is too large or cannot be read. */
+/** Returns a row's key and value as clone-codec text, or undefined if the row is too large or unreadable. */
 function textsOf(
   row: z.infer<typeof Row>,
   keyPath: string | string[] | null,
@@ -62,7 +62,7 @@ function textsOf(
   }
 }
 
-/** Takes the records that hold a sign-in (M12). The rest of a database belongs with the saves, which only Chrome can make. */
+/** Imports only the records that hold a sign-in (M12). Other records belong in saves, which only Chrome can create. */
 export function addDatabases(imported: Imported, origin: string, databases: readonly unknown[]): void {
   const storageKey = `${origin}/`;
   const records: DatabaseRecord[] = [];
@@ -110,14 +110,14 @@ export function addDatabases(imported: Imported, origin: string, databases: read
     });
 }
 
-/** Text with no tag is plain JSON, which every release of Playwright reads. */
+/** Clone-codec text with no `$` tag is plain JSON, which every release of Playwright reads. */
 function spell(field: 'key' | 'value', text: string) {
   return text.includes('"$":')
     ? { [`${field}Encoded`]: toPlaywright(codec.decode(text)) }
     : { [field]: JSON.parse(text) };
 }
 
-/** One origin's records as its `indexedDB` list. */
+/** Converts one origin's records to Playwright's `indexedDB` list. */
 export function stateDatabases(records: readonly DatabaseRecord[], skipped: Skipped[]) {
   const rowsOf = (record: DatabaseRecord, hasOwnKey: boolean) => {
     try {

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 
-// Playwright's spelling of the values that JSON lacks, in `valueEncoded` and `keyEncoded`.
+// Playwright's encoding of the values that JSON lacks, in `valueEncoded` and `keyEncoded`.
 
 const CONSTANTS = {
   null: null,
@@ -42,7 +42,7 @@ const Node = z
   })
   .partial();
 
-/** Throws for what it cannot read. */
+/** Decodes a value, or throws if the encoding is unknown. */
 export function fromPlaywright(root: unknown): unknown {
   const containers = new Map<number, unknown>();
   const bytes = (text: string) => z.util.base64ToUint8Array(text).buffer;
@@ -84,7 +84,7 @@ export function fromPlaywright(root: unknown): unknown {
   return visit(root);
 }
 
-/** Throws for a type that Playwright has no spelling for. */
+/** Encodes a value, or throws if Playwright has no encoding for its type. */
 export function toPlaywright(root: unknown): unknown {
   const containers = new Map<object, number>();
 

@@ -69,7 +69,7 @@ function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {
-    // The parser's own message quotes the file.
+    // The parser's own message quotes the file, which holds secrets, so only the position is used.
     const position = /at position (\d+)/.exec(String(error))?.[1];
     const where = position ? ` on line ${text.slice(0, Number(position)).split('\n').length}` : '';
     throw new UnreadableFile(`The file's JSON is broken or cut short${where}; export it again.`);

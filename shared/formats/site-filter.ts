@@ -1,7 +1,7 @@
 import { type Item, keyOf } from '../model/item.ts';
 import { NamedHost } from '../model/named-host.ts';
 
-/** The hosts that `--site` names, with those below them (H5). No names means every host. */
+/** The hosts that `--site` names, with their subdomains (H5). With no names, every host matches. */
 export class SiteFilter {
   private readonly hosts: NamedHost[];
 
@@ -15,7 +15,7 @@ export class SiteFilter {
   readonly includesUrl = (url: string): boolean =>
     this.hosts.length === 0 || this.hosts.some((host) => host.includesUrl(url));
 
-  /** The domains that were not named, but of which some of these items are cookies. */
+  /** Returns the parent domains that were not named, but whose cookies are among these items. */
   sharedDomainsIn(items: readonly Item[]): string[] {
     const keys = items.map(keyOf);
     const domains = new Set(this.hosts.flatMap((host) => host.sharedDomainsIn(keys)));

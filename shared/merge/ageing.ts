@@ -4,15 +4,15 @@ import { expiryOf, isExpired } from '../model/item.ts';
 import { MAX_PLAIN_COOKIES } from '../model/limits.ts';
 import type { SiteState, StoredItem } from '../model/site-state.ts';
 
-// D7: what a profile lets go of, so that it does not grow with its age.
+// Decides which items a profile removes over time, so that it does not grow with age (D7).
 
-/** Chrome counts a frame's partitioned cookies apart from those of the site around it. */
+/** The group within which Chrome's cookie limit applies. Partitioned cookies are counted by their own domain. */
 function plainCookieGroup({ item }: StoredItem): string | undefined {
   if (item.kind !== 'cookie' || isCredential(item)) return undefined;
   return item.partitionKey ? item.domain : '';
 }
 
-/** The keys of the cookies that are no credentials and lie beyond Chrome's cap, the longest unchanged first. */
+/** Returns the keys of the non-credential cookies beyond Chrome's limit, least recently written first. */
 export function surplusCookies(items: ReadonlyMap<string, StoredItem | null>): string[] {
   if (items.size <= MAX_PLAIN_COOKIES) return [];
   const groups = groupBy(items, ([, stored]) => (stored ? plainCookieGroup(stored) : undefined));
@@ -29,13 +29,13 @@ export function prunableItems({ items }: SiteState, now: number): string[] {
   return [...[...items.keys()].filter((key) => !live.has(key)), ...surplusCookies(live)];
 }
 
-/** What is worth knowing of a site's age without reading its items. Times are in milliseconds. */
+/** A summary of a site's expiries, stored in its head so that it is known without the items. Times are milliseconds. */
 export interface Age {
-  /** When its first cookie expires. */
+  /** When the site's first cookie expires. */
   firstExpiry?: number;
-  /** When its last item expires, if all of them do. */
+  /** When the site's last item expires, if all of its items have an expiry. */
   lastExpiry?: number;
-  /** It has only cookies that are no credentials, so a full profile may drop it. */
+  /** The site has only non-credential cookies, so a full profile may evict it. */
   isDispensable?: true;
 }
 

@@ -8,8 +8,8 @@ import type { SiteState, StoredItem } from '../model/site-state.ts';
 import { isLatestLease } from './leases.ts';
 
 /**
- * Sets a change's base against what the site holds now, on some of its hosts (M13). Values are compared; an expired
- * item counts as absent.
+ * Compares what an orb held before a change with what the site holds now, on some of the site's hosts (M13). It
+ * compares values, and treats an expired item as absent.
  */
 export class Comparison {
   /** The credentials that the orb held on these hosts. */
@@ -37,7 +37,7 @@ export class Comparison {
     return missedSignOut(this.state.signOuts, this.change.epoch, this.scope);
   }
 
-  /** Whether someone has logged in on these hosts without the orb's knowing. */
+  /** Whether another orb has logged in on these hosts, and this orb had not received that login. */
   get hasConcurrentLogin(): boolean {
     const known = new Set(this.change.before.map(([, { loginId }]) => loginId));
     return this.credentials.some(([key, { login, loginId }]) => {
@@ -47,7 +47,10 @@ export class Comparison {
     });
   }
 
-  /** Whether a sign-in that the orb held is gone. Equal epochs can count different sign-outs, so they do not show all. */
+  /**
+   * Whether a credential that the orb held is gone from the site. The epoch alone does not always show this, since
+   * equal epochs can count different sign-outs.
+   */
   get hasLostItsSignIn(): boolean {
     return [...this.before].some(
       ([key, observed]) => !this.live(key) && !this.stillHas(key, observed) && !isIncidental(key, observed),
@@ -59,21 +62,21 @@ export class Comparison {
     return stored && !isExpired(expiryOf(stored.item), this.now) ? stored : undefined;
   }
 
-  /** Whether the site still holds, under this key, what the orb saw there. */
+  /** Whether the site's value for this key is still the one that the orb observed. */
   stillHas(key: string, observed: ObservedValue | null | undefined): boolean {
     const stored = this.state.items.get(key);
     if (stored && observed && fingerprintOfItem(stored.item) === observed.print) return true;
     return !this.live(key) && (!observed || isExpired(observed.expires, this.now));
   }
 
-  /** A new expiry for the same value is left out: it syncs like any other item and never conflicts. */
+  /** A new expiry for the same value does not count: it merges like a non-credential and never conflicts. */
   touchesCredential({ key, old, item }: Operation): boolean {
     const isSameValue = item && old && old.print === fingerprintOfItem(item) && this.live(key);
     if (isSameValue && this.change.action !== 'login') return false;
     return this.before.has(key) || isCredential(item) || (this.state.credentials.has(key) && !!this.live(key));
   }
 
-  /** Whether neither the orb nor the site has more than a visitor's or an incidental cookie under this key. */
+  /** Whether this key is absent or an incidental cookie (see `isIncidental`), both in the orb and in the site. */
   isNoLogin(key: string): boolean {
     return [this.before.get(key), this.live(key)].every((provenance) => !provenance || isIncidental(key, provenance));
   }
@@ -81,17 +84,17 @@ export class Comparison {
 
 export interface Resolution {
   accepted: Operation[];
-  /** Credentials that go although the change does not name them. */
+  /** Credentials to remove although the change has no operation on them. */
   displaced: string[];
-  /** The hosts that the change signs out of, if it does. */
+  /** If the change is a sign-out, the hosts that it signs out of. */
   signedOut?: Comparison;
-  /** The hosts that it logs in to, if it does. */
+  /** If the change is a login, the hosts that it logs in to. */
   loggedIn?: Comparison;
-  /** It came as a sign-out, but removed only visitors' cookies. */
+  /** The change was sent as a sign-out, but removed only visitors' cookies. */
   endsNoLogin?: boolean;
 }
 
-/** The merge table: which of a change's operations on credentials take effect. */
+/** Decides which of a change's operations on credentials take effect. */
 export function resolveConflicts(site: Comparison, operations: Operation[]): Resolution {
   const { kind, action, scope } = site.change;
   if (kind === 'write' && action !== 'login') {
@@ -110,18 +113,18 @@ function resolveRemoval(site: Comparison, operations: Operation[]): Resolution {
   const endsNoLogin =
     change.action !== 'logout' && !change.scope && operations.length > 0 && operations.every(wasNoLogin);
   const ignored = { accepted: [], displaced: [], endsNoLogin };
-  // M10: the site turned down a credential that the profile has since replaced.
+  // M10: ignore the site's refusal of a credential that the profile has since replaced.
   if (change.kind === 'refusal' && !operations.every(({ key, old }) => site.stillHas(key, old))) return ignored;
-  // M9: it has already happened unless something that it removes has lived since before it.
+  // M9: a late sign-out is a duplicate, unless it removes a credential that was created by the change's epoch.
   const predatesIt = ({ key }: Operation) =>
     site.state.credentials.has(key) && (site.live(key)?.born ?? Number.POSITIVE_INFINITY) <= change.epoch;
   if (site.isBehind && !operations.some(predatesIt)) return ignored;
 
-  // A sign-out only ever takes credentials away.
+  // A sign-out never adds or replaces a credential.
   const accepted = operations.filter(({ item }) => !isCredential(item));
   const unseen = site.credentials.flatMap(([key]) => (site.before.has(key) ? [] : key));
   if (!endsNoLogin) return { accepted, displaced: unseen, signedOut: site };
-  // M14: only visitors' cookies went, which ends no login.
+  // M14: only visitors' cookies were removed, which ends no login.
   return {
     accepted: hasConcurrentLogin
       ? accepted.filter(({ key, old }) => site.stillHas(key, old) && site.isNoLogin(key))
@@ -131,7 +134,7 @@ function resolveRemoval(site: Comparison, operations: Operation[]): Resolution {
   };
 }
 
-/** M14: only a sign-out or an earlier login stands in a login's way. */
+/** M14: a login is accepted whole, unless it missed a sign-out or another login. */
 function resolveLogin(site: Comparison, operations: Operation[]): Resolution {
   const hadLogin = [...site.before.values()].some(({ login }) => login);
   if (site.isBehind || site.hasConcurrentLogin || (hadLogin && site.hasLostItsSignIn)) {
@@ -139,7 +142,7 @@ function resolveLogin(site: Comparison, operations: Operation[]): Resolution {
     const isWhole = !site.isBehind && accepted.length === operations.length && accepted.length > 0;
     return { accepted, displaced: [], loggedIn: isWhole ? site : undefined };
   }
-  // A session cookie that the orb has not seen may be half of a login that nobody recognised.
+  // Remove session cookies that the orb has not seen, since they may belong to a login that was not recognised.
   const isForeign = ([key, stored]: [string, StoredItem]) =>
     isCookieKey(key) && !site.before.has(key) && !isIncidental(key, stored);
   const setsCookies = operations.some(({ key, role }) => isCookieKey(key) && role !== 'carried');
@@ -152,12 +155,12 @@ function acceptedWrites(site: Comparison, operations: Operation[]): Operation[] 
   const isUntouched = ({ key, old }: Operation) => site.stillHas(key, old);
 
   if (site.isBehind) {
-    // It missed a sign-out, so it may carry on with what that left in place, and create nothing.
+    // The orb missed a sign-out. It may update the credentials that survived it, but may not create any.
     const knowsAll = site.credentials.every(([key]) => !site.live(key) || site.stillHas(key, before.get(key)));
     return knowsAll ? operations.filter(({ key }) => state.credentials.has(key) && site.live(key)) : [];
   }
 
-  // M17: the site has already retired the old token, so nothing that was merely written meanwhile may beat the new one.
+  // M17: the site has already invalidated the old token, so a leased renewal wins over concurrent plain writes.
   const isLeased = change.action === 'renewal' && isLatestLease(state.leases, change.leaseId);
   if (
     isLeased &&
@@ -167,7 +170,7 @@ function acceptedWrites(site: Comparison, operations: Operation[]): Operation[] 
     return operations;
 
   if (!operations.some(({ key }) => isCookieKey(key))) {
-    // M4. A new token also needs the sign-in that it grew from.
+    // Storage tokens merge one by one (M4). A new token is refused if the sign-in that produced it is gone.
     const lostItsSignIn = site.hasLostItsSignIn;
     return operations.filter((operation) => isUntouched(operation) && !(lostItsSignIn && !before.has(operation.key)));
   }
@@ -175,13 +178,13 @@ function acceptedWrites(site: Comparison, operations: Operation[]): Operation[] 
   return operations.every(isUntouched) && hasSameSignIn(site, operations) ? operations : [];
 }
 
-/** Whether the cookies that a write leaves alone still make up the sign-in on which it was made (M2, M3). */
+/** Whether the site's session cookies still match those that the orb had when it made the write (M2, M3). */
 function hasSameSignIn(site: Comparison, operations: Operation[]): boolean {
   const isBesideSignIn =
     site.change.action !== 'login' &&
     operations.every(({ key, role }) => site.isNoLogin(key) && isIncidental(key, { visitor: role === 'visitor' }));
   if (isBesideSignIn) {
-    // A cart or the like fits in beside any sign-in, unless it was got under a login that has since been replaced.
+    // An incidental cookie, such as a cart, merges with any sign-in, unless its login has since been replaced.
     return [...site.before].every(([key, { login, loginId }]) => {
       const stored = site.live(key);
       return !login || site.stillHas(key, site.before.get(key)) || (!!stored?.login && stored.loginId === loginId);

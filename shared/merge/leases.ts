@@ -5,7 +5,10 @@ const MAX_LEASES = 64;
 const competes = (a: LeaseRequest, b: LeaseRequest) =>
   a.id !== b.id && (a.subject === b.subject || a.token === b.token);
 
-/** Returns `leases` itself if nothing changes. Ended leases stay, oldest first, as the record of spent tokens. */
+/**
+ * Grants, extends or ends a lease. Returns the same `leases` array if nothing changes. Ended leases stay in the list,
+ * oldest first, as the record of spent tokens.
+ */
 export function decideLease(
   leases: Lease[],
   request: LeaseRequest,
@@ -19,7 +22,7 @@ export function decideLease(
     return { leases: ended, answer: { granted: false } };
   }
   const isTaken = leases.some((lease) => competes(lease, request) && !lease.outcome && lease.until > now);
-  // A lease that ran out and went to another orb is not taken up again.
+  // An expired lease cannot be extended once another orb has taken over.
   if (isTaken || (own && !isLatestLease(leases, own.id))) return { leases, answer: { granted: false } };
 
   const uses = leases.filter((lease) => lease !== own && lease.token === request.token);
@@ -34,7 +37,7 @@ export function decideLease(
   };
 }
 
-/** Whether nobody has renewed the same credential since this lease, even if it has ended. */
+/** Whether no later lease exists for the same credential. This lease itself may have ended. */
 export function isLatestLease(leases: readonly Lease[], id: string | undefined): boolean {
   const own = leases.find((lease) => lease.id === id);
   return !!own && !leases.slice(leases.indexOf(own)).some((later) => competes(later, own));

@@ -10,8 +10,8 @@ import { surplusCookies } from './ageing.ts';
 import { Comparison, type Resolution, resolveConflicts } from './conflict.ts';
 import { isSameProvenance, provenanceAfter, provenanceAfterLogin } from './provenance.ts';
 
-// D5. An orb is ahead of a site's epoch after the server was restored from a backup. No orb may push the epoch to
-// where numbers stop being exact.
+// An orb's epoch can be ahead of a site's after the server is restored from a backup. The lead is capped, so that no
+// orb can push the epoch beyond the safe integers (D5).
 const MAX_EPOCH_LEAD = 1_000_000;
 const EPOCH_WITHOUT_LEAD = 2 ** 48;
 
@@ -23,8 +23,8 @@ export interface Plan {
 }
 
 /**
- * Decides what a change does to a site, and alters nothing. The caller answers a change ID that it knows with the
- * receipt that it kept. `space` is how much the profile may still grow.
+ * Decides what a change does to a site, without mutating anything. The caller must answer a repeated change ID with its
+ * stored receipt instead. `space` is how much the profile may still grow.
  */
 export function merge(state: SiteState, given: Change, now: number, space = Number.POSITIVE_INFINITY): Plan {
   const lead = state.epoch < EPOCH_WITHOUT_LEAD ? MAX_EPOCH_LEAD : 0;
@@ -75,12 +75,12 @@ export function merge(state: SiteState, given: Change, now: number, space = Numb
   return { delta: isChanged ? delta : null, signedOut: !!signedOut, receipt };
 }
 
-/** The receipt for a change of which nothing is taken. */
+/** The receipt for a change that is refused entirely. */
 export function refusalOf(change: Change): Receipt {
   return { epoch: change.epoch, refused: change.operations.map(({ key }) => key), tooLarge: [] };
 }
 
-/** P8: whether a change does nothing but replace a sign-in that the site has with its next one. */
+/** Whether a change only replaces existing credentials with their renewed values (P8). */
 export function isOnlyRenewal(state: SiteState, { kind, action, operations }: Change): boolean {
   const replaced = operations.filter(({ key, item }) => state.credentials.has(key) && isCredential(item));
   const scope = scopeOf(replaced);
@@ -89,7 +89,10 @@ export function isOnlyRenewal(state: SiteState, { kind, action, operations }: Ch
   return kind === 'write' && action === 'renewal' && operations.every(isPartOfIt);
 }
 
-/** Credentials fit together or not at all, so that a limit cannot mix two sign-ins. What shrinks always fits. */
+/**
+ * Credentials are accepted all together or not at all, so that a limit cannot mix two sign-ins. An operation that
+ * shrinks the site always fits.
+ */
 function splitBySizeLimits(state: SiteState, credentials: Operation[], others: Operation[], space: number) {
   const fitting: Operation[] = [];
   const tooLarge: string[] = [];
@@ -103,14 +106,14 @@ function splitBySizeLimits(state: SiteState, credentials: Operation[], others: O
   return { fitting, tooLarge };
 }
 
-/** D5: a route comes with a write, and is about a credential of the site, or about a token that is not stored. */
+/** Accepts a learned route only with a write, and only for a credential of the site or an unstored token (D5). */
 function acceptedRoutes(state: SiteState, change: Change, next: Map<string, StoredItem | null>): RenewalRoute[] {
   const { learned = [], operations } = change;
   if (operations.length === 0 || (state.items.size === 0 && ![...next.values()].some(Boolean))) return [];
   return learned.filter(({ key }) => key === '' || state.credentials.has(key) || isCredential(next.get(key)?.item));
 }
 
-/** What a logout leaves in place no longer counts as signed in. */
+/** Clears the provenance of the credentials that survive a logout, so that they no longer count as signed in. */
 function markLogout(site: Comparison, next: Map<string, StoredItem | null>): void {
   for (const [key, { item, born }] of site.credentials) if (!next.has(key)) next.set(key, { item, born });
 }
@@ -142,8 +145,8 @@ function difference(state: SiteState, next: Map<string, StoredItem | null>): Pic
 }
 
 /**
- * An orb counts its own sign-out at once. If that leaves it with exactly the profile's credentials on those hosts, it
- * has caught up with every earlier sign-out too, and the sign-in that follows in its queue is fresh (M8).
+ * The epoch for the receipt. An orb raises its own epoch by one when it signs out. If it is then left with exactly the
+ * profile's credentials on those hosts, it has caught up with all earlier sign-outs, so its next login counts (M8).
  */
 function epochOfOrb(
   change: Change,

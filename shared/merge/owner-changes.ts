@@ -4,7 +4,7 @@ import { type Item, keyOf } from '../model/item.ts';
 import { hostOfKey, isInScope, type Scope, toScope, WHOLE_SITE } from '../model/scope.ts';
 import type { SiteState } from '../model/site-state.ts';
 
-/** What the owner does to a site is an ordinary change, made on its current state so that it meets no conflict. */
+/** An owner's action is an ordinary change. It is built from the site's current state, so it never conflicts. */
 export type OwnerChange = (state: SiteState) => Omit<Change, 'id' | 'site'>;
 
 function onCurrentState(state: SiteState, items: Iterable<[string, Item | null]>, scope: Scope) {
@@ -38,7 +38,7 @@ export function forgetAllOf(scope: Scope): OwnerChange {
   });
 }
 
-/** A plain write: leaving items out of the profile is no sign-out. */
+/** Removes items with a plain write, which does not count as a sign-out. */
 export function removeItems(isUnwanted: (item: Item) => boolean): OwnerChange {
   return (state) => {
     const unwanted = [...state.items].flatMap(([key, { item }]) => (isUnwanted(item) ? key : []));
@@ -46,14 +46,14 @@ export function removeItems(isUnwanted: (item: Item) => boolean): OwnerChange {
   };
 }
 
-/** The hosts for which these items have a sign-in, spelled as in a scope. */
+/** Returns the hosts for which these items contain a credential, in the notation of `Scope`. */
 export function hostsSignedInBy(items: readonly Item[]): string[] {
   return [...new Set(items.filter(isCredential).map((item) => hostOfKey(keyOf(item))))].sort();
 }
 
 /**
- * H5: items that include a credential replace the sign-in of its host, whole. A sibling host's own sign-in stays, even
- * where the items bring a cookie that it shares.
+ * Imported credentials replace all credentials of their host (H5). A sibling host keeps its own credentials, even if
+ * the import includes a cookie that it shares.
  */
 export function importItems(items: readonly Item[]): OwnerChange {
   const hosts = hostsSignedInBy(items);

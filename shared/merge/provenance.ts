@@ -2,13 +2,13 @@ import { type Change, type Operation, type Provenance, provenanceOf } from '../m
 import { isCredential, provesLogin } from '../model/credential.ts';
 import { fingerprintOfItem } from '../model/fingerprint.ts';
 
-// How a change moves the marks on credentials. The server and the orb that made the change both work it out.
+// How a change updates the provenance of credentials. Both the server and the orb that made the change compute it.
 
 export function isSameProvenance(a: Provenance, b: Provenance): boolean {
   return a.login === b.login && a.loginId === b.loginId && a.visitor === b.visitor && a.renewals === b.renewals;
 }
 
-/** A new value belongs to the same login as the one that it replaces. It is a visitor's only on fresh evidence. */
+/** A new value inherits the login of the value that it replaces. `visitor` is not inherited by a different value. */
 export function provenanceAfter(
   { action }: Pick<Change, 'action'>,
   { item, old, role }: Operation,
@@ -23,8 +23,9 @@ export function provenanceAfter(
 }
 
 /**
- * The marks of each of `credentials`, which are those on a login's hosts. A login that sets none has promoted the
- * session that the visitor had. One that sets some may have done so too, so the others no longer count as a visitor's.
+ * Returns the provenance of `credentials`, which are all those on the login's hosts. If the login set no credential,
+ * the site promoted the visitor's session, so all belong to the login. Otherwise the rest only lose `visitor`, since
+ * they may have been promoted too.
  */
 export function provenanceAfterLogin(
   loginId: string,

@@ -1,10 +1,10 @@
 import type { UnitContent } from '../protocol/saves.ts';
 
-/** What the server and an orb must hold in memory of a profile's saves: how many units, and how many characters. */
+/** Limits by kind on the saved units that the server and an orb hold in memory: their number, and their characters. */
 export const KIND_LIMITS = {
   passwords: { units: 50_000, size: 32 * 2 ** 20 },
   bookmarks: { units: 100_000, size: 32 * 2 ** 20 },
-  /** The lists of sites' files, and their permissions. */
+  /** Sites' file lists and permissions. */
   manifests: { units: 40_000, size: 64 * 2 ** 20 },
 };
 
@@ -39,7 +39,7 @@ export function sumOfTotals(a: KindTotals, b: KindTotals): KindTotals {
   return { passwords: sum('passwords'), bookmarks: sum('bookmarks'), manifests: sum('manifests') };
 }
 
-/** What shrinks always fits, so a profile from before a limit can be brought under it. */
+/** Shrinking is always allowed, so that a profile which predates a limit can be brought under it. */
 export function exceedsKindLimit(before: KindTotals, after: KindTotals): boolean {
   return Object.values(KINDS).some((kind) =>
     (['units', 'size'] as const).some(

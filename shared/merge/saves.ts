@@ -18,9 +18,9 @@ import {
   unitKey,
 } from './units.ts';
 
-/** A key stays when its unit is deleted. A real one is little more than a host name. */
+/** A deleted unit keeps its key, so keys are limited too. A real one is little more than a host name. */
 const MAX_KEY_LENGTH = 512;
-/** Chrome takes its whole preferences file for damaged if it is nested too deep. */
+/** Chrome treats its whole preferences file as corrupt if it is nested too deeply. */
 const MAX_SETTING_DEPTH = 20;
 
 /** How much a profile may still grow. */
@@ -30,7 +30,7 @@ export interface RemainingQuota {
 }
 
 export interface SaveMergeInput {
-  /** The profile's units under the keys in question. */
+  /** The profile's current units for the keys that the save changes. */
   current: ReadonlyMap<string, Unit>;
   quota: RemainingQuota;
   kindTotals: KindTotals;
@@ -38,7 +38,7 @@ export interface SaveMergeInput {
   hasChunk: (id: string) => boolean;
 }
 
-/** The first save of a unit wins (S4, S5). Each accepted intent takes its share of `quota`. */
+/** The first save of a unit wins (S4, S5). An accepted unit is subtracted from `quota`, which this mutates. */
 export function admitUnit({ bases, size }: SaveIntent, current: Unit | undefined, quota: RemainingQuota): SaveVerdict {
   if (current && !bases.includes(current.version)) return 'lost';
   const growth = size - sizeOfContent(current?.content ?? null);
@@ -49,7 +49,7 @@ export function admitUnit({ bases, size }: SaveIntent, current: Unit | undefined
   return 'accepted';
 }
 
-/** Decides what a save does to a profile, and alters nothing. */
+/** Decides what a save does to a profile, without mutating anything. */
 export function mergeSave(
   changes: readonly UnitChange[],
   context: SaveMergeInput,
@@ -63,7 +63,7 @@ export function mergeSave(
     const stays = (verdict: SaveVerdict) => ({ verdict, version: current?.version ?? '' });
     if (!isValid(change, context.neverSync)) return stays('invalid');
     if (current && (current.version === version || agree(current, change))) return stays('accepted');
-    // Nothing to delete, and the key could name a host of which the profile may keep no trace.
+    // There is nothing to delete. Store no tombstone either, since the key could name a never-sync host.
     if (!current && !content) return stays('accepted');
     const totalsAfter = totalsAfterReplacing(kindTotals, current?.content, content);
     if (exceedsKindLimit(kindTotals, totalsAfter)) return stays('too_large');
@@ -95,7 +95,7 @@ function isValid({ key, content }: Unit, neverSync: NeverSync): boolean {
   return fingerprintOfContent(syncablePart(content, neverSync)) === fingerprintOfContent(content);
 }
 
-/** Two orbs that made the same password, or deleted the same thing, have no conflict. Site data is never the same. */
+/** Two orbs that saved the same content, or deleted the same unit, do not conflict. Site data always conflicts. */
 function agree(current: Unit, change: Unit): boolean {
   if (change.content && describeKey(change.key).kind === 'data') return false;
   return fingerprintOfContent(current.content) === fingerprintOfContent(change.content);

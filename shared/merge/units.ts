@@ -27,13 +27,13 @@ export function unitKey(content: UnitContent): string {
 const fingerprintOfLogin = ({ realm, username }: { realm: string; username: string }) =>
   fingerprint(JSON.stringify([realm, username]));
 
-/** A key says what kind of unit it names and, except for a bookmark, on which site. */
+/** Parses a unit's key into its kind and, except for a bookmark, its site. */
 export function describeKey(key: string): { kind: string; site: string | undefined } {
   const [kind = '', site] = key.split(' ');
   return { kind, site: kind === 'bookmark' ? undefined : site };
 }
 
-/** Equal for two contents that a person would call the same. Empty for none. */
+/** A fingerprint that ignores details which a user would not notice, such as a bookmark's date. Empty for null. */
 export function fingerprintOfContent(content: UnitContent | null): string {
   return content ? fingerprint(JSON.stringify(comparableContent(content))) : '';
 }
@@ -67,7 +67,7 @@ export function chunksOf(content: UnitContent | null): string[] {
   return content?.kind === 'data' ? content.chunks.map(({ id }) => id) : [];
 }
 
-/** Each stretch of a file: where in the file it lies, and where in which chunk. */
+/** Returns each run of a file's bytes, with its position in the file and its offset in a chunk. */
 export function runsOf({ runs }: SavedFile, { chunks }: SiteData) {
   let end = 0;
   return runs.map(([index, offset, length]) => {
@@ -104,17 +104,17 @@ function hostsOfPatterns(patterns: string): string[] {
     .map(
       (pattern) => /^(?:(?:https?|\*):\/\/)?(?:\[\*\.\])?([\w.-]+|\[[\da-f:]+\])(?::(?:\d+|\*))?$/.exec(pattern)?.[1],
     );
-  // Allowing third-party cookies on a site is a rule for any frame under it.
+  // Chrome stores "allow third-party cookies on this site" with `*` as the first pattern.
   return hosts[0] || patterns.startsWith('*,') ? hosts.filter((host) => host !== undefined) : [];
 }
 
-/** A permission for a frame belongs to the site around it. */
+/** A permission for an embedded frame belongs to the top-level site. */
 export function siteOfPatterns(patterns: string): string | undefined {
   const host = hostsOfPatterns(patterns).at(-1);
   return host && siteOfHost(host);
 }
 
-/** What a profile may keep of a unit (X3): all of it, a part, or nothing. */
+/** Returns the unit without the data of never-sync hosts (X3), or null if nothing is left. */
 export function syncablePart(content: UnitContent | null, neverSync: NeverSync): UnitContent | null {
   switch (content?.kind) {
     case undefined:

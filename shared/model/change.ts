@@ -6,15 +6,15 @@ import { MAX_SCOPE_HOSTS } from './scope.ts';
 
 const Id = z.string().min(1).max(64);
 
-/** How a credential came about, which gives it its rank in a conflict (M14). With no mark, that is not known. */
+/** How a credential was obtained, which decides its rank in a conflict (M14). With no field set, that is unknown. */
 export const Provenance = z.object({
-  /** It came from a login, not from a mere visit. */
+  /** The credential came from a login. */
   login: z.literal(true).optional(),
-  /** Names that login, if it was seen. Later values of the credential keep it. */
+  /** The ID of that login, if an orb observed it. Later values of the credential keep the ID. */
   loginId: Id.optional(),
-  /** The site gives it to people who have not logged in. */
+  /** The site gives this credential to people who have not logged in. */
   visitor: z.literal(true).optional(),
-  /** How often it has been renewed. A rise tells a token's successor from, say, another account's token (M17). */
+  /** How often it was renewed. An increase distinguishes a renewed token from, say, another account's token (M17). */
   renewals: z.int().min(1).optional(),
 });
 export type Provenance = z.infer<typeof Provenance>;
@@ -28,7 +28,7 @@ export function provenanceOf({ login, loginId, visitor, renewals }: Provenance =
   };
 }
 
-/** A value that an orb held, by its fingerprint. */
+/** A value that an orb held. `print` is the value's fingerprint. */
 export const ObservedValue = Provenance.extend({ print: z.string().max(64), expires: z.number().optional() });
 export type ObservedValue = z.infer<typeof ObservedValue>;
 
@@ -40,7 +40,7 @@ export const Operation = z.object({
   key: z.string(),
   old: ObservedValue.nullable(),
   item: Item.nullable(),
-  /** `visitor`: the site gave this cookie to a visitor. `carried`: a login did not set it, but was made with it. */
+  /** `visitor`: the site gave this cookie to a visitor. `carried`: the login request sent it, but did not set it. */
   role: z.enum(['visitor', 'carried']).optional(),
 });
 export type Operation = z.infer<typeof Operation>;
@@ -48,37 +48,37 @@ export type Operation = z.infer<typeof Operation>;
 /** How many sign-outs a site has had. */
 export const Epoch = z.int().min(0);
 
-/** What one orb altered on one site in one burst. */
+/** One orb's writes to one site, from one burst of activity in Chrome. */
 export const Change = z.object({
   id: Id,
   site: z.string().min(1).max(255),
-  /** A refusal is a clearing by a site that turned the credential down (M10). */
+  /** A `refusal` means that the site rejected a credential and cleared it (M10). */
   kind: z.enum(['write', 'sign-out', 'refusal']),
   epoch: Epoch,
-  /** Every credential that the orb's Chrome held just before. */
+  /** Every credential that the orb's Chrome held just before the change. */
   before: z.array(z.tuple([z.string(), ObservedValue])),
   operations: z.array(Operation),
-  /** What the person or the page was seen to do. */
+  /** What the orb observed the user or the page doing. */
   action: z.enum(['login', 'logout', 'renewal']).optional(),
-  /** The hosts of a login or a sign-out, where they are not just those of its operations. */
+  /** The hosts of a login or sign-out, if they differ from the hosts of its operations. */
   scope: z.array(z.string().min(1).max(255)).max(MAX_SCOPE_HOSTS).optional(),
   loginId: Id.optional(),
-  /** The lease under which a renewal went out. */
+  /** The lease that the orb held for a renewal. */
   leaseId: Id.optional(),
-  /** A renewal that went out with no lease, since the server or another orb did not answer. */
+  /** The renewal was sent without a lease, because the server or another orb did not answer in time. */
   uncoordinated: z.literal(true).optional(),
   /** Requests that were seen to replace a credential. */
   learned: z.array(RenewalRoute).max(MAX_RENEWAL_ROUTES).optional(),
 });
 export type Change = z.infer<typeof Change>;
 
-/** What became of a change. The server keeps it, so that a retry gets the same answer. */
+/** The result of a change. The server stores it, so that a retry gets the same answer. */
 export const Receipt = z.object({
-  /** The epoch at which the orb stands after this change. */
+  /** The orb's epoch for the site after this change. */
   epoch: Epoch,
-  /** Credentials that lost a conflict. */
+  /** The keys of credentials that lost a conflict. */
   refused: z.array(z.string()),
-  /** Items past a limit, which stay in that orb's Chrome alone. */
+  /** The keys of items that exceed a limit. They stay only in that orb's Chrome. */
   tooLarge: z.array(z.string()),
 });
 export type Receipt = z.infer<typeof Receipt>;

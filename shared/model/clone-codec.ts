@@ -1,8 +1,8 @@
 export interface Encoded {
-  /** Fit for `JSON.stringify` once `blobs` have been read. */
+  /** Ready for `JSON.stringify` once the promises in `blobs` have resolved. */
   tree: unknown;
   blobs: Promise<void>[];
-  /** False if it holds something that cannot leave the browser, such as a key. */
+  /** False if the value holds something that cannot leave the browser, such as a CryptoKey. */
   isPortable: boolean;
 }
 

@@ -6,7 +6,7 @@ const CSRF = 'csrf|xsrf|antiforgery|requestverification';
 const OAUTH_STATE =
   'nonce|pkce|code.?verifier|(?:^|[._-])state(?:$|[._-][^a-z])|oauth.?state|callback.?url|correlation|' +
   '(?:redirect|return).?(?:to|ur[il])|auth_verification';
-// Each name is matched closely, since a Rails app calls its session `_garden_session` and Sentry its own `sentrysid`.
+// The patterns are narrow, because real sessions have similar names, such as `_garden_session` and `sentrysid`.
 const ANALYTICS =
   '^_(?:ga|gid|gat|gcl|gac|fbp|fbc|clck|clsk|pk|dd_s|ttp|pin_unauth|uet[sv]id)(?:$|_)|^_hj(?:session|tldtest)|' +
   '^__(?:utm|hs|stripe_)|^(?:ajs_|amp_[0-9a-f]{6}|amplitude_(?:id|unsent)|mp_\\w+_mixpanel|ph_\\w+_posthog|hubspotutk|' +
@@ -36,19 +36,19 @@ const SIGN_IN_NAME = anyOf(
   'sid(?:$|[^a-z])|(?:^|[^a-z])sso',
 );
 const TOKEN_NAME = anyOf('token(?!iz)|credential|bearer|api.?key|oidc\\.user', 'session(?:.?(?:id|key))?$');
-/** One random ID in a few thousand spells one of these, so they count only outside such IDs. */
+/** One random ID in a few thousand contains one of these by chance, so they count only outside such IDs. */
 const SHORT_TOKEN_NAME = /jwt|auth(?!or(?!iz|is))|(?:^|[^a-z])sid$/i;
 const JWT = /eyJ[\w-]{6,}\.[\w-]{6,}\.[\w-]*/;
 const TOKEN_FIELD = /(?:(?:access|refresh|id|auth|session|bearer)[_-]?token|"token|"jwt)\\*"\s*:\s*\\*"[^"\\]/i;
-/** The same in a record's Map, whose entries are pairs. */
+/** Like `TOKEN_FIELD`, for an encoded Map, whose entries are pairs. */
 const TOKEN_PAIR = /"(?:(?:access|refresh|id|auth|session|bearer)[_-]?token|token|jwt)","[^"]/i;
-/** Whatever is a token has one of these in its name or value. */
+/** A cheap pre-filter: every token has one of these in its name or value. */
 export const TOKEN_HINT = /eyJ|token|jwt|auth|credential|bearer|api.?key|oidc|session|sid/i;
 const EMPTY_TOKEN_FIELD = /(?:token|jwt)\\*"\s*:\s*(?:null|\\*"(?:null)?\\*")/i;
 const BLANK = /^(?:|""|null|undefined|deleted|false|\{\}|\[\])$/;
 /** A flag or a time stamp beside a token, such as `token_expires_at`, is not a token. */
 const FLAG_OR_TIME = /^(?:true|\d{10}|\d{13}|"?\d{4}-\d\d-\d\dT[\d:.]+Z"?)$/;
-/** Anything longer is a document or a cache, whatever it quotes. */
+/** A longer value is a document or a cache, even if it contains a token. */
 export const MAX_TOKEN_LENGTH = 64 * 1024;
 
 /** Chunks of one cookie (`name.0`, `name.1`) share a family. */
@@ -61,11 +61,11 @@ function isCredentialCookie({ name, value, httpOnly }: Cookie): boolean {
   return (httpOnly || SIGN_IN_NAME.test(family)) && !BLANK.test(value) && !KNOWN_HARMLESS_COOKIE.test(family);
 }
 
-/** A run of letters and digits, without what it spells only by chance. */
+/** Masks a run of letters and digits that looks like a random ID, so that it cannot match a token's name by chance. */
 function maskRandomId(run: string): string {
   const words = run.match(/[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+/g) ?? [];
   if (words.filter(({ length }) => length < 3).length > 4) return '?';
-  // The likeliest to come by chance, and a real one shows in its value anyway.
+  // "jwt" is the likeliest chance match, and a real JWT is recognised by its value anyway.
   return /\d[a-z]|[a-z]jwt[a-z]/.test(run) ? run.replace(/jwt/gi, '?') : run;
 }
 
@@ -92,7 +92,7 @@ const classified = new WeakMap<Item, boolean>();
 /** Whether an item looks as if it holds a sign-in (M1). A blanked one holds none. */
 export function isCredential(item: Item | null | undefined): boolean {
   if (!item) return false;
-  // Only a name is searched here, which costs less than remembering the answer.
+  // For a cookie the patterns search only the name, which is cheaper than caching the result.
   if (item.kind === 'cookie') return isCredentialCookie(item);
   let result = classified.get(item);
   if (result === undefined) {
@@ -112,7 +112,7 @@ export function isNamedLikeSignIn(item: Item): boolean {
   return item.kind !== 'cookie' || SIGN_IN_NAME.test(item.name);
 }
 
-/** Whether this is a cookie of which a login is no part: a visitor's, or one that is merely HttpOnly, like a cart. */
+/** Whether a cookie is unrelated to any login: a visitor's cookie, or one that is merely HttpOnly, such as a cart. */
 export function isIncidental(key: string, { login, visitor }: { login?: boolean; visitor?: boolean }): boolean {
   const name = cookieNameIn(key);
   return name !== undefined && !login && (!!visitor || !SIGN_IN_NAME.test(name));

@@ -4,7 +4,7 @@ import type { Item } from './item.ts';
 
 const HASH_LENGTH = 32;
 
-/** A short text that stands for a longer one. JSON keeps unpaired surrogates apart, which UTF-8 alone would not. */
+/** A short hash of a text, or the text itself if it is short. JSON keeps unpaired surrogates distinct, unlike UTF-8. */
 export function fingerprint(text: string): string {
   if (text.length < HASH_LENGTH) return text;
   return bytesToHex(sha256(utf8ToBytes(JSON.stringify(text)))).slice(0, HASH_LENGTH);
@@ -19,7 +19,7 @@ export function fingerprintOfItem(item: Item): string {
   return result;
 }
 
-/** Equal for two holders of a profile exactly when they have the same version of every site. */
+/** A digest that is equal for two copies of a profile exactly when they have the same version of every site. */
 export function profileDigest(versions: Iterable<readonly [site: string, version: string]>): string {
   const lines = [...versions].filter(([, version]) => version !== '').map(([site, version]) => `${site} ${version}`);
   return fingerprint(lines.sort().join('\n'));

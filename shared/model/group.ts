@@ -1,4 +1,4 @@
-/** `Map.groupBy`, which Node 20 lacks. What has no key is left out. */
+/** Like `Map.groupBy`, which Node 20 lacks, but skips the items whose key is undefined. */
 export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string | undefined): Map<string, T[]> {
   const groups = new Map<string, T[]>();
   for (const item of items) {

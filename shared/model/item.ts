@@ -18,7 +18,7 @@ export const Cookie = z.object({
   sameSite: z.enum(['Strict', 'Lax', 'None']).optional(),
   /** Medium when absent. */
   priority: z.enum(['Low', 'High']).optional(),
-  /** Where it was set from. Chrome can be told to send a cookie only there. */
+  /** The scheme and port that set the cookie. Chrome can be configured to send it only to those. */
   sourceScheme: z.enum(['Secure', 'NonSecure']).optional(),
   sourcePort: z.int().min(1).max(65_535).optional(),
   partitionKey: z.object({ topLevelSite: z.string(), hasCrossSiteAncestor: z.boolean() }).optional(),
@@ -34,11 +34,13 @@ export const LocalStorageEntry = z.object({
 });
 export type LocalStorageEntry = z.infer<typeof LocalStorageEntry>;
 
-/** One thing that syncs live. Items are never mutated, so what is derived from one can be cached. */
+/**
+ * A cookie, local storage entry or IndexedDB record that syncs live. Items are immutable, so derived values are cached.
+ */
 export const Item = z.discriminatedUnion('kind', [Cookie, LocalStorageEntry, DatabaseRecord]);
 export type Item = z.infer<typeof Item>;
 
-/** What makes two items the same item in Chrome, whatever their values. */
+/** An item's identity in Chrome, which does not depend on its value. */
 export function keyOf(item: Item): string {
   if (item.kind === 'entry') return `e ${item.storageKey} ${item.name}`;
   if (item.kind === 'record') return `r ${item.storageKey} ${JSON.stringify([item.database, item.store, item.name])}`;
@@ -85,7 +87,7 @@ export function isExpired(expires: number | undefined, now: number): boolean {
   return expires !== undefined && expires * 1000 <= now;
 }
 
-/** The characters of its texts, and what any item costs beside them. */
+/** An item's size for the limits: the characters of its strings, plus a fixed overhead. */
 export function sizeOf(item: Item | null | undefined): number {
   if (!item) return 0;
   const size = item.name.length + item.value.length + ITEM_OVERHEAD;

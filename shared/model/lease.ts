@@ -2,14 +2,14 @@ import * as z from 'zod';
 
 // A lease lets one orb at a time renew a token (M17). Leases are part of a site's state, so they hold across nodes.
 
-/** A holder asks again while it waits for the site, so a lease runs out only if its orb is gone or cut off. */
+/** The holder extends its lease while it waits for the site, so a lease expires only if the orb dies or disconnects. */
 export const LEASE_MS = 8000;
 
-/** `spent`: the site replaced the token. `kept`: it did not. `unknown`: the request went out and had no answer. */
+/** `spent`: the site replaced the token. `kept`: it did not. `unknown`: the request was sent but got no response. */
 export const LeaseOutcome = z.enum(['spent', 'kept', 'unknown']);
 export type LeaseOutcome = z.infer<typeof LeaseOutcome>;
 
-/** Takes or extends a lease, or with an outcome ends it. */
+/** Takes or extends a lease. With an `outcome`, ends it. */
 export const LeaseRequest = z.object({
   id: z.string().min(1).max(64),
   /** The fingerprint of the credential's key, or of the token if that is not found in storage. */
@@ -22,7 +22,7 @@ export type LeaseRequest = z.infer<typeof LeaseRequest>;
 
 export const LeaseAnswer = z.object({
   granted: z.boolean(),
-  /** What became of this token under another orb's lease, unless it was kept. */
+  /** The outcome of another orb's earlier lease on this token, unless that was `kept`. */
   earlier: LeaseOutcome.exclude(['kept']).optional(),
 });
 export type LeaseAnswer = z.infer<typeof LeaseAnswer>;

@@ -3,18 +3,18 @@ export const MAX_ITEM_SIZE = 11 * 2 ** 20;
 export const MAX_SITE_SIZE = 64 * 2 ** 20;
 export const MAX_PROFILE_SIZE = 512 * 2 ** 20;
 export const MAX_SITES = 20_000;
-/** Sites that hold nothing but the record of their sign-outs. They take no place among the others. */
+/** Sites that hold only the record of their sign-outs. They do not count toward `MAX_SITES`. */
 export const MAX_EMPTY_SITES = 20_000;
-/** Of one site's cookies that are no credentials, as many as Chrome keeps. */
+/** Non-credential cookies per site. Chrome has the same limit. */
 export const MAX_PLAIN_COOKIES = 180;
 
-/** What an item costs beside its text. It also bounds how many items a site can have. */
+/** Added to the size of each item, which also bounds the number of items in a site. */
 export const ITEM_OVERHEAD = 100;
 
 /** A change or a snapshot is cut into parts of this size; one item may exceed it. */
 export const PART_SIZE = 2 * 2 ** 20;
 
-/** JSON spells a control character with six bytes, and the largest item must still fit. */
+/** JSON escapes a control character as six bytes, and the largest item must still fit. */
 export const MAX_MESSAGE_BYTES = 80 * 2 ** 20;
 
 /** How long an orb may go on uploading unsent changes to a profile that its thread has left (X1). */

@@ -2,12 +2,12 @@ import { type Item, keyOf, siteOf } from './item.ts';
 import { hostOfKey, isInScope, overlaps, type Scope, WHOLE_SITE } from './scope.ts';
 import { hostOfUrl, siteOfHost } from './site.ts';
 
-/** A host that a person has named in a command. It stands for itself and the hosts below it (H5). */
+/** A host that a user has named in a command. It covers that host and its subdomains (H5). */
 export class NamedHost {
   readonly host: string;
   readonly site: string;
 
-  /** Takes what was typed or pasted: a host, or an address. */
+  /** Takes a host name or a URL, as the user typed it. */
   constructor(text: string) {
     const typed = text.trim().toLowerCase();
     this.host = hostOfUrl(typed.includes('://') ? typed : `https://${typed.replace(/^\./, '')}`) ?? typed;
@@ -18,12 +18,12 @@ export class NamedHost {
     return this.host === this.site;
   }
 
-  /** A whole site includes what its frames of other sites have stored under it. */
+  /** A whole site also covers the partitioned storage of third-party frames within it. */
   get scope(): Scope {
     return [this.isWholeSite ? WHOLE_SITE : `.${this.host}`];
   }
 
-  /** Whether these hosts see the item. That includes a cookie of a domain above them. */
+  /** Whether the item is visible to these hosts. That includes a cookie of a parent domain. */
   includes(item: Item): boolean {
     return siteOf(item) === this.site && isInScope(this.scope, keyOf(item));
   }
@@ -37,14 +37,14 @@ export class NamedHost {
     return signedInSites.includes(this.site) && (this.isWholeSite || overlaps(this.scope, signedInHosts));
   }
 
-  /** The domains above this host to which some of these keys belong. Other hosts share their cookies. */
+  /** Returns the parent domains of this host to which some of these keys belong. Other hosts share their cookies. */
   sharedDomainsIn(keys: readonly string[]): string[] {
     const isAbove = (domain: string) => domain.startsWith('.') && this.host.endsWith(domain);
     return [...new Set(keys.map(hostOfKey).filter(isAbove))].map((domain) => domain.slice(1)).sort();
   }
 }
 
-/** Empty if there are none. */
+/** Returns a sentence that names the shared domains, or an empty string if there are none. */
 export function describeSharedDomains(domains: readonly string[]): string {
   return domains.length > 0 ? `That includes cookies which every host of ${domains.join(' and ')} shares.` : '';
 }

@@ -2,7 +2,9 @@ import * as z from 'zod';
 
 const KeyPath = z.union([z.string(), z.array(z.string())]);
 
-/** A whole database's layout. A site creates its stores only on an upgrade, so one that we create must have them all. */
+/**
+ * A whole database's schema. A site creates stores only on a version upgrade, so a database we create needs them all.
+ */
 export const DatabaseSchema = z.object({
   version: z.int().min(1),
   stores: z.array(
@@ -32,8 +34,8 @@ export type DatabaseRecord = z.infer<typeof DatabaseRecord>;
 export const MAX_SEARCHED_RECORDS = 1000;
 
 /**
- * Says that a storage key has had live records. A sign-out leaves it in place, so every later start knows where an
- * older save may have brought a signed-out record back. It is never written into Chrome.
+ * A marker item, which records that a storage key has had live records. It survives a sign-out, so later starts know
+ * where an older save may have restored a signed-out record. It is never written into Chrome.
  */
 export function recordMark(storageKey: string): DatabaseRecord {
   return {

@@ -11,7 +11,7 @@ export const MAX_SCOPE_HOSTS = 32;
 
 const HOST_IN_KEY = /^c \["([^"]+)"|^[er] https?:\/\/(\[[^\]]*\]|[^/:]+)/;
 
-/** What the item under this key covers. */
+/** Returns the host or domain of the item with this key, in the notation of `Scope`. */
 export function hostOfKey(key: string): string {
   const [, cookieDomain, storageHost] = HOST_IN_KEY.exec(key) ?? [];
   return cookieDomain ?? storageHost ?? WHOLE_SITE;
@@ -29,7 +29,7 @@ export function isInScope(scope: Scope, key: string): boolean {
   return overlaps(scope, [hostOfKey(key)]);
 }
 
-/** The same hosts without those that another includes. Too many count as the whole site, which keeps merges cheap. */
+/** Removes the hosts that another one covers. Too many hosts become the whole site, which keeps merges cheap. */
 export function toScope(hosts: Iterable<string>): string[] {
   const all = [...new Set(hosts)].sort();
   if (all.length > MAX_SCOPE_HOSTS) return [WHOLE_SITE];

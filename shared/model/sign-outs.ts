@@ -4,16 +4,16 @@ import { overlaps, type Scope, WHOLE_SITE } from './scope.ts';
 
 const MAX_HOSTS = 64;
 
-/** For each host that a sign-out has reached, the epoch that the last one began. Oldest first. */
+/** For each host that was signed out, the epoch that began with its last sign-out. Oldest first. */
 export const SignOuts = z.array(z.tuple([z.string(), Epoch]));
 export type SignOuts = z.infer<typeof SignOuts>;
 
-/** A site stored in format 1 has only its epoch, so all of its sign-outs count as the whole site's. */
+/** Format 1 stored only a site's epoch, so all of its sign-outs apply to the whole site. */
 export function signOutsOf({ epoch, signOuts }: { epoch: number; signOuts?: SignOuts }): SignOuts {
   return signOuts ?? (epoch > 0 ? [[WHOLE_SITE, epoch]] : []);
 }
 
-/** Past the limit, the oldest sign-outs count as the whole site's. */
+/** Adds a sign-out. Past the limit, the oldest ones are merged into one for the whole site. */
 export function withSignOut(signOuts: SignOuts, scope: Scope, epoch: number): SignOuts {
   const added = scope.map((host): SignOuts[number] => [host, epoch]);
   if (scope.includes(WHOLE_SITE)) return added;
@@ -21,7 +21,7 @@ export function withSignOut(signOuts: SignOuts, scope: Scope, epoch: number): Si
   return all.length < MAX_HOSTS ? all : withoutOldest(all, all.length - MAX_HOSTS + 1);
 }
 
-/** The oldest `count` sign-outs name no host any more. They count as the whole site's, so M7 still holds. */
+/** Merges the oldest `count` sign-outs into one for the whole site, so that M7 still holds for their hosts. */
 export function withoutOldest(signOuts: SignOuts, count: number): SignOuts {
   const newestDropped = signOuts[count - 1];
   return newestDropped ? [[WHOLE_SITE, newestDropped[1]], ...signOuts.slice(count)] : signOuts;

@@ -12,24 +12,24 @@ export const StoredItem = Provenance.extend({
   item: Item,
   /** The epoch in which a credential was created. Replacing it keeps this. */
   born: Epoch,
-  /** When a cookie that is no credential was last written, in milliseconds. */
+  /** When a non-credential cookie was last written, in milliseconds. */
   changedAt: z.number().optional(),
 });
 export type StoredItem = z.infer<typeof StoredItem>;
 
-/** A step from one state of a site to the next. */
+/** The difference between one state of a site and the next. */
 export interface Delta {
   epoch: number;
   put: StoredItem[];
   remove: string[];
-  /** Each of these is left out where it stays as it is. */
+  /** This and `routes` are omitted when unchanged. */
   signOuts?: SignOuts;
   routes?: RenewalRoute[];
 }
 
 const FOREVER = Number.MAX_SAFE_INTEGER;
 
-/** What the profile holds of one site. Credentials are indexed so that a merge costs nothing per other item. */
+/** One site's state in a profile. Credentials have their own index, so a merge need not scan the other items. */
 export class SiteState {
   epoch = 0;
   size = 0;
@@ -65,7 +65,7 @@ export class SiteState {
     return Math.min(until, FOREVER);
   }
 
-  /** The same for each host that has a login, spelled as in a scope. */
+  /** `signedInUntil` for each host that has a login, in the notation of `Scope`. */
   get signedInHosts(): [host: string, until: number][] {
     const hosts = new Map<string, number>();
     for (const [key, { item, login }] of this.credentials) {

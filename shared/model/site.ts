@@ -6,7 +6,7 @@ export function siteOfHost(host: string): string {
   return getDomain(bare, { allowPrivateDomains: true, extractHostname: false }) ?? bare;
 }
 
-/** The host of an http or https address. Nothing else has a site. */
+/** Returns the host of an http or https URL, or undefined for any other. */
 export function hostOfUrl(url: string): string | undefined {
   return /^https?:\/\//.test(url) && URL.canParse(url) ? new URL(url).hostname : undefined;
 }

@@ -1,6 +1,6 @@
 import { hostOfUrl, siteOfUrl } from './site.ts';
 
-/** Where a frame's storage lives: its origin, and the pages around it if that makes it a partition. */
+/** A parsed storage key: a frame's origin and, if its storage is partitioned, the pages that embed it. */
 export interface StoragePlace {
   origin: string;
   /** The top-level site, with its scheme, when the origin is framed by another site. */

@@ -1,7 +1,7 @@
 /** What a thread may send to its profile (P8): everything, only renewed tokens, or nothing. */
 export interface WriteAccess {
   readOnly: boolean;
-  /** It still hands back the tokens that it renews. Never true without `readOnly`. */
+  /** The thread is read-only, but still sends the tokens that it renews. Never true without `readOnly`. */
   renew: boolean;
 }
 
@@ -11,7 +11,7 @@ export const sendsNothing = ({ readOnly, renew }: WriteAccess) => readOnly && !r
 
 export const isSameWriteAccess = (a: WriteAccess, b: WriteAccess) => a.readOnly === b.readOnly && a.renew === b.renew;
 
-/** The terms after a request. `renew` implies read-only, and `readOnly` by itself asks for no renewals. */
+/** Applies a partial update. `renew` implies read-only, and `readOnly` by itself turns `renew` off. */
 export function changeWriteAccess(current: WriteAccess, { readOnly, renew }: Partial<WriteAccess>): WriteAccess {
   if (renew) return { readOnly: true, renew: true };
   const isUntouched = readOnly === undefined && renew === undefined;
@@ -24,7 +24,7 @@ export function stricterWriteAccess(a: WriteAccess, b: WriteAccess): WriteAccess
   return { readOnly, renew: readOnly && !sendsNothing(a) && !sendsNothing(b) };
 }
 
-/** Undefined for one that may write. */
+/** Returns a label for restricted access, or undefined for full write access. */
 export function describeWriteAccess({ readOnly, renew }: Partial<WriteAccess>): string | undefined {
   if (renew) return 'read-only with renewals';
   return readOnly ? 'read-only' : undefined;

@@ -40,7 +40,7 @@ const TEN_YEARS = 10 * 366 * 86_400;
 
 export const NewToken = z
   .strictObject({
-    /** An enrol token unless it says otherwise. Only those take `profile`, `readOnly` and `renew`. */
+    /** The default is an enrol token. Only enrol tokens take `profile`, `readOnly` and `renew`. */
     kind: z.enum(['enrol', 'user']),
     label: Line,
     profile: NameOrId,

@@ -3,7 +3,7 @@ import { ErrorCode } from './errors.ts';
 
 // The Desktop's sockets. The server relays between a viewer and an orb. A binary message is one JPEG frame.
 
-/** A browser offers this, with a desktop link's token as a second subprotocol. */
+/** A browser offers this subprotocol, with a desktop link's token as a second one. */
 export const DESKTOP_SUBPROTOCOL = 'amp-profile-desktop';
 export const MAX_PASTE_LENGTH = 100_000;
 export const MAX_DESKTOP_MESSAGE_BYTES = 4 * 2 ** 20;
@@ -15,7 +15,7 @@ const point = { x: z.number().min(0).max(1), y: z.number().min(0).max(1) };
 const Name = z.string().max(64);
 
 export const ViewerMessage = z.discriminatedUnion('type', [
-  /** A frame has been drawn, so there is room for the next. */
+  /** Flow control: the viewer has drawn a frame, so the orb may send the next. */
   z.object({ type: z.literal('seen') }),
   z.object({
     type: z.literal('mouse'),
@@ -56,7 +56,7 @@ export const DesktopView = z.object({
   type: z.literal('view'),
   tabs: z.array(z.object({ id: Name, title: z.string(), url: z.string() })),
   activeId: Name.nullable(),
-  /** What the active tab is asking. */
+  /** The JavaScript dialog that is open in the active tab. */
   dialog: PageDialog.nullable(),
 });
 export type DesktopView = z.infer<typeof DesktopView>;

@@ -5,7 +5,7 @@ export const ERROR_STATUS = {
   bad_request: 400,
   protocol_mismatch: 400,
   unauthorized: 401,
-  /** The only error on which an orb wipes itself (X4). A token that the server merely does not know is not this. */
+  /** The only error on which an orb wipes itself (X4). An unknown token gives `unauthorized` instead. */
   token_revoked: 401,
   forbidden: 403,
   not_found: 404,
@@ -25,7 +25,7 @@ export const ErrorCode = z.enum(Object.keys(ERROR_STATUS) as ErrorCode[]);
 
 export const ErrorBody = z.object({ error: z.object({ code: ErrorCode, message: z.string() }) });
 
-/** Its message is one sentence for the user, with the cause and the next step. */
+/** An error whose message is one sentence for the user, with the cause and the next step. */
 export class ServiceError extends Error {
   constructor(
     readonly code: ErrorCode,

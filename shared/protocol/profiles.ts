@@ -25,7 +25,7 @@ export const Profile = z.object({
   signedInSites: z.array(z.string()),
   /** The hosts of those sign-ins. One with a leading dot is a cookie that all hosts of that domain share. */
   signedInHosts: z.array(z.string()),
-  /** Its list of sites cannot be read, so `signedInSites` says nothing. */
+  /** The profile's sites cannot be read, so `signedInSites` is empty whatever it holds. */
   damaged: z.literal(true).optional(),
   createdAt: z.iso.datetime(),
 });
@@ -40,7 +40,7 @@ export const SiteSummary = z.object({
   updatedAt: z.iso.datetime(),
 });
 export type SiteSummary = z.infer<typeof SiteSummary>;
-/** On the answer to a sign-out or a forgetting: the domains above that host, whose cookies went too (H5). */
+/** A response header of sign-out and forget: the parent domains whose cookies were removed too (H5). */
 export const SHARED_DOMAINS_HEADER = 'amp-profile-shared-domains';
 export const SiteList = z.object({ sites: z.array(SiteSummary) });
 

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 
-/** Raised with every change to a schema below, or to how a chunk is packed. */
+/** Raise this with every change to a schema below, or to how a chunk is packed. */
 export const SAVE_FORMAT = 1;
 
 export const MAX_SAVED_SITE_BYTES = 4 * 2 ** 30;
@@ -13,7 +13,7 @@ export const MAX_MANIFEST_BYTES = 64 * 2 ** 20;
 export const BLOCK_BYTES = 64 * 2 ** 10;
 export const BLOCK_HASH_LENGTH = 22;
 export const CHUNK_BYTES = 2 * 2 ** 20;
-/** With the byte that says how it is packed. */
+/** A chunk has one extra byte that names its compression. */
 export const MAX_CHUNK_BYTES = CHUNK_BYTES + 1;
 
 const Site = z.string().min(1).max(255);
@@ -26,11 +26,11 @@ const ChromeTime = z.string().regex(/^\d{1,18}$/);
 export const ChunkId = z.string().regex(/^[0-9a-f]{64}$/);
 
 export const MAX_CHUNKS_PER_DOWNLOAD = 256;
-/** The answer has these chunks in order, each after its length in 4 bytes. One that is damaged or missing is empty. */
+/** The response has these chunks in order, each after a 4-byte length. A damaged or missing chunk has length 0. */
 export const ChunkDownload = z.object({ ids: z.array(ChunkId).max(MAX_CHUNKS_PER_DOWNLOAD) });
 export const CHUNK_LENGTH_BYTES = 4;
 
-/** Relative to its bucket. No segment starts with a dot, so it cannot lead out of the folder. */
+/** A path relative to its bucket. No segment starts with a dot, which prevents path traversal. */
 const BUCKET_PATH = /^(?:IndexedDB|FileSystem)(?:\/[\w-][\w.-]{0,127}){1,6}$/;
 export const isBucketPath = (path: string) => BUCKET_PATH.test(path);
 
@@ -39,7 +39,7 @@ export const SavedFile = z.object({
   size: Count,
   /** The hashes of its blocks, one after the other. */
   hashes: z.string(),
-  /** Its bytes in order: for each stretch the index of a chunk, the offset in the unpacked chunk, and the length. */
+  /** The file's bytes in order, as runs of [chunk index, offset in the unpacked chunk, length]. */
   runs: z.array(z.tuple([Count, Count, Count])),
 });
 export type SavedFile = z.infer<typeof SavedFile>;
@@ -48,14 +48,14 @@ export type SavedFile = z.infer<typeof SavedFile>;
 export const StoreFormat = z.enum(['sqlite', 'leveldb', 'files']);
 export type StoreFormat = z.infer<typeof StoreFormat>;
 
-/** The hash of the records on some of a database's pages, which holds for as long as these blocks stay the same. */
+/** A cached hash of the records on some of a database's pages. It stays valid while these blocks are unchanged. */
 const StorePart = z.object({ id: Hash, sum: Hash, blocks: z.array(Count) });
 export type StorePart = z.infer<typeof StorePart>;
 
 export const SavedStore = z.object({
   name: z.string().max(255),
   format: StoreFormat,
-  /** A hash of the live records, which a mere visit leaves as it is. */
+  /** A fingerprint of the store's current records. It does not change when a visit only rewrites the files. */
   print: Hash,
   parts: z.array(StorePart).optional(),
   files: z.array(SavedFile),
@@ -79,7 +79,7 @@ export const SiteData = z.object({
   site: Site,
   /** The major version of the Chrome that wrote it. */
   chrome: Count,
-  /** The key of its blocks' hashes. */
+  /** The key with which its blocks are hashed. */
   hashKey: z.base64url().length(22),
   chunks: z.array(z.object({ id: ChunkId, unpackedSize: Count.max(CHUNK_BYTES) })),
   buckets: z.array(Bucket.extend({ stores: z.array(SavedStore) })),
@@ -124,19 +124,19 @@ export const UnitContent = z.discriminatedUnion('kind', [SiteData, Permissions, 
 export type UnitContent = z.infer<typeof UnitContent>;
 
 const Key = z.string().max(2 ** 18);
-/** Random. Empty for a unit that the profile never had. */
+/** A random version. Empty for a unit that the profile never had. */
 const Version = z.string().max(64);
 
-/** What merges as one. A deleted unit has no content and keeps a version, so that an older save loses to it. */
+/** The smallest thing that a save replaces. A deleted unit keeps a version with no content, so an older save loses. */
 export const Unit = z.object({ key: Key, version: Version.min(1), content: UnitContent.nullable() });
 export type Unit = z.infer<typeof Unit>;
 
-/** Changes with every save. Empty while the profile has none. */
+/** `revision` changes with every save, and is empty until the first. */
 export const SaveHead = z.object({ format: z.int(), revision: Version });
 export const SavedUnits = SaveHead.extend({ units: z.array(Unit) });
 export type SavedUnits = z.infer<typeof SavedUnits>;
 
-/** The version that the orb had, and those that it has sent since without getting an answer. */
+/** The versions that a change may replace: the one that the orb had, and any that it sent without getting a reply. */
 const Bases = z.array(Version).max(100);
 
 export const UnitChange = Unit.extend({ bases: Bases });
@@ -149,7 +149,7 @@ export const SaveCheck = z.object({ intents: z.array(SaveIntent).max(MAX_UNITS) 
 export const SaveCommit = z.object({
   format: z.literal(SAVE_FORMAT),
   changes: z.array(UnitChange).max(MAX_UNITS),
-  /** Units that the check said had lost, for the activity log. */
+  /** The keys for which the check answered `lost`, for the activity log. */
   lost: z.array(Key).max(MAX_UNITS),
 });
 export type SaveCommit = z.infer<typeof SaveCommit>;

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 
-/** One line of a user's own words. Control characters could steer a terminal, and PostgreSQL cannot store a zero. */
+/** One line of user text. Control characters could inject terminal escapes, and PostgreSQL cannot store a NUL. */
 export const Line = z
   .string()
   .max(200)

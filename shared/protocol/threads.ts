@@ -24,11 +24,11 @@ export const ThreadPatch = NewThread.omit({ externalId: true, temporary: true })
   .partial();
 export type ThreadPatch = z.infer<typeof ThreadPatch>;
 
-/** How a thread is deleted or reset. An online orb saves first, unless what it has not saved is to be discarded (P9). */
+/** Options for deleting or resetting a thread. An online orb saves first, unless `discard` is set (P9). */
 export const ThreadEnding = z.object({ discard: z.stringbool().optional() });
 export type ThreadEnding = z.infer<typeof ThreadEnding>;
 
-/** An orb's own choice (P5). */
+/** The profile and write access that an orb chooses for its own thread (P5). */
 export const OrbChoice = z.strictObject({
   profile: NameOrId.nullable(),
   readOnly: z.boolean().optional(),
@@ -46,11 +46,11 @@ export const Thread = z.object({
   readOnly: z.boolean(),
   renew: Renew,
   multiplayer: z.boolean(),
-  /** It takes only profiles with Allow in Multiplayer until it is reset (G5). */
+  /** The thread takes only profiles with Allow in Multiplayer until it is reset (G5). */
   wasShared: z.boolean(),
   archived: z.boolean(),
   online: z.boolean(),
-  /** Its orb's Chrome runs with what was chosen. */
+  /** The orb's Chrome is running with the chosen profile. */
   ready: z.boolean(),
   /** The name of the profile that its orb last reported. */
   appliedProfile: z.string().nullable(),

@@ -1,4 +1,4 @@
-/** A token's first letters tell its kind without asking the server. */
+/** A token's prefix shows its kind without a request to the server. */
 export const TOKEN_PREFIX = {
   user: 'apu_',
   enrol: 'ape_',

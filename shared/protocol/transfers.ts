@@ -4,7 +4,7 @@ import { Password } from './saves.ts';
 
 export const ItemList = z.object({ items: z.array(Item) });
 
-/** A site's items must come in one batch, since those with a credential replace their host's sign-in whole. */
+/** All items of a site must be in one batch, since imported credentials replace all those of their host. */
 export const ImportBatch = ItemList.extend({ passwords: z.array(Password) });
 export type ImportBatch = z.infer<typeof ImportBatch>;
 
@@ -19,7 +19,7 @@ export const ImportReport = z.object({
   records: z.int(),
   passwords: z.int(),
   sites: z.array(z.string()),
-  /** The hosts whose sign-in it replaced. One with a leading dot is a cookie that all hosts of that domain share. */
+  /** The hosts whose sign-in the import replaced. A leading dot marks a cookie that all hosts of the domain share. */
   signIns: z.array(z.string()),
   skipped: z.array(Skipped),
 });

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { codeOf } from '../../util/errors.ts';
 import { syncFile, syncFolder } from '../../util/fsync.ts';
 
-/** Where sealed chunks lie. Each name is written once, so a store needs no locks and no atomic replace. */
+/** Stores encrypted chunks. Each name is written only once, so a store needs no locks and no atomic replace. */
 export interface ChunkStore {
   /** Resolves when the bytes would survive a crash. */
   put(profileId: string, name: string, bytes: Buffer): Promise<void>;

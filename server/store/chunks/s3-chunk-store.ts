@@ -28,7 +28,7 @@ export class S3ChunkStore implements ChunkStore {
     this.client = new S3({
       ...connection,
       forcePathStyle: !!connection.endpoint,
-      // Not every compatible service knows the newer checksums, and a sealed chunk proves itself.
+      // Some S3-compatible services lack the newer checksums, and a chunk has its own authentication tag.
       requestChecksumCalculation: 'WHEN_REQUIRED',
       responseChecksumValidation: 'WHEN_REQUIRED',
       requestHandler: { connectionTimeout: 10_000, socketTimeout: 60_000 },

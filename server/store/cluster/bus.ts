@@ -1,19 +1,19 @@
 import type { SecretKey } from '../../crypto/secret-key.ts';
 import type { Engine, Peers } from '../engines/engine.ts';
 
-/** Hints that something stored has changed. Between nodes one can be lost, which `recheck` makes up for. */
+/** Notifications that stored data has changed. One can be lost between nodes, so `recheck` fires periodically. */
 export interface Events {
   /** A user's profiles, threads, tokens, suggestions or settings. */
   owner: { userId: string; threadIds: string[] };
   sites: { profileId: string; seq: number; notable: boolean }[];
   erased: { profileId: string };
-  /** A request waits for this thread's orb, which must soon count as offline if it is paused or cut off. */
+  /** A request is waiting for this thread's orb. Its node pings it, to find out quickly whether it is still there. */
   awaited: { threadId: string };
   /** Someone wants to watch this thread's Desktop. */
   watch: { threadId: string; session: string; generation: number };
-  /** Traffic for one end of a Desktop session. */
+  /** Traffic for one endpoint of a Desktop session. */
   desktop: { to: string; text?: string; frame?: string; closed?: true };
-  /** A thread that was made or reset in the web app, or a deleted one. It stays within this node. */
+  /** A thread was created or reset in the web app, or was deleted. This event is never sent to other nodes. */
   orbWanted: { threadId: string; orbToken: string | null };
   recheck: null;
   rejoined: null;
@@ -21,7 +21,7 @@ export interface Events {
 
 type Listener<Name extends keyof Events> = (event: Events[Name], fromHere: boolean) => unknown;
 
-/** Carries events within this node and, sealed, to the others. */
+/** Publishes events within this node and, encrypted, to the other nodes. */
 export class Bus {
   private readonly listeners = new Map<keyof Events, Set<Listener<never>>>();
   private peers?: Peers;
@@ -32,14 +32,14 @@ export class Bus {
     private readonly onError: (error: unknown) => void,
   ) {}
 
-  /** Returns the way to stop listening. */
+  /** Returns a function that removes the listener. */
   on<Name extends keyof Events>(name: Name, listener: Listener<Name>): () => void {
     const listeners = this.listeners.get(name) ?? new Set();
     this.listeners.set(name, listeners.add(listener));
     return () => void listeners.delete(listener);
   }
 
-  /** Resolves when this node has acted on it, and never rejects. */
+  /** Resolves when this node's listeners have finished. Never rejects. */
   publish<Name extends keyof Events>(name: Name, event: Events[Name]): Promise<void> {
     if (this.hasPeers && name !== 'orbWanted')
       this.peers?.send(this.key.sealJson([name, event], 'bus').toString('base64'));

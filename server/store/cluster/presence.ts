@@ -8,11 +8,11 @@ export interface OrbPresence {
   ownerId: string;
   threadId: string;
   online: boolean;
-  /** The generation with which its Chrome runs. */
+  /** The generation of the assignment that the orb's Chrome runs with. */
   readyGeneration: number | null;
 }
 
-/** Which orbs are connected to which node. The rows of a node that has died do not count. */
+/** Records which orbs are connected to which node. The rows of a dead node are ignored. */
 export class Presence {
   private readonly writes = new Batcher(endOfTurn, (batch: OrbPresence[]) => this.write(batch));
 
@@ -26,7 +26,7 @@ export class Presence {
     return this.writes.add(orb);
   }
 
-  /** For each of the threads that is online, the newest generation that it is ready with. */
+  /** Maps each of these threads that is online to the newest generation that its orb is ready with, or to -1. */
   async of(threadIds: string[]): Promise<Map<string, number>> {
     const live = new Set(await this.engine.liveNodes());
     const online = new Map<string, number>();

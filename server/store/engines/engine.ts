@@ -2,36 +2,36 @@ import type { Kysely } from 'kysely';
 import type { Db, EngineKind, KeySchema } from '../schema/schema.ts';
 
 export interface Peers {
-  /** Tells the other nodes. It may be lost. */
+  /** Sends a message to the other nodes. Delivery is not guaranteed. */
   send(text: string): void;
   close(): Promise<void>;
 }
 
 export interface PeerListener {
   onMessage(text: string): void;
-  /** The database may have changed without a word, so look at everything again. */
+  /** The database may have changed with no notification, so check all cached state. */
   onPossibleGap(): void;
-  /** The other nodes may have taken this one for dead. */
+  /** This node has reconnected, and the others may have considered it dead meanwhile. */
   onRejoined(): void;
 }
 
 /** All that differs between SQLite and PostgreSQL. The queries are the same on both. */
 export interface Engine {
   readonly kind: EngineKind;
-  /** On SQLite this is one connection: inside a transaction, use only that transaction. */
+  /** On SQLite this is a single connection, so using it inside a transaction deadlocks. Use the transaction instead. */
   readonly db: Db;
-  /** Wrapped keys, on connections of their own. */
+  /** The table of wrapped keys, which has its own connections. */
   readonly keys: Kysely<KeySchema>;
-  /** Runs reads that must all see the same moment. */
+  /** Runs several reads on one consistent snapshot. */
   snapshot<T>(read: (db: Db) => Promise<T>): Promise<T>;
-  /** Holds the selected rows until the transaction ends. */
+  /** Locks the selected rows until the transaction ends. */
   forUpdate<Query extends { forNoKeyUpdate(): Query }>(query: Query): Query;
-  /** Makes this process a serving node, or says why it cannot be one. */
+  /** Registers this process as a serving node, or throws if that is not possible now. */
   join(node: string, listener: PeerListener): Promise<Peers>;
   liveNodes(): Promise<string[]>;
-  /** Keeps every server away until `close`, or says that one runs. */
+  /** Prevents any server from starting until `close`. Throws if one is already running. */
   lockOutServers(): Promise<void>;
-  /** Removes what deleted rows have left in the files. */
+  /** Removes the remains of deleted rows from the database files. */
   scrub(): Promise<void>;
   close(): Promise<void>;
 }

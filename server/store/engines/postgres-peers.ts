@@ -5,18 +5,18 @@ import { slices } from '../../util/slices.ts';
 import type { PeerListener, Peers } from './engine.ts';
 
 export const NODE_NAME_PREFIX = 'amp-profile node ';
-/** Every serving node holds this shared. An operator's command that needs them gone takes it alone. */
+/** An advisory lock. Serving nodes hold it shared, and `restore` and `rotate-key` take it exclusively. */
 export const SERVERS_LOCK = 0x616d7002;
 
 const CHANNEL = 'amp_profile';
-/** A notification holds under 8,000 bytes. */
+/** The payload of a NOTIFY must be under 8,000 bytes. */
 const PIECE_LENGTH = 7800;
 const MAX_UNSENT_LENGTH = 32 * 2 ** 20;
-/** Short enough that a change whose hint was lost still arrives within three seconds (L1). */
+/** Short enough that a change whose notification was lost still arrives within three seconds (L1). */
 const POLL_MS = 1500;
 const QUERY_TIMEOUT_MS = 10_000;
 
-/** This node's own connection: it carries the hints, and PostgreSQL's list of connections shows that the node lives. */
+/** This node's LISTEN/NOTIFY connection. Its entry in `pg_stat_activity` also shows that the node is alive. */
 export class PostgresPeers implements Peers {
   private client?: pg.Client;
   private readonly outbox = new Batcher(endOfTurn, (texts: string[]) => this.notify(texts));
@@ -55,7 +55,7 @@ export class PostgresPeers implements Peers {
 
   private async connect(): Promise<void> {
     const client = new pg.Client({ ...this.settings, query_timeout: QUERY_TIMEOUT_MS });
-    // The pieces of one text come from one transaction, so nothing falls between them.
+    // All pieces of a message are sent in one transaction, so they never interleave with another message.
     let pieces = '';
     client.on('error', () => this.drop(client));
     client.on('notification', ({ payload = '' }) => {
@@ -99,7 +99,7 @@ export class PostgresPeers implements Peers {
   private async notify(texts: string[]): Promise<() => void> {
     const payloads = texts.flatMap((text) => {
       this.unsent -= text.length;
-      // PostgreSQL folds equal notifications into one, so each has a number.
+      // PostgreSQL merges identical notifications, so each has a serial number.
       const pieces = [...slices(text, PIECE_LENGTH)];
       return pieces.map(
         (piece, index) => `${this.node} ${this.serial++} ${index === pieces.length - 1 ? 'last' : 'more'} ${piece}`,

@@ -6,7 +6,7 @@ import { NODE_NAME_PREFIX, PostgresPeers, SERVERS_LOCK } from './postgres-peers.
 
 const CONNECTIONS = { data: 10, keys: 2 };
 
-/** Every bigint here is a time or a count that a number holds exactly. */
+/** Every bigint in the schema is a time or a count, which a JavaScript number holds exactly. */
 const types = new pg.TypeOverrides();
 types.setTypeParser(pg.types.builtins.INT8, Number);
 
@@ -18,7 +18,7 @@ export class PostgresEngine implements Engine {
   private lock?: pg.Client;
 
   private constructor(connectionString: string) {
-    // An acknowledged change is on disk whatever the database's default, and a frozen node gives up its locks.
+    // Commits are durable whatever the database's default, and a frozen node loses its locks.
     const options = '-c synchronous_commit=on -c idle_in_transaction_session_timeout=30s';
     this.settings = { connectionString, types, options, keepAlive: true, connectionTimeoutMillis: 15_000 };
     this.db = this.pool(CONNECTIONS.data);
@@ -41,7 +41,7 @@ export class PostgresEngine implements Engine {
     return this.db.transaction().setIsolationLevel('repeatable read').execute(read);
   }
 
-  /** The weaker lock, which does not hold up rows that merely refer to these. */
+  /** FOR NO KEY UPDATE does not block writes to rows that only have a foreign key to these. */
   forUpdate<Query extends { forNoKeyUpdate(): Query }>(query: Query): Query {
     return query.forNoKeyUpdate();
   }
@@ -63,7 +63,7 @@ export class PostgresEngine implements Engine {
     if (!rows[0].free) throw new Error('A server is already running on this database; stop every node first.');
   }
 
-  /** Rewriting the small table of keys is all that a client can do. The write-ahead log keeps its copy for a while. */
+  /** A client can only rewrite the small table of keys. The write-ahead log keeps its copy for a while. */
   async scrub(): Promise<void> {
     await sql`vacuum (full, skip_locked) keys`.execute(this.keys);
   }

@@ -3,7 +3,7 @@ import { CompiledQuery, type DatabaseConnection, SqliteDialect, SqliteDriver, ty
 
 const MAX_CACHED_STATEMENTS = 400;
 
-/** Gives SQLite the booleans that PostgreSQL has, by each column's declared type. */
+/** Converts between booleans and SQLite's 0 and 1, by each column's declared type. */
 function withBooleans(statement: Database.Statement): SqliteStatement {
   const columns = statement.reader ? statement.columns() : [];
   const booleans = columns.filter(({ type }) => type?.toLowerCase() === 'boolean').map(({ name }) => name);
@@ -22,12 +22,12 @@ function withBooleans(statement: Database.Statement): SqliteStatement {
 }
 
 class ImmediateDriver extends SqliteDriver {
-  /** A transaction that began by reading could not start to write once an operator's command had written. */
+  /** A deferred transaction fails at its first write if an operator's command has written since its first read. */
   override async beginTransaction(connection: DatabaseConnection): Promise<void> {
     await connection.executeQuery(CompiledQuery.raw('begin immediate'));
   }
 
-  /** On a full disk SQLite has rolled back by itself, and that error must not be replaced by this one's. */
+  /** On a full disk SQLite has already rolled back, and the failing ROLLBACK must not hide the original error. */
   override async rollbackTransaction(connection: DatabaseConnection): Promise<void> {
     await super.rollbackTransaction(connection).catch(() => {});
   }

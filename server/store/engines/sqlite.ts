@@ -6,7 +6,7 @@ import type { Db, KeySchema } from '../schema/schema.ts';
 import type { Engine, PeerListener, Peers } from './engine.ts';
 import { sqliteDialect } from './sqlite-dialect.ts';
 
-/** Rewriting the file stalls the server, so a larger one keeps scraps of ciphertext whose key is gone. */
+/** VACUUM blocks the server, so a larger file is not rewritten. The ciphertext left in it has no key any more. */
 const MAX_SCRUBBED_BYTES = 128 * 2 ** 20;
 const WATCH_MS = 500;
 
@@ -45,7 +45,7 @@ export class SqliteEngine implements Engine {
     });
   }
 
-  /** A transaction already has the whole file. */
+  /** An SQLite transaction already locks the whole file. */
   forUpdate<Query>(query: Query): Query {
     return query;
   }
@@ -53,7 +53,7 @@ export class SqliteEngine implements Engine {
   async join(node: string, listener: PeerListener): Promise<Peers> {
     await this.lockOutServers();
     this.node = node;
-    // The only other writers are the operator's commands. This number moves when one of them commits.
+    // The only other writers are the operator's commands. `data_version` changes when one of them commits.
     const dataVersion = this.file.prepare('pragma data_version').pluck();
     let seen = dataVersion.get();
     const watch = setInterval(() => {
@@ -68,7 +68,7 @@ export class SqliteEngine implements Engine {
     return this.node ? [this.node] : [];
   }
 
-  /** The system frees this lock however the process ends. */
+  /** The operating system releases this file lock however the process ends. */
   async lockOutServers(): Promise<void> {
     try {
       this.lock ??= openPrivately(join(this.folder, 'server.lock'), 0).exec(

@@ -4,8 +4,8 @@ import type { Db, ThreadRow } from './schema.ts';
 // Part of the migration to format 2. It works on rows, not through the guard, so that later releases cannot change it.
 
 /**
- * Format 1 let several threads of a user have one host's thread ID. One keeps it, and the others keep their orbs,
- * tokens and profiles. If one was shared, a guest may have reached them all.
+ * Format 1 let several threads of a user have the same `externalId`. One keeps the ID, and the others keep their orbs,
+ * tokens and profiles. If one was shared, all count as shared, since a guest may have reached them all.
  */
 export async function separateDuplicateThreads(db: Db): Promise<void> {
   const threads = await db
@@ -31,7 +31,7 @@ export async function separateDuplicateThreads(db: Db): Promise<void> {
   }
 }
 
-/** The host's threads are those that the owner or an ID token made. */
+/** Prefers a thread that the host created, with a user token or an ID token, to one that an enrol token created. */
 async function oldestHostThread(db: Db, duplicates: ThreadRow[]): Promise<ThreadRow | undefined> {
   for (const duplicate of duplicates) {
     if (!duplicate.enrolTokenId) return duplicate;
@@ -45,7 +45,7 @@ async function oldestHostThread(db: Db, duplicates: ThreadRow[]): Promise<Thread
   return duplicates[0];
 }
 
-/** A shared thread leaves a profile without Allow in Multiplayer. Its orb still hands in its last changes. */
+/** Marks a thread as shared. It leaves a profile without Allow in Multiplayer, after a final upload. */
 async function asShared(db: Db, thread: ThreadRow): Promise<Partial<ThreadRow>> {
   const { profileId, assignedId, generation } = thread;
   const profile =

@@ -3,7 +3,7 @@ import { separateDuplicateThreads } from './duplicate-threads.ts';
 import type { Db, EngineKind } from './schema.ts';
 
 type Type = 'text' | 'bigint' | 'boolean' | 'bytes';
-/** `?` marks a column that may be null. `profiles`, `users` and `threads` hold that table's ID and go with its row. */
+/** `?` marks a nullable column. `profiles`, `users` and `threads` are foreign keys with ON DELETE CASCADE. */
 type Column = `${Type | 'profiles' | 'users' | 'threads'}${'' | '?'}`;
 
 export interface SchemaEditor {
@@ -14,11 +14,13 @@ export interface SchemaEditor {
   /** Adds a column that may be null, and is `initial` in the rows that exist. */
   addColumn(table: string, column: string, type: Type, initial: number | null): Promise<void>;
   dropIndex(table: string, columns: string[]): Promise<void>;
-  /** Changes the rows that exist. */
+  /** Runs a data migration on the existing rows. */
   repair(work: (db: Db) => Promise<void>): Promise<void>;
 }
 
-/** The stored format's version is how many of these have run. Add one for each change; never edit a released one. */
+/**
+ * The format's version is the number of migrations that have run. Add one per change, and never edit a released one.
+ */
 export const MIGRATIONS: ((schema: SchemaEditor) => Promise<void>)[] = [
   async ({ table, index }) => {
     await table('users', ['id'], {
@@ -130,7 +132,7 @@ export const MIGRATIONS: ((schema: SchemaEditor) => Promise<void>)[] = [
 ];
 
 export function schemaEditor(db: Db, kind: EngineKind): SchemaEditor {
-  // Byte order on both, so that sorting agrees and PostgreSQL's indexes do not depend on a locale.
+  // Both engines sort text by bytes, so that their order agrees and PostgreSQL's indexes do not depend on a locale.
   const text = kind === 'sqlite' ? sql`text` : sql`text collate "C"`;
   const types = { text, bigint: sql`bigint`, boolean: sql`boolean`, bytes: kind === 'sqlite' ? sql`blob` : sql`bytea` };
   return {

@@ -2,7 +2,8 @@ import type { Kysely } from 'kysely';
 import type { TokenKind } from '../../../shared/protocol/token-kinds.ts';
 import type { ThreadState } from './thread-state.ts';
 
-// Times are Unix milliseconds. `sealed` columns are encrypted under the profile's key, and `…Hash` ones keyed by it.
+// Times are Unix milliseconds. `sealed` columns are encrypted with the profile's key, and `…Hash` columns are keyed
+// hashes.
 
 export interface UserRow {
   id: string;
@@ -13,20 +14,20 @@ export interface UserRow {
   createdAt: number;
 }
 
-/** A revoked orb token keeps its row for good: only a token known to be revoked makes an orb wipe itself (X4). */
+/** The row of a revoked orb token is never deleted: an orb wipes itself only if told that its token is revoked (X4). */
 export interface TokenRow {
   id: string;
   hash: string;
   kind: TokenKind;
   userId: string | null;
   threadId: string | null;
-  /** The one generation of its thread for which a desktop link works. */
+  /** A desktop link works only while its thread is at this generation. */
   generation: number | null;
-  /** The one profile that an enrol token reaches. */
+  /** Limits an enrol token to this profile. */
   profileId: string | null;
   readOnly: boolean;
   renew: boolean;
-  /** A thread that this enrol token made was shared and then deleted, so it can never be reset (G5). */
+  /** This enrol token created a thread that was shared and then deleted, so a guest may have the token (G5). */
   exposed: boolean;
   label: string | null;
   revoked: boolean;
@@ -43,7 +44,7 @@ export interface ProfileRow {
   allowAgent: boolean;
   allowMultiplayer: boolean;
   sealedNeverSync: Buffer | null;
-  /** The operator's never-sync list for which stored data was last purged; empty when the owner's list has grown. */
+  /** The hash of the operator's never-sync list at the last purge. Empty if the owner's list has changed since. */
   purgedFor: string;
   seq: number;
   createdAt: number;
@@ -54,15 +55,15 @@ export interface ThreadRow extends Omit<ThreadState, 'mayHold'> {
   ownerId: string;
   title: string | null;
   externalId: string | null;
-  /** The host's thread ID that it shared with another thread in format 1. Such twins are shared together (X8). */
+  /** The `externalId` that it had in common with another thread in format 1. Such threads are shared together (X8). */
   formerExternalId: string | null;
   enrolTokenId: string | null;
   orbTokenId: string;
   appliedId: string | null;
   temporary: boolean;
-  /** When housekeeping first found a temporary thread's orb away. */
+  /** When housekeeping first found a temporary thread's orb offline. */
   offlineSince: number | null;
-  /** JSON. */
+  /** `HeldProfile[]` as JSON. */
   mayHold: string;
   revision: number;
   createdAt: number;
@@ -84,7 +85,7 @@ export interface Schema {
   threads: ThreadRow;
   suggestions: SuggestionRow;
   presence: { threadId: string; node: string; readyGeneration: number | null };
-  /** `sweepAt` is when the site next has something to be removed (D7). */
+  /** `sweepAt` is when the sweeper next has something to remove from the site (D7). */
   sites: { profileId: string; siteHash: string; seq: number; sweepAt: number | null; sealed: Buffer };
   items: { profileId: string; siteHash: string; keyHash: string; sealed: Buffer };
   receipts: { profileId: string; threadId: string; siteHash: string; sealed: Buffer };
@@ -92,7 +93,7 @@ export interface Schema {
   /** `kindTotals` is JSON, and null until the first change since format 1. */
   saves: { profileId: string; revision: string; size: number; units: number; kindTotals: string | null };
   units: { profileId: string; keyHash: string; sealed: Buffer };
-  /** `name` is the chunk's in the chunk store. */
+  /** `name` is the chunk's name in the chunk store. */
   chunks: { profileId: string; chunkHash: string; name: string; size: number; keepUntil: number; isMissing: boolean };
   chunkUses: { profileId: string; keyHash: string; chunkHash: string };
 }

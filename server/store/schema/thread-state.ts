@@ -1,32 +1,32 @@
 export interface HeldProfile {
   profileId: string;
-  /** The orb may still hand in changes (X1). */
+  /** Present while the orb may still upload its last changes to this profile, which the thread has left (X1). */
   handIn?: FinalUpload;
 }
 
 export interface FinalUpload {
-  /** Set once the orb has learnt of it. */
+  /** The deadline, which is set when the orb is told of the switch. */
   until?: number;
   /** The thread had `renew` when it left the profile (P8). */
   renewalsOnly?: true;
 }
 
 export interface ThreadState {
-  /** What was chosen. */
+  /** The profile that was chosen for the thread. */
   profileId: string | null;
-  /** What the orb is told to run: nothing while the thread is archived or the user has Profiles off. */
+  /** The profile that the orb is told to run. Null while the thread is archived or the user has Profiles off. */
   assignedId: string | null;
   generation: number;
-  /** Set by the owner or an enrol token. */
+  /** The write access that the owner or an enrol token set. */
   readOnly: boolean;
   renew: boolean;
-  /** Set by the orb, which may lift them again. */
+  /** The write access that the orb set for itself, and can change back. */
   orbReadOnly: boolean;
   orbRenew: boolean;
   multiplayer: boolean;
-  /** `shared`: it was multiplayer. `inherited`: it was made with an enrol token that a guest may have (G5). */
+  /** `shared`: the thread has been multiplayer. `inherited`: a guest may have the enrol token that created it (G5). */
   exposure: 'none' | 'shared' | 'inherited';
   archived: boolean;
-  /** What may be on the orb's disk (G2). */
+  /** The profiles whose data may be on the orb's disk (G2). */
   mayHold: HeldProfile[];
 }

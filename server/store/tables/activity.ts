@@ -8,7 +8,7 @@ export const MAX_ACTIVITY_ENTRIES = 1000;
 
 let counter = 0;
 
-/** Its ID sorts by time, and within a millisecond by the order in which this node saw them. */
+/** The row's ID sorts by time, and within a millisecond by the order in which this node created the rows. */
 export function activityRow(key: SecretKey, profileId: string, entry: Activity): Schema['activity'] {
   const id =
     [entry.at, counter++].map((part) => part.toString(36).padStart(9, '0')).join('') + randomName().slice(0, 6);

@@ -9,7 +9,7 @@ export interface KeySource {
   key?: string;
 }
 
-/** The key for what belongs to no profile. That it unwraps proves the master key right. */
+/** The ID of the key for data that belongs to no profile. Unwrapping it also verifies the master key. */
 export const SERVICE_KEY = 'service';
 const CACHED_KEYS = 20_000;
 
@@ -23,7 +23,7 @@ export class Keyring {
     readonly service: SecretKey,
   ) {}
 
-  /** Makes a master key only where there is no data yet (D6). */
+  /** Creates a master key only if there is no data yet (D6). */
   static async unlock(engine: Engine, source: KeySource): Promise<Keyring> {
     const stored = () =>
       engine.keys.selectFrom('keys').select('wrapped').where('id', '=', SERVICE_KEY).executeTakeFirst();
@@ -77,7 +77,7 @@ export class Keyring {
     return (await query.where('id', '!=', SERVICE_KEY).execute()).map(({ id }) => id);
   }
 
-  /** All keys or none. This keyring is of no use afterwards. */
+  /** Wraps all keys with a new master key, in one transaction. Do not use this keyring afterwards. */
   async rewrap(next: SecretKey): Promise<void> {
     await this.engine.keys.transaction().execute(async (db) => {
       for (const { id, wrapped } of await db.selectFrom('keys').selectAll().execute()) {
@@ -90,7 +90,9 @@ export class Keyring {
 
 const givenKey = (text: string) => parseMasterKey(text, 'AMP_PROFILE_KEY');
 
-/** The master key that opens this service key. It also finishes a rotation that was cut off after its commit. */
+/**
+ * Returns the master key that unwraps the service key. Also finishes a rotation that was interrupted after its commit.
+ */
 export async function findMasterKey(source: KeySource, wrappedServiceKey: Uint8Array): Promise<SecretKey> {
   const fits = (key: SecretKey) => {
     try {

@@ -50,7 +50,7 @@ export class ProfileTable {
     await this.db.updateTable('profiles').set(row).where('id', '=', id).execute();
   }
 
-  /** It counts as a commit, so that no node can merge under the old list afterwards. */
+  /** Raises `seq` like a commit, so that a merge which used the old list fails to commit. */
   async setNeverSync(id: string, hosts: string[]): Promise<void> {
     const sealedNeverSync = await this.seal(id, hosts);
     await this.db
@@ -69,7 +69,7 @@ export class ProfileTable {
     return rows.map(({ id }) => id);
   }
 
-  /** All but forks that were begun before this time and never finished. */
+  /** Returns the IDs of all profiles, except unfinished forks that were started before this time. */
   async idsInUse(abandonedBefore: number): Promise<Set<string>> {
     const rows = await this.db
       .selectFrom('profiles')
@@ -79,7 +79,7 @@ export class ProfileTable {
     return new Set(rows.map(({ id }) => id));
   }
 
-  /** With every row that belongs to it. */
+  /** Deletes the profile and, by cascade, every row that belongs to it. */
   async delete(id: string): Promise<void> {
     await this.db.deleteFrom('profiles').where('id', '=', id).execute();
   }

@@ -13,12 +13,12 @@ import { activityRow, appendActivity } from './activity.ts';
 export type StoredUnit = Unit & { savedAt: number };
 export type ListedChunk = Pick<Schema['chunks'], 'name' | 'size' | 'isMissing'>;
 
-/** Units in the place of others, sealed and measured, so that little is left to do under the lock. */
+/** Units that are already encrypted and measured, so that `replace` has little to do under the lock. */
 export interface PreparedUnits {
   replacedHashes: string[];
   rows: Schema['units'][];
   uses: Schema['chunkUses'][];
-  /** The chunks that only the replaced units had. */
+  /** The chunks that the replaced units use and the new units do not. */
   releasedChunks: string[];
   growth: { size: number; units: number; kindTotals: KindTotals };
 }
@@ -27,7 +27,7 @@ const NOTHING_SAVED = { revision: '', size: 0, units: 0, kindTotals: JSON.string
 const [PAGE_ROWS, PAGE_BYTES] = [500, 2 ** 20];
 const aadOf = (keyHash: string) => `unit ${keyHash}`;
 
-/** D5: one manifest can have many megabytes, so other work gets a turn after each pass over one. */
+/** One manifest can have many megabytes, so yield to the event loop after each pass over a large one (D5). */
 async function yieldIfLarge({ length }: string | Buffer): Promise<void> {
   if (length > PAGE_BYTES) await endOfTurn();
 }
@@ -40,7 +40,7 @@ export class SaveTable {
     readonly profileId: string,
   ) {}
 
-  /** One at a time across all nodes. The lock is not the profile's own, so live sync does not wait for it. */
+  /** Runs a transaction that locks the profile's row in `saves`. Live sync locks another row, so it does not wait. */
   locked<T>(engine: Engine, work: (table: SaveTable) => Promise<T>): Promise<T> {
     const { profileId } = this;
     return engine.db.transaction().execute(async (db) => {
@@ -68,7 +68,9 @@ export class SaveTable {
     return units;
   }
 
-  /** Every unit, about a megabyte at a time, with a turn for other work in between. Call it outside `locked`. */
+  /**
+   * Yields every unit, about a megabyte at a time, and lets other requests run in between. Call it outside `locked`.
+   */
   async *pages(): AsyncGenerator<StoredUnit[]> {
     const sizes = this.db
       .selectFrom('units')
@@ -95,7 +97,7 @@ export class SaveTable {
     return kindTotals ? JSON.parse(kindTotals) : noKindTotals();
   }
 
-  /** Saves of format 1 have no totals by kind yet. Call it outside `locked`, and before any change. */
+  /** Computes `kindTotals` for saves of format 1, which lack it. Call it outside `locked`, before any change. */
   async countKinds(): Promise<void> {
     const { kindTotals, revision } = await this.head();
     if (kindTotals) return;
@@ -106,7 +108,7 @@ export class SaveTable {
     await update.where('profileId', '=', this.profileId).where('revision', '=', revision).execute();
   }
 
-  /** Needs no lock. A replaced unit with no successor leaves no trace. */
+  /** Encrypts and measures units for `replace`. Needs no lock. A unit in `replaced` but not in `put` is deleted. */
   async prepare(replaced: readonly Unit[], put: readonly Unit[], now: number): Promise<PreparedUnits> {
     const { profileId } = this;
     const growth = { size: 0, units: put.length - replaced.length, kindTotals: noKindTotals() };
@@ -132,7 +134,7 @@ export class SaveTable {
     return { replacedHashes: this.hashes(replaced.map(({ key }) => key)), rows, uses, releasedChunks, growth };
   }
 
-  /** The chunks that are no longer used stay until `keepUntil`. */
+  /** Writes prepared units; call it inside `locked`. The released chunks are kept until `keepUntil`. */
   async replace({ replacedHashes, rows, uses, releasedChunks, growth }: PreparedUnits, keepUntil = 0): Promise<void> {
     const { db, profileId } = this;
     await this.keepChunks(releasedChunks, keepUntil);
@@ -161,7 +163,7 @@ export class SaveTable {
     );
   }
 
-  /** Each of these chunks that the profile has, with its name in the chunk store. */
+  /** Returns the rows of those chunks that the profile has, by chunk ID. */
   async findChunks(ids: readonly string[]): Promise<Map<string, ListedChunk>> {
     const found = new Map<string, ListedChunk>();
     for (const slice of slices(ids)) {
@@ -183,7 +185,7 @@ export class SaveTable {
     return Number((await this.chunks.select((row) => row.fn.sum('size').as('sum')).executeTakeFirst())?.sum ?? 0);
   }
 
-  /** It takes the place of one that is damaged or missing, whose file is then a stray. */
+  /** Replaces the row of a damaged or missing chunk, if there is one. The old file becomes an orphan. */
   async addChunk(id: string, chunk: Omit<Schema['chunks'], 'profileId' | 'chunkHash'>): Promise<void> {
     await this.db
       .insertInto('chunks')
@@ -192,7 +194,7 @@ export class SaveTable {
       .execute();
   }
 
-  /** Until then these chunks stay, even if no unit uses them. */
+  /** Protects these chunks from garbage collection until `keepUntil`, even if no unit uses them. */
   async keepChunks(ids: readonly string[], keepUntil: number): Promise<void> {
     const update = this.db.updateTable('chunks').set({ keepUntil }).where('profileId', '=', this.profileId);
     for (const hashes of slices(this.hashes(ids))) await update.where('chunkHash', 'in', hashes).execute();
@@ -203,7 +205,7 @@ export class SaveTable {
     await update.where('profileId', '=', this.profileId).where('name', '=', name).execute();
   }
 
-  /** Returns their names. */
+  /** Deletes the rows of unused chunks, and returns their names in the chunk store. */
   async dropUnusedChunks(now: number): Promise<string[]> {
     const used = this.db.selectFrom('chunkUses').select('chunkHash').where('profileId', '=', this.profileId);
     const unused = this.db.deleteFrom('chunks').where('profileId', '=', this.profileId).where('keepUntil', '<=', now);

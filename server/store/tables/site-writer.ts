@@ -7,21 +7,21 @@ import type { Engine } from '../engines/engine.ts';
 import type { Db, Schema } from '../schema/schema.ts';
 import { activityRow, appendActivity } from './activity.ts';
 
-/** Where each kind of record belongs. */
+/** The associated data of each kind of record, which binds its ciphertext to its row. */
 export const aad = {
   site: (siteHash: string) => `site ${siteHash}`,
   item: (siteHash: string, keyHash: string) => `item ${siteHash} ${keyHash}`,
   receipts: (siteHash: string, threadId: string) => `receipts ${siteHash} ${threadId}`,
 };
 
-/** The time of a sweep is stored in the clear, so it does not give a cookie's exact expiry. */
+/** `sweepAt` is stored unencrypted, so it is rounded up to hide a cookie's exact expiry. */
 const SWEEP_STEP_MS = 10_000;
 
 export interface SealedCommit {
   commit: Commit;
   sites: Schema['sites'][];
   items: Schema['items'][];
-  /** Without `keyHashes`, all of the site's items. */
+  /** An element without `keyHashes` removes all of the site's items. */
   removed: { profileId: string; siteHash: string; keyHashes?: string[] }[];
   dropped: string[];
   receipts: Schema['receipts'][];
@@ -68,7 +68,7 @@ export function sealCommit(key: SecretKey, commit: Commit): SealedCommit {
   return rows;
 }
 
-/** Writes, in one transaction, those commits whose profile is still where they found it, and returns them. */
+/** In one transaction, writes each commit whose profile is still at the commit's `seq`. Returns those commits. */
 export function writeCommits(engine: Engine, batch: SealedCommit[]): Promise<Set<SealedCommit>> {
   return engine.db.transaction().execute(async (db) => {
     const accepted = await lockAndAdvanceSeqs(engine, db, batch);
@@ -95,7 +95,7 @@ export function writeCommits(engine: Engine, batch: SealedCommit[]): Promise<Set
   });
 }
 
-/** Locks in the order of the IDs, so that two nodes cannot deadlock. */
+/** Locks the profiles in the order of their IDs, so that two nodes cannot deadlock. */
 async function lockAndAdvanceSeqs(engine: Engine, db: Db, batch: SealedCommit[]): Promise<SealedCommit[]> {
   const seqs = new Map<string, number>();
   for (const ids of slices(batch.map(({ commit }) => commit.profileId).sort())) {

@@ -18,10 +18,10 @@ import { aad, type SealedCommit, sealCommit, writeCommits } from './site-writer.
 const HEADS_PER_PAGE = 1000;
 const SWEEP_RETRY_MS = 3_600_000;
 
-/** What syncs live, with a sealed row for each item, so that a change costs nothing for the rest of its site. */
+/** Stores live items, one encrypted row each, so that the cost of a change does not depend on its site's size. */
 export class SqlSiteStore implements SiteStore {
   onWritten?: (commits: number, ms: number) => void;
-  /** The rooms have waited for the end of the turn already, and all of them commit in one tick. */
+  /** Group commit. The rooms have already waited for `endOfTurn`, so their commits all arrive in one tick. */
   private readonly commits = new Batcher(endOfTick, (batch: SealedCommit[]) => this.write(batch));
 
   constructor(
@@ -64,7 +64,7 @@ export class SqlSiteStore implements SiteStore {
       yield rows.map((row) => openHead(key, row).site);
   }
 
-  /** For a site that cannot be read, which would otherwise be tried every few seconds. */
+  /** Delays the sweep of an unreadable site, which would otherwise be retried every few seconds. */
   async postponeSweep(profileId: string, site: string): Promise<void> {
     const siteHash = (await this.keyring.of(profileId)).lookupHash(site);
     const update = this.engine.db.updateTable('sites').set({ sweepAt: Date.now() + SWEEP_RETRY_MS });
@@ -105,7 +105,7 @@ export class SqlSiteStore implements SiteStore {
     return this.commits.add(sealCommit(await this.keyring.of(commit.profileId), commit));
   }
 
-  /** Empties a site without reading its items, as a sign-out. That is for a large site, or a damaged one. */
+  /** Empties a large or damaged site without reading its items. It counts as a sign-out. */
   async discard(profileId: string, site: string): Promise<void> {
     const key = await this.keyring.of(profileId);
     for (let isDone = false; !isDone; ) {
@@ -121,7 +121,7 @@ export class SqlSiteStore implements SiteStore {
     }
   }
 
-  /** At which commit each of these profiles is. Deleted ones are left out. */
+  /** Returns the current `seq` of each of these profiles that still exists. */
   async seqs(profileIds: string[]): Promise<Map<string, number>> {
     const seqs = new Map<string, number>();
     for (const ids of slices(profileIds)) {
@@ -147,7 +147,7 @@ export class SqlSiteStore implements SiteStore {
 
 type HeadRow = { siteHash: string; sealed: Buffer };
 
-/** SQLite never waits, so other work gets a turn between the pages. */
+/** SQLite is synchronous, so this yields to the event loop between pages. */
 async function* inPages(query: SelectQueryBuilder<Schema, 'sites', HeadRow>, size: number): AsyncGenerator<HeadRow[]> {
   for (let after: string | undefined = ''; after !== undefined; ) {
     const rows: HeadRow[] = await query.where('siteHash', '>', after).orderBy('siteHash').limit(size).execute();
@@ -164,12 +164,12 @@ function openHead(key: SecretKey, row: HeadRow): SiteHead {
 async function openSite(key: SecretKey, head: SiteHead, rows: { siteHash: string; keyHash: string; sealed: Buffer }[]) {
   try {
     const items: StoredItem[] = [];
-    // Each row is let go as it is opened, so that a large site is not in memory twice.
+    // Release each row once it is decrypted, so that a large site is not in memory twice.
     for (let row = rows.reverse().pop(); row; row = rows.pop()) {
       if (head.size > PART_SIZE) await yieldAfterBytes(row.sealed.length);
       items.push(key.openJson(row.sealed, aad.item(row.siteHash, row.keyHash)));
     }
-    // Damage to an index hides a row without touching it.
+    // A damaged index can hide rows, which decryption would not notice.
     if (items.length === head.count) return { head, items };
   } catch (error) {
     if (!(error instanceof DamagedDataError)) throw error;

@@ -12,7 +12,7 @@ export class SuggestionTable {
       .execute();
   }
 
-  /** A thread has one at a time. */
+  /** A thread has at most one suggestion. */
   async replace(suggestion: SuggestionRow): Promise<void> {
     await this.db.deleteFrom('suggestions').where('threadId', '=', suggestion.threadId).execute();
     await this.db.insertInto('suggestions').values(suggestion).execute();

@@ -8,7 +8,7 @@ const fromRow = (row: ThreadRow): ThreadRecord => ({ ...row, mayHold: JSON.parse
 const toRow = (thread: ThreadRecord): ThreadRow => ({ ...thread, mayHold: JSON.stringify(thread.mayHold) });
 
 export class ThreadTable {
-  /** The threads that were written through this object. */
+  /** The IDs of the threads that were written through this object, whose orbs must be notified. */
   readonly written = new Set<string>();
 
   constructor(private readonly db: Db) {}
@@ -26,7 +26,7 @@ export class ThreadTable {
     return (await query.execute()).map(fromRow);
   }
 
-  /** Those that have chosen the profile or whose orb may hold it. */
+  /** Returns the threads that have chosen the profile or whose orb may hold it. */
   async referringTo(ownerId: string, profileId: string): Promise<ThreadRecord[]> {
     const query = this.all
       .where('ownerId', '=', ownerId)
@@ -34,7 +34,7 @@ export class ThreadTable {
     return (await query.execute()).map(fromRow);
   }
 
-  /** The thread that has a host's thread ID, and any that had it too in format 1. */
+  /** Returns the thread with this `externalId`, and any that had it too in format 1. */
   async ofHostThread(ownerId: string, externalId: string): Promise<ThreadRecord[]> {
     const query = this.all
       .where('ownerId', '=', ownerId)
@@ -65,7 +65,7 @@ export class ThreadTable {
     await this.db.insertInto('threads').values(toRow(thread)).execute();
   }
 
-  /** Also the way to make its orb look again when its profile or token has changed. */
+  /** Also raises the revision, so saving an unchanged thread makes its orb reload its profile and token. */
   async save(thread: ThreadRecord): Promise<ThreadRecord> {
     const saved = { ...thread, revision: thread.revision + 1 };
     const { id, ownerId: _, ...row } = toRow(saved);

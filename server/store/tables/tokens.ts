@@ -9,7 +9,7 @@ type TokenFields = Partial<
 export class TokenTable {
   constructor(private readonly db: Db) {}
 
-  /** Only its hash is stored, so the secret cannot be had again. */
+  /** Creates a token. Only its hash is stored, so the secret is available only here. */
   async issue(kind: TokenKind, fields: TokenFields): Promise<{ token: TokenRow; secret: string }> {
     const secret = newSecret(kind);
     const token: TokenRow = {
@@ -40,7 +40,7 @@ export class TokenTable {
     return this.all.where('id', '=', id).executeTakeFirst();
   }
 
-  /** The enrol token that stands for the ID tokens of one of a host's threads. Nobody has its secret. */
+  /** Returns the enrol token that represents the ID tokens of one host's thread. Its secret is never given out. */
   async enrolTokenFor(userId: string, externalId: string): Promise<TokenRow> {
     const fields = { userId, threadId: `outside ${externalId}` };
     const found = await this.all.where((row) => row.and({ ...fields, kind: 'enrol' })).executeTakeFirst();
@@ -52,7 +52,7 @@ export class TokenTable {
     return query.orderBy('createdAt', 'desc').execute();
   }
 
-  /** False if none was left to revoke. */
+  /** Returns false if no unrevoked token matched. */
   async revoke(match: { id: string } | { userId: string } | { kind: 'admin' }): Promise<boolean> {
     const query = this.db.updateTable('tokens').set({ revoked: true });
     const result = await query.where((row) => row.and({ ...match, revoked: false })).executeTakeFirst();

@@ -2,7 +2,7 @@ import type { Ref } from 'preact';
 import { useState } from 'preact/hooks';
 import { ViewerMessage } from '../../../shared/protocol/desktop.ts';
 
-/** People leave the scheme out. A local server seldom has a certificate. */
+/** Adds a missing scheme. A local server seldom has a certificate, so it gets plain HTTP. */
 function withScheme(typed: string): string {
   if (/^[a-z][a-z0-9+.-]*:(?!\d)/i.test(typed)) return typed;
   return `${/^(?:localhost|[\d.]+|[^/]+:\d+)(?:\/|$)/.test(typed) ? 'http' : 'https'}://${typed}`;

@@ -10,7 +10,7 @@ import { DesktopSession } from './session.ts';
 interface DesktopProps {
   threadId: string;
   linkToken?: string;
-  /** What to say while there is no picture. */
+  /** The text to show until the first frame arrives. */
   waitingFor: string;
   /** At the left of the toolbar. */
   menu?: ComponentChildren;
@@ -19,7 +19,7 @@ interface DesktopProps {
 const nameOf = ({ title, url }: { title: string; url: string }) =>
   url === 'about:blank' ? 'New tab' : title || url || 'Loading…';
 
-/** U4. */
+/** Shows and drives an orb's Chrome (U4). */
 export function Desktop({ threadId, linkToken, waitingFor, menu }: DesktopProps) {
   const session = useMemo(() => new DesktopSession(threadId, linkToken), [threadId, linkToken]);
   useEffect(() => session.start(), [session]);

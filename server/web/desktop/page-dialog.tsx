@@ -1,7 +1,7 @@
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { PageDialog } from '../../../shared/protocol/desktop.ts';
 
-/** Drawn inside the picture and never as one of our own dialogs, since a site chooses its words. */
+/** A site's alert, confirm or prompt. The site chooses the text, so it must not look like one of our own dialogs. */
 export function PageQuestion({
   dialog,
   onAnswer,

@@ -4,7 +4,7 @@ import type { DesktopSession } from './session.ts';
 
 const BUTTONS = ['left', 'middle', 'right'] as const;
 const LINE_PIXELS = 40;
-/** What a browser reports while an input method or a phone's keyboard is composing. */
+/** The key code that browsers report while an input method or a phone's keyboard is composing. */
 const COMPOSING = 229;
 
 /** The orb runs Linux, where Control does what Command does on a Mac. AltGr only chooses a character. */
@@ -21,7 +21,7 @@ function pointOf(event: MouseEvent) {
   return { x, y, modifiers: modifiersOf(event) };
 }
 
-/** The picture, and an unseen text field that takes the keyboard, so that paste and input methods work. */
+/** The video frame, and a hidden text field that has the keyboard focus, so that paste and input methods work. */
 export function Screen({ session, onLeave }: { session: DesktopSession; onLeave(): void }) {
   const keyboard = useRef<HTMLTextAreaElement>(null);
   const { send } = session;

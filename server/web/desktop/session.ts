@@ -10,7 +10,7 @@ import { keepConnected } from '../lib/reconnect.ts';
 
 type SessionState = { is: 'waiting' } | { is: 'live'; view: DesktopView } | { is: 'ended'; reason: string };
 
-/** One viewer's connection to a thread's Chrome. It comes back by itself, unless the server has turned it away. */
+/** One viewer's connection to a thread's Chrome. It reconnects by itself, unless the server has refused it. */
 export class DesktopSession {
   readonly state = new Observable<SessionState>({ is: 'waiting' });
   canvas: HTMLCanvasElement | null = null;
@@ -22,7 +22,7 @@ export class DesktopSession {
     private readonly linkToken?: string,
   ) {}
 
-  /** Returns the way to stop. */
+  /** Returns a function that stops the session. */
   start(): () => void {
     const stop = keepConnected(() => {
       const protocols = this.linkToken ? [DESKTOP_SUBPROTOCOL, this.linkToken] : [];

@@ -2,7 +2,7 @@ import { useTitle } from '../lib/router.tsx';
 import { Empty } from '../ui/states.tsx';
 import { Desktop } from './desktop.tsx';
 
-/** What a desktop link opens. Any site may frame it, so without the link's token it never connects. */
+/** The page of a desktop link. Any site may frame it, so it never connects without the link's token. */
 export function SharedDesktop({ threadId }: { threadId: string }) {
   useTitle('Desktop');
   const token = /^#(apd_[\w-]+)$/.exec(location.hash)?.[1];

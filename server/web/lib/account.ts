@@ -3,7 +3,7 @@ import { useContext } from 'preact/hooks';
 import type { Profile, Settings, Suggestion, Thread } from '../../../shared/client/index.ts';
 import { api } from './api.ts';
 
-/** What nearly every page shows. */
+/** The user's data that nearly every page needs. */
 export interface Account {
   userName: string;
   settings: Settings;

@@ -3,7 +3,7 @@ import { Client, ServiceError } from '../../../shared/client/index.ts';
 import { Observable } from './observable.ts';
 import { keepConnected } from './reconnect.ts';
 
-// The page came from this origin, so its cookie goes nowhere new.
+// Plain HTTP is allowed, because the client talks only to the origin that served this page.
 export const api = new Client({ url: location.origin, allowPlainHttp: true });
 
 export const isOffline = new Observable(false);
@@ -19,7 +19,7 @@ export function isSignedOut(error: unknown): boolean {
 /** Makes every page fetch what it shows again. */
 export const refresh = () => changes.set(null);
 
-/** For an action with no place of its own for an error. */
+/** Runs an action, and shows its error in the page-wide banner. */
 export async function attempt(action: () => Promise<unknown>): Promise<void> {
   problem.set(null);
   await action().catch((error) => problem.set(messageOf(error)));
@@ -38,7 +38,7 @@ export function followChanges(): () => void {
 }
 
 export interface Live<T> {
-  /** The last good answer, which stays on the page while the server is away. */
+  /** The last successful result, which stays on the page while the server is unreachable. */
   data?: T;
   error?: unknown;
 }

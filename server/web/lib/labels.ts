@@ -16,7 +16,7 @@ export function leftProfiles({ mayHold, profileId, archived, clearing }: Thread,
   return left.map(({ name }) => name ?? 'a deleted profile').join(', ');
 }
 
-/** A thread's choice. It is not "No Profile" while the orb may still be signed in. */
+/** The label for a thread's profile. It does not say "No Profile" while the orb may still be signed in. */
 export function choiceOf(thread: Thread): string {
   return thread.profile ?? (thread.clearing ? `Leaving ${leftProfiles(thread, true)}` : 'No Profile');
 }

@@ -13,7 +13,7 @@ export function navigate(path: string, { replace = false } = {}): void {
 interface LinkProps {
   to: string;
   class?: string;
-  /** Whether it leads to where the user is; by default, when its path is the page's. */
+  /** Whether the link is marked as the current page. By default, it is when its path equals the page's. */
   isCurrent?: boolean;
   children: ComponentChildren;
 }

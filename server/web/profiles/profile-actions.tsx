@@ -46,7 +46,7 @@ export function threadProfileChoices(profiles: Profile[], thread: Thread): MenuE
   );
 }
 
-/** Turning it off restarts the shared threads that use the profile (G3), so that is asked first. */
+/** Turning Allow in Multiplayer off restarts the shared threads that use the profile (G3), so it asks first. */
 export function setAllowMultiplayer(profile: Profile, threads: Thread[], allowMultiplayer: boolean): void {
   const update = () => api.updateProfile(profile.id, { allowMultiplayer });
   const shared = threads.filter(({ profileId, wasShared }) => profileId === profile.id && wasShared);

@@ -4,7 +4,7 @@ import { api, attempt } from '../lib/api.ts';
 import { titleOf } from '../lib/labels.ts';
 import { NameDialog } from '../ui/name-dialog.tsx';
 
-/** P6. */
+/** Lets the owner approve, rename or decline a profile that an orb suggested (P6). */
 export function SuggestionDialog({ suggestion }: { suggestion: Suggestion }) {
   const thread = useAccount().threads.find(({ id }) => id === suggestion.threadId);
   return (
@@ -13,7 +13,7 @@ export function SuggestionDialog({ suggestion }: { suggestion: Suggestion }) {
       initial={suggestion.name}
       action="Approve"
       cancel="Decline"
-      // It opens unasked, perhaps in the middle of typing, and a stray Enter must not approve it.
+      // The dialog can open while the user is typing, and a stray Enter must not approve it.
       isUnasked
       onSubmit={(name) => api.answerSuggestion(suggestion.id, { approve: true, name })}
       onCancel={() => attempt(() => api.answerSuggestion(suggestion.id, { approve: false }))}

@@ -13,7 +13,7 @@ const DEEDS: Record<LogEntry['kind'], string> = {
   imported: 'imported',
 };
 
-/** H4. */
+/** A profile's activity log (H4). */
 export function Activity({ profileId }: { profileId: string }) {
   const live = useLive(() => api.activityLog(profileId), profileId);
   return (

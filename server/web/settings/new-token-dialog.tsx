@@ -7,7 +7,7 @@ import { Dialog, openDialog } from '../ui/dialog.tsx';
 import { Switch } from '../ui/switch.tsx';
 
 const DAY_SECONDS = 86_400;
-/** Stands in the list of what a token may reach. No ID looks like it. */
+/** The option for a user token in the list of profiles. It cannot clash with a profile ID. */
 const EVERYTHING = 'user';
 
 export function NewTokenDialog({ profileId = '' }: { profileId?: string }) {

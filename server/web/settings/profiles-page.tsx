@@ -14,7 +14,7 @@ function summary(profile: Profile): string {
   return `${signedInTo(profile)}: ${sites.slice(0, SITES_SHOWN).join(', ')}${sites.length > SITES_SHOWN ? ', …' : ''}`;
 }
 
-/** U1. */
+/** Lists, creates, renames and deletes profiles (U1). */
 export function ProfilesPage() {
   const { profiles, settings } = useAccount();
   useTitle('Profiles');

@@ -27,7 +27,7 @@ export function SettingsPage({ route: [section = 'profiles', profileId, tab] }: 
   );
 }
 
-/** U2. */
+/** The page with the Profiles switch (U2). */
 function ExperimentalFeatures() {
   const { settings } = useAccount();
   useTitle('Experimental Features');

@@ -8,7 +8,7 @@ import { Empty, Rows } from '../ui/states.tsx';
 
 const SITES_SHOWN = 300;
 
-/** H1. */
+/** Lists a profile's sites, with actions to sign out of one or forget it (H1). */
 export function Sites({ profile }: { profile: Profile }) {
   const { id, name, neverSync } = profile;
   const { data: all, error } = useLive(() => api.listSites(id), id);
@@ -81,7 +81,7 @@ export function Sites({ profile }: { profile: Profile }) {
   );
 }
 
-/** X3. */
+/** Edits a profile's never-sync hosts (X3). */
 function NeverSyncDialog({ profile }: { profile: Profile }) {
   const [hosts, setHosts] = useState(profile.neverSync.join('\n'));
   const save = () => api.updateProfile(profile.id, { neverSync: hosts.split(/[\s,]+/).filter(Boolean) });

@@ -43,7 +43,7 @@ export function NewTokenButton({ profileId }: { profileId?: string }) {
   );
 }
 
-/** All of the user's, or the enrol tokens that can reach one profile. */
+/** Lists all of the user's tokens or, given a profile, the enrol tokens that can access it. */
 export function Tokens({ profile }: { profile?: Profile }) {
   const { profiles } = useAccount();
   const { data, error } = useLive(() => api.listTokens());

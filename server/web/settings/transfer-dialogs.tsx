@@ -46,7 +46,7 @@ function showResult(title: string, summary: string, skipped: readonly Skipped[])
   );
 }
 
-/** H2. The file is read here, so that the sites which are left out never reach the server. */
+/** The file is parsed in the browser, so the sites that the user leaves out never reach the server (H2). */
 export function ImportDialog({ profile }: { profile: Profile }) {
   const [file, setFile] = useState<File>();
   const [sites, sitesField] = useSitesField();

@@ -11,7 +11,7 @@ export function Composer() {
   const { profiles, settings } = useAccount();
   const [title, setTitle] = useState('');
   const [isBusy, setBusy] = useState(false);
-  // A choice counts at once, before the server has remembered it (P7).
+  // A choice takes effect at once, before the server has stored it (P7).
   const [picked, setPicked] = useState<string | null>();
   const remembered = profiles.find(({ id }) => id === settings.lastProfileId)?.id ?? null;
   const profileId = !settings.profilesEnabled ? null : picked === undefined ? remembered : picked;

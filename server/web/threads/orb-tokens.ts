@@ -1,6 +1,6 @@
 import { Observable } from '../lib/observable.ts';
 
-/** By thread. The server shows an orb token once, and this page keeps it only in memory. */
+/** Orb tokens by thread ID. The server shows each once, and this page keeps it only in memory. */
 export const orbTokens = new Observable<Record<string, string>>({});
 
 export function rememberOrbToken(threadId: string, token: string): void {

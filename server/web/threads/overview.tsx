@@ -75,7 +75,7 @@ function Orb({ thread }: { thread: Thread }) {
   );
 }
 
-/** The server's guard decides. This only says beforehand what it will say (U3). */
+/** The multiplayer switch. It explains in advance why the guard would refuse, but the server decides (U3). */
 function Multiplayer({ thread }: { thread: Thread }) {
   const profile = useAccount().profiles.find(({ id }) => id === thread.profileId);
   const [refusal, setRefusal] = useState<string>();

@@ -9,7 +9,7 @@ import { Icon } from '../ui/icon.tsx';
 import { Menu, type MenuEntry } from '../ui/menu.tsx';
 import { rememberOrbToken } from './orb-tokens.ts';
 
-/** What becomes of the orb when its thread is deleted or reset (P9, G7). */
+/** Describes what happens to the orb when its thread is deleted or reset (P9, G7). */
 function fateOfOrb({ online, readOnly, mayHold }: Thread): string {
   if (online)
     return readOnly ? 'Its orb is wiped.' : 'Its orb saves its last changes to the profile, and is then wiped.';

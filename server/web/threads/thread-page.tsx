@@ -62,7 +62,7 @@ function waitingFor({ archived, online, ready }: Thread): string {
   return ready ? 'Connecting…' : 'Starting Chrome…';
 }
 
-/** U5. */
+/** Shows the current profile with its number of sign-ins, and offers the other profiles (U5). */
 function ProfileMenu({ thread }: { thread: Thread }) {
   const { profiles, threads } = useAccount();
   const profile = profiles.find(({ id }) => id === thread.profileId);

@@ -8,7 +8,7 @@ export function CopyBox({ label, text }: { label: string; text: string }) {
       await navigator.clipboard.writeText(text);
       setCopied(text);
     } catch {
-      // Plain HTTP has no clipboard, so leave it ready for the keyboard.
+      // The clipboard API is unavailable over plain HTTP, so select the text for the user to copy.
       if (code.current) getSelection()?.selectAllChildren(code.current);
     }
   };

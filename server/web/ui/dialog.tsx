@@ -3,7 +3,7 @@ import { useEffect, useId, useLayoutEffect, useRef, useState } from 'preact/hook
 import { messageOf, refresh } from '../lib/api.ts';
 import { Observable, useObservable } from '../lib/observable.ts';
 
-/** A dialog that opens unasked takes no answer for this long: the click was meant for what was there before. */
+/** A dialog that opens by itself ignores answers for this long, since an early click was meant for the page below. */
 const UNREAD_MS = 750;
 
 const shown = new Observable<VNode | null>(null);
@@ -20,15 +20,15 @@ export interface DialogProps {
   title: string;
   /** The label of the button that submits. */
   action: string;
-  /** Null for a dialog that only tells something. */
+  /** The label of the cancel button. Null for a dialog that only informs. */
   cancel?: string | null;
   isDangerous?: boolean;
-  /** It takes the focus itself, not one of its controls, and only its buttons close it. */
+  /** The dialog opens by itself. It focuses itself instead of a control, and only its buttons close it. */
   isUnasked?: boolean;
   /** The dialog closes when this succeeds, and shows the error when it fails. */
   onSubmit?(): Promise<unknown>;
   onCancel?(): void;
-  /** A function places the error itself. */
+  /** If this is a function, it gets the error and renders it itself. */
   children: ComponentChildren | ((error: string | undefined) => ComponentChildren);
 }
 

@@ -5,11 +5,11 @@ import { Icon } from './icon.tsx';
 export interface MenuEntry {
   label: string;
   detail?: string;
-  /** One of a group, or a switch of its own. */
+  /** A radio item in a group, or a checkbox. */
   role?: 'menuitemradio' | 'menuitemcheckbox';
   checked?: boolean;
   isDangerous?: boolean;
-  /** A line above it. */
+  /** Draws a separator above the item. */
   startsGroup?: boolean;
   onSelect?(): void;
   items?: MenuEntry[];
@@ -19,11 +19,11 @@ interface MenuProps {
   label: string;
   items: MenuEntry[];
   align?: 'left' | 'right';
-  /** The face of its button. */
+  /** The content of the menu's button. */
   children: ComponentChildren;
 }
 
-/** A submenu takes its parent's place, which fits any screen. */
+/** A submenu replaces its parent in place, so that it fits any screen. */
 export function Menu({ label, items, align = 'right', children }: MenuProps) {
   /** The labels that lead to the open submenu; null while closed. */
   const [trail, setTrail] = useState<string[] | null>(null);

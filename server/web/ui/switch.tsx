@@ -5,11 +5,11 @@ interface SwitchProps {
   label: string;
   checked: boolean;
   onChange(checked: boolean): void;
-  /** What it does, or why it cannot just now. */
+  /** A description of the switch, or the reason why it is disabled. */
   children?: ComponentChildren;
 }
 
-/** It shows what the server holds, and moves only once that has changed. */
+/** A switch that shows the server's value, and moves only after the server has accepted a change. */
 export function Switch({ label, checked, onChange, children }: SwitchProps) {
   const id = useId();
   return (
