@@ -12,17 +12,17 @@ import { Threads } from './accounts/threads.ts';
 import { Tokens } from './accounts/tokens.ts';
 import { Transfers } from './accounts/transfers.ts';
 import { Users } from './accounts/users.ts';
-import type { Config } from './config.ts';
+import type { Config } from './config/config.ts';
 import { randomName } from './crypto/ids.ts';
-import { createLog, explain } from './failures.ts';
 import { Chunks } from './saves/chunks.ts';
 import { Saves } from './saves/saves.ts';
-import { Keyring } from './store/keyring.ts';
 import { migrate } from './store/migrate.ts';
 import { openStorage, type Storage } from './store/open.ts';
 import { Store } from './store/store.ts';
-import { Rooms } from './sync/rooms.ts';
-import { endOfTurn } from './turns.ts';
+import { Keyring } from './store/tables/keyring.ts';
+import { SyncRooms } from './sync/rooms.ts';
+import { createLog, toServiceError } from './util/errors.ts';
+import { endOfTurn } from './util/event-loop.ts';
 
 export type Services = Awaited<ReturnType<typeof openServices>>;
 
@@ -39,17 +39,17 @@ async function unlock(storage: Storage, config: Config): Promise<Keyring> {
   }
 }
 
-/** The service's rules on an open store, for the server and the operator's commands alike. */
-export async function openServices(config: Config, log: Logger = createLog(config)) {
+/** Opens the store and builds the services on it. Both `serve` and the operator's commands use this. */
+export async function openServices(config: Config, log: Logger = createLog(config.logLevel)) {
   const failures = new Map<ErrorCode, number>();
-  const report = (error: unknown) => {
-    const explained = explain(log, error);
+  const reportError = (error: unknown) => {
+    const explained = toServiceError(log, error);
     failures.set(explained.code, (failures.get(explained.code) ?? 0) + 1);
     return explained;
   };
   const storage = await openStorage(config);
-  const store = new Store(storage.engine, await unlock(storage, config), config.neverSync, report);
-  const rooms = new Rooms({ store: store.sites, now: Date.now, newId: randomName, inputRead: endOfTurn });
+  const store = new Store(storage.engine, await unlock(storage, config), config.neverSync, reportError);
+  const rooms = new SyncRooms({ store: store.sites, now: Date.now, newId: randomName, afterPendingInput: endOfTurn });
   const saves = new Saves(store, new Chunks(storage.chunks));
   const sites = new Sites(store, rooms, saves);
   const profiles = new Profiles(store, sites, saves);
@@ -57,8 +57,8 @@ export async function openServices(config: Config, log: Logger = createLog(confi
   return {
     config,
     log,
-    /** Logs a failure if it is the server's own, and gives what a caller may be told of it. */
-    report,
+    /** Counts an error, logs it if it is the server's fault, and returns what the caller may be told. */
+    reportError,
     failures,
     store,
     rooms,

@@ -3,11 +3,11 @@ import * as z from 'zod';
 import type { RunningServer } from './child.ts';
 import type { LocalOrbs } from './orbs.ts';
 
-const Offer = z.object({ threadId: z.string(), orbToken: z.string().nullable() });
+const OrbRequest = z.object({ threadId: z.string(), orbToken: z.string().nullable() });
 
 /**
- * Plays the host: a thread that is made or reset in the web app gets an orb, and a deleted one loses it. Once
- * `stopping`, the orb is only noted for the next run.
+ * Acts as the host: starts an orb for each thread that is created or reset in the web app, and removes the orb of a
+ * deleted thread. During shutdown, a new orb is only recorded for the next run.
  */
 export function giveNewThreadsOrbs(
   server: RunningServer,
@@ -16,7 +16,7 @@ export function giveNewThreadsOrbs(
   stopping: AbortSignal,
 ): void {
   server.onMessage((message) => {
-    const { threadId, orbToken } = Offer.parse(message);
+    const { threadId, orbToken } = OrbRequest.parse(message);
     const follow = async () => {
       await orbs.replace(threadId, orbToken);
       if (orbToken && !stopping.aborted) console.log(`New orb   ${(await orbs.start(threadId)).cdpUrl}`);

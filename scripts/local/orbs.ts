@@ -9,7 +9,7 @@ import { Identity } from '../../agent/config/identity.ts';
 import { withLoopbackSync } from '../../agent/config/loopback.ts';
 import { orphanPort } from '../../agent/control/orphan.ts';
 import { readJsonFile } from '../../agent/util/json-file.ts';
-import { runJson, tether } from './child.ts';
+import { killWithParent, runJson } from './child.ts';
 import { OrbList } from './orb-list.ts';
 
 const Started = z.object({ cdpUrl: z.string(), pid: z.int() });
@@ -17,10 +17,10 @@ const Started = z.object({ cdpUrl: z.string(), pid: z.int() });
 /** Orbs on this machine, one for a thread, each with its own home and CDP port. */
 export class LocalOrbs {
   readonly list: OrbList;
-  private readonly running = new Map<string, { env: NodeJS.ProcessEnv; untie?: () => void }>();
+  private readonly running = new Map<string, { env: NodeJS.ProcessEnv; cancelKill?: () => void }>();
   private readonly firstPort = Number(process.env.AMP_PROFILE_CDP_PORT) || DEFAULT_CDP_PORT;
   private readonly portChoices = pLimit(1);
-  /** Ports that stand in for a taken one during this run. */
+  /** Ports that are used for this run only, because an orb's own port is taken. */
   private readonly borrowed = new Set<number>();
 
   constructor(
@@ -46,12 +46,12 @@ export class LocalOrbs {
     };
     this.running.set(threadId, { env });
     const { cdpUrl, pid } = Started.parse(await runJson('amp-profile', ['agent', '--detach'], env));
-    this.running.set(threadId, { env, untie: tether(pid) });
+    this.running.set(threadId, { env, cancelKill: killWithParent(pid) });
     this.list.update(threadId, { orbToken: undefined });
     return { cdpUrl, home };
   }
 
-  /** Removes the thread's orb. With a token, its next start is that of a fresh orb on the same port. */
+  /** Removes the thread's orb. If a token is given, the next start creates a fresh orb on the same port. */
   async replace(threadId: string, orbToken: string | null): Promise<void> {
     await this.stopOrb(threadId);
     await rm(this.homeOf(threadId).root, { recursive: true, force: true });
@@ -68,12 +68,12 @@ export class LocalOrbs {
     return homeAt(join(this.folder, 'orbs', threadId));
   }
 
-  /** Also one that an earlier run left behind. */
+  /** Stops an orb, including one that an earlier run left running. */
   private async stopOrb(threadId: string): Promise<void> {
     const { root } = this.homeOf(threadId);
-    const { env = { ...process.env, AMP_PROFILE_HOME: root }, untie } = this.running.get(threadId) ?? {};
+    const { env = { ...process.env, AMP_PROFILE_HOME: root }, cancelKill } = this.running.get(threadId) ?? {};
     this.running.delete(threadId);
-    if (existsSync(root)) await runJson('amp-profile', ['stop'], env).finally(untie);
+    if (existsSync(root)) await runJson('amp-profile', ['stop'], env).finally(cancelKill);
   }
 
   /** An orb keeps its port, so that a tool which was pointed at it never finds another orb there. */

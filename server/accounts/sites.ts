@@ -7,14 +7,14 @@ import { hostsOfRoute } from '../../shared/model/renewal-routes.ts';
 import { siteOfHost } from '../../shared/model/site.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { ActivityKind, LogEntry, Profile, SiteSummary } from '../../shared/protocol/profiles.ts';
-import { Damaged } from '../crypto/secret-key.ts';
-import type { ProfileRecord } from '../store/profiles.ts';
+import { DamagedDataError } from '../crypto/secret-key.ts';
+import type { Saves } from '../saves/saves.ts';
 import type { Store } from '../store/store.ts';
-import type { SiteHead, StoredSite } from '../sync/ports.ts';
-import type { Rooms } from '../sync/rooms.ts';
-import { inParts } from '../sync/snapshots.ts';
-import { endOfTurn } from '../turns.ts';
-import type { ProfileHooks } from './hooks.ts';
+import type { ProfileRecord } from '../store/tables/profiles.ts';
+import type { SiteHead, StoredSite } from '../sync/interfaces.ts';
+import type { SyncRooms } from '../sync/rooms.ts';
+import { batchSitesBySize } from '../sync/snapshots.ts';
+import { endOfTurn } from '../util/event-loop.ts';
 
 const CACHED_PROFILES = 2000;
 
@@ -23,19 +23,19 @@ interface SignIns {
   bySite: Map<string, readonly (readonly [host: string, until: number])[]>;
 }
 
-/** What an owner sees of a profile's sites, and does to them. */
+/** The owner's operations on a profile's sites: list, sign out, forget and purge. */
 export class Sites {
-  /** Stands for the operator's never-sync list. */
-  readonly purgeMark: string;
-  /** Open pages ask for these again and again, and only the sites that changed since are read. */
+  /** A hash of the operator's never-sync list. Each profile stores the hash for which it was last purged. */
+  readonly neverSyncHash: string;
+  /** A cache by profile. The web app asks for sign-ins often, so only the sites that have changed are read again. */
   private readonly signIns = new Map<string, SignIns>();
 
   constructor(
     private readonly store: Store,
-    private readonly rooms: Rooms,
-    private readonly saves: ProfileHooks,
+    private readonly rooms: SyncRooms,
+    private readonly saves: Saves,
   ) {
-    this.purgeMark = store.keyring.service.lookup([...store.neverSync].sort().join());
+    this.neverSyncHash = store.keyring.service.lookupHash([...store.neverSync].sort().join());
     store.bus.on('erased', ({ profileId }) => this.signIns.delete(profileId));
   }
 
@@ -62,7 +62,7 @@ export class Sites {
     const news = known.seq < profile.seq && (await this.store.sites.head(profile.id, known.seq));
     if (news) {
       known = { seq: news.seq, bySite: new Map(known.bySite) };
-      // A head does not list its hosts if they are too many, nor in format 1 until the first sweep.
+      // `signedInHosts` is absent if the list is too long, or if a site of format 1 has not been swept yet.
       for (const { site, signedInUntil, signedInHosts = [[`.${site}`, signedInUntil] as const] } of news.sites)
         signedInUntil ? known.bySite.set(site, signedInHosts) : known.bySite.delete(site);
       if (this.signIns.size >= CACHED_PROFILES) this.signIns.clear();
@@ -79,16 +79,16 @@ export class Sites {
     };
   }
 
-  /** Every site with its items, a few megabytes at a time. */
+  /** Yields every site with its items, a few megabytes at a time. */
   async *readAll(profileId: string): AsyncGenerator<StoredSite[]> {
-    for (const sites of inParts(await this.heads(profileId))) {
-      // SQLite never waits, so a large profile would keep every orb waiting.
+    for (const sites of batchSitesBySize(await this.heads(profileId))) {
+      // SQLite is synchronous, so without this a large profile would block the event loop.
       await endOfTurn();
       yield await this.store.sites.read(profileId, sites);
     }
   }
 
-  /** Both return the domains above the host whose shared cookies went too (H5). */
+  /** This and `forget` return the parent domains whose shared cookies were removed too (H5). */
   async signOut(profileId: string, name: string): Promise<string[]> {
     const named = new NamedHost(name);
     const [stored] = await this.store.sites.read(profileId, [named.site]);
@@ -98,15 +98,15 @@ export class Sites {
         'The profile holds nothing of that host; see `amp-profile sites` for the names.',
       );
     }
-    return this.actOn(profileId, named, signOutOf(named.scope));
+    return this.changeHost(profileId, named, signOutOf(named.scope));
   }
 
   async forget(profileId: string, name: string): Promise<string[]> {
     const named = new NamedHost(name);
-    const forget = () => this.actOn(profileId, named, forgetAllOf(named.scope), 'forgot');
+    const forget = () => this.changeHost(profileId, named, forgetAllOf(named.scope), 'forgot');
     const discardUnread = async () => {
       await this.store.sites.discard(profileId, named.site);
-      await this.rooms.hint(profileId, undefined);
+      await this.rooms.refreshIfBehind(profileId, undefined);
       return forget();
     };
     const size = named.isWholeSite
@@ -115,19 +115,19 @@ export class Sites {
     const shared = await (size > PART_SIZE
       ? discardUnread()
       : forget().catch((error) =>
-          error instanceof Damaged && named.isWholeSite ? discardUnread() : Promise.reject(error),
+          error instanceof DamagedDataError && named.isWholeSite ? discardUnread() : Promise.reject(error),
         ));
-    await this.saves.forgot(profileId, named);
+    await this.saves.forgetHost(profileId, named);
     return shared;
   }
 
-  /** Removes what is stored of hosts that are excluded now (X3). */
+  /** Removes the stored data of hosts that are now on a never-sync list (X3). */
   async purge(profileId: string): Promise<void> {
     const head = await this.store.sites.head(profileId, Number.MAX_SAFE_INTEGER);
     if (!head) return;
     const neverSync = new NeverSync(head.neverSync);
     const isExcluded = (item: Item) => neverSync.excludes(item);
-    // Any change to a site takes the excluded hosts out of its routes and sign-outs.
+    // Routes and sign-outs name hosts too. Any change to a site removes the excluded hosts from them.
     const namesExcluded = ({ site, routes = [], signOuts = [] }: SiteHead) =>
       [...routes.flatMap((route) => [site, ...hostsOfRoute(route)]), ...signOuts.map(([host]) => host)].some((host) =>
         neverSync.excludesHost(host),
@@ -136,14 +136,16 @@ export class Sites {
       const affected = sites.filter(
         ({ head, items }) => namesExcluded(head) || items.some(({ item }) => isExcluded(item)),
       );
-      await Promise.all(affected.map(({ head }) => this.rooms.act(profileId, head.site, removeItems(isExcluded))));
+      await Promise.all(
+        affected.map(({ head }) => this.rooms.applyOwnerChange(profileId, head.site, removeItems(isExcluded))),
+      );
     }
-    await this.saves.excluded(profileId, neverSync);
-    await this.store.records.profiles.markPurged(profileId, this.purgeMark);
+    await this.saves.purgeExcluded(profileId, neverSync);
+    await this.store.tables.profiles.markPurged(profileId, this.neverSyncHash);
   }
 
   async log(ownerId: string, profileId: string): Promise<LogEntry[]> {
-    const { activity, threads } = this.store.records;
+    const { activity, threads } = this.store.tables;
     const titles = new Map<string | null, string | null>(
       (await threads.where({ ownerId })).map(({ id, title }) => [id, title]),
     );
@@ -154,19 +156,19 @@ export class Sites {
     }));
   }
 
-  private async actOn(
+  private async changeHost(
     profileId: string,
     named: NamedHost,
     make: OwnerChange,
     loggedAs?: ActivityKind,
   ): Promise<string[]> {
     let shared: string[] = [];
-    const noting: OwnerChange = (state) => {
+    const recordingDomains: OwnerChange = (state) => {
       const change = make(state);
       shared = named.sharedDomainsIn(change.operations.map(({ key }) => key));
       return change;
     };
-    await this.rooms.act(profileId, named.site, noting, loggedAs);
+    await this.rooms.applyOwnerChange(profileId, named.site, recordingDomains, loggedAs);
     return shared;
   }
 

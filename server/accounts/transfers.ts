@@ -7,9 +7,9 @@ import { isRecordMark } from '../../shared/model/record.ts';
 import { siteOfUrl } from '../../shared/model/site.ts';
 import { emptyImportReport, type ImportBatch, type ImportReport } from '../../shared/protocol/transfers.ts';
 import type { Saves } from '../saves/saves.ts';
-import type { ProfileRecord } from '../store/profiles.ts';
 import type { Store } from '../store/store.ts';
-import type { Rooms } from '../sync/rooms.ts';
+import type { ProfileRecord } from '../store/tables/profiles.ts';
+import type { SyncRooms } from '../sync/rooms.ts';
 import type { Sites } from './sites.ts';
 
 const COUNTED_AS = { cookie: 'cookies', entry: 'entries', record: 'records' } as const;
@@ -21,12 +21,12 @@ const TOO_MANY_PASSWORDS = `a profile holds at most ${KIND_LIMITS.passwords.unit
 export class Transfers {
   constructor(
     private readonly store: Store,
-    private readonly rooms: Rooms,
+    private readonly rooms: SyncRooms,
     private readonly sites: Sites,
     private readonly saves: Saves,
   ) {}
 
-  /** Items are ordinary changes, which running orbs get at once. Passwords are saves. */
+  /** Items are imported as ordinary changes, which running orbs get at once. Passwords are imported as a save. */
   async import(profile: ProfileRecord, { items, passwords }: ImportBatch): Promise<ImportReport> {
     const neverSync = new NeverSync(this.store.neverSyncOf(profile));
     const report = emptyImportReport();
@@ -36,7 +36,9 @@ export class Transfers {
       const allowed = all.filter((item) => site && !neverSync.excludes(item));
       skip(all.length - allowed.length, NEVER_SYNCED);
       if (allowed.length === 0) return;
-      const tooLarge = new Set((await this.rooms.act(profile.id, site, importItems(allowed), 'imported')).tooLarge);
+      const tooLarge = new Set(
+        (await this.rooms.applyOwnerChange(profile.id, site, importItems(allowed), 'imported')).tooLarge,
+      );
       const kept = allowed.filter((item) => !tooLarge.has(keyOf(item)));
       skip(allowed.length - kept.length, TOO_LARGE);
       for (const item of kept) if (!isRecordMark(item)) report[COUNTED_AS[item.kind]]++;
@@ -60,7 +62,7 @@ export class Transfers {
     return report;
   }
 
-  /** The JSON text of an item list, a few megabytes at a time. */
+  /** Yields the JSON text of an `ItemList`, a few megabytes at a time. */
   async *export(profileId: string): AsyncGenerator<string> {
     let separator = '';
     yield '{"items":[';

@@ -1,49 +1,48 @@
 import { closeSync, openSync, renameSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { withChunkRoom } from '../../shared/buffers.ts';
-import { syncFile, syncFolder } from '../durable.ts';
-import { Archive } from '../store/archive.ts';
+import { MAX_CHUNK_BYTES } from '../../shared/protocol/saves.ts';
+import { SEAL_BYTES } from '../crypto/bulk-key.ts';
+import { BackupFile } from '../store/backup-file.ts';
 import { checkReadable, storedFormat } from '../store/migrate.ts';
 import type { Storage } from '../store/open.ts';
+import { syncFile, syncFolder } from '../util/fsync.ts';
 
-/** A live server can delete a chunk between the copy of the tables and that of the chunks. */
+/** A running server can delete a chunk after the tables are copied and before the chunks are, so try again. */
 const ATTEMPTS = 3;
 
-/** The file appears whole or not at all. Returns how many listed chunks the chunk store has lost. */
+/** Writes the backup file atomically. Returns how many chunks are in the database but missing from the chunk store. */
 export async function backUp(storage: Storage, path: string): Promise<number> {
   const version = await storedFormat(storage.engine);
   checkReadable(version);
   if (version === 0) throw new Error('There is no data to back up; check AMP_PROFILE_DATA_DIR and DATABASE_URL.');
-  const draft = `${path}.${process.pid}.partial`;
+  const tempPath = `${path}.${process.pid}.partial`;
   try {
-    let missing = await write(storage, draft);
-    for (let attempt = 1; missing !== 0 && attempt < ATTEMPTS; attempt++) missing = await write(storage, draft);
+    let missing = await write(storage, tempPath);
+    for (let attempt = 1; missing !== 0 && attempt < ATTEMPTS; attempt++) missing = await write(storage, tempPath);
     if (missing === undefined)
       throw new Error('A profile has lost its key, so no backup is whole; delete that profile first.');
-    await syncFile(draft);
-    renameSync(draft, path);
+    await syncFile(tempPath);
+    renameSync(tempPath, path);
     await syncFolder(dirname(path));
     return missing;
   } finally {
-    rmSync(draft, { force: true });
+    rmSync(tempPath, { force: true });
   }
 }
 
-/** Undefined if a key is missing. */
+/** Returns the number of missing chunks, or undefined if a profile's key is missing. */
 async function write({ engine, chunks }: Storage, path: string): Promise<number | undefined> {
   closeSync(openSync(path, 'w', 0o600));
-  const archive = Archive.create(path);
+  const backupFile = BackupFile.create(path);
   try {
-    if (!(await archive.takeTables(engine))) return undefined;
+    if (!(await backupFile.copyFromStore(engine))) return undefined;
     let missing = 0;
-    for (const chunk of await archive.listedChunks()) {
-      await withChunkRoom(async (room) => {
-        const bytes = await chunks.get(chunk.profileId, chunk.name, Buffer.from(room));
-        bytes ? await archive.putChunk(chunk, bytes) : missing++;
-      });
+    for (const chunk of await backupFile.listedChunks()) {
+      const bytes = await chunks.get(chunk.profileId, chunk.name, MAX_CHUNK_BYTES + SEAL_BYTES);
+      bytes ? await backupFile.putChunk(chunk, bytes) : missing++;
     }
     return missing;
   } finally {
-    archive.close();
+    backupFile.close();
   }
 }

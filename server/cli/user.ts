@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { UserName } from '../../shared/protocol/accounts.ts';
 import { Line } from '../../shared/protocol/text.ts';
-import { originOf, signInUrl } from '../config.ts';
+import { originOf, signInUrl } from '../config/config.ts';
 import { type Output, print, withServices } from './context.ts';
 
 type Labelled = Output & { label?: string };
@@ -42,7 +42,7 @@ export function userCommand(program: Command): void {
   );
 
   command('list', 'list the users').action(async (output: Output) => {
-    const rows = await withServices(({ store }) => store.records.users.list());
+    const rows = await withServices(({ store }) => store.tables.users.list());
     const users = rows.map(({ id, name }) => ({ id, name }));
     print(output, { users }, users.map(({ id, name }) => `${id}  ${name}`).join('\n') || 'There are no users.');
   });

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, linkSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { syncFolder } from '../durable.ts';
+import { syncFolder } from '../util/fsync.ts';
 import { SecretKey } from './secret-key.ts';
 import { KEY_BYTES } from './sodium.ts';
 
@@ -17,7 +17,7 @@ export function parseMasterKey(text: string, source: string): SecretKey {
 export class KeyFile {
   constructor(readonly path: string) {}
 
-  /** Where a new key waits during a rotation. */
+  /** The file that holds the new key during a rotation. */
   get next(): KeyFile {
     return new KeyFile(`${this.path}.next`);
   }
@@ -26,19 +26,19 @@ export class KeyFile {
     return existsSync(this.path) ? parseMasterKey(readFileSync(this.path, 'utf8'), this.path) : undefined;
   }
 
-  /** The file appears whole, and is never replaced: of two processes that start at once, both get the first's key. */
+  /** Creates the file atomically and never overwrites it, so two processes that start together get the same key. */
   async readOrCreate(): Promise<SecretKey> {
     const existing = this.read();
     if (existing) return existing;
     mkdirSync(dirname(this.path), { recursive: true, mode: 0o700 });
-    const draft = `${this.path}.${process.pid}.tmp`;
+    const tempPath = `${this.path}.${process.pid}.tmp`;
     try {
-      writeFileSync(draft, `${randomBytes(KEY_BYTES).toString('base64')}\n`, { mode: 0o600, flush: true });
-      linkSync(draft, this.path);
+      writeFileSync(tempPath, `${randomBytes(KEY_BYTES).toString('base64')}\n`, { mode: 0o600, flush: true });
+      linkSync(tempPath, this.path);
     } catch (error) {
       if (!existsSync(this.path)) throw error;
     } finally {
-      rmSync(draft, { force: true });
+      rmSync(tempPath, { force: true });
     }
     await syncFolder(dirname(this.path));
     return this.readOrCreate();

@@ -5,15 +5,15 @@ import * as z from 'zod';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { CHUNK_LENGTH_BYTES, ChunkDownload, ChunkId } from '../../shared/protocol/saves.ts';
 import { NameOrId } from '../../shared/protocol/text.ts';
-import { Damaged } from '../crypto/secret-key.ts';
+import { DamagedDataError } from '../crypto/secret-key.ts';
 import type { Services } from '../services.ts';
-import { allow, callerOf } from './access.ts';
 import { type App, NO_CONTENT } from './app-type.ts';
+import { allow, callerOf } from './authentication.ts';
 
 const params = z.object({ profileId: NameOrId });
 const chunkParams = params.extend({ id: ChunkId });
 const BYTES = 'application/octet-stream';
-/** A download ends this soon after its orb has lost the profile (X1). */
+/** How often a running download checks that its orb still has the profile (X1). */
 const AUTHORIZED_MS = 500;
 const SILENCE_MS = 120_000;
 
@@ -23,12 +23,12 @@ async function* partsOf(body: Readable): AsyncGenerator<Buffer> {
   } catch {
     throw new ServiceError('bad_request', 'The chunk was cut short; send it again.');
   } finally {
-    // The rest of one that is refused is skipped, so that the answer gets through.
+    // Drain the rest of a rejected upload, so that the client receives the response.
     body.resume();
   }
 }
 
-/** Resolves when the bytes have left, so that their buffer is free again. */
+/** Writes a chunk after its length, and resolves once it is flushed, so that a slow client holds only one chunk. */
 function sendChunk(response: ServerResponse, bytes: Buffer): Promise<void> {
   const length = Buffer.alloc(CHUNK_LENGTH_BYTES);
   length.writeUInt32BE(bytes.length);
@@ -42,7 +42,7 @@ function sendChunk(response: ServerResponse, bytes: Buffer): Promise<void> {
   });
 }
 
-export function chunkRoutes(app: App, { orbs, saves, report }: Services): void {
+export function chunkRoutes(app: App, { orbs, saves, reportError }: Services): void {
   const config = allow('orb');
   const tableFor = async (request: FastifyRequest<{ Params: z.infer<typeof params> }>, access: 'read' | 'write') => {
     await orbs.authorize(callerOf(request, 'orb'), request.params.profileId, access);
@@ -82,15 +82,15 @@ export function chunkRoutes(app: App, { orbs, saves, report }: Services): void {
       response.setTimeout(SILENCE_MS, () => response.destroy());
       let authorizedAt = performance.now();
       try {
-        await saves.chunks.read(table, request.body.ids, async (_id, bytes) => {
+        for await (const { bytes } of saves.chunks.read(table, request.body.ids)) {
           if (performance.now() - authorizedAt > AUTHORIZED_MS)
             authorizedAt = await tableFor(request, 'read').then(() => performance.now());
-          if (!bytes) report(new Damaged('A chunk'));
+          if (!bytes) reportError(new DamagedDataError('A chunk'));
           await sendChunk(response, bytes ?? Buffer.alloc(0));
-        });
+        }
         response.end();
       } catch (error) {
-        report(error);
+        reportError(error);
         response.destroy();
       }
     },

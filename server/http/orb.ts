@@ -1,8 +1,8 @@
 import { Assignment } from '../../shared/protocol/sync.ts';
 import { OrbChoice } from '../../shared/protocol/threads.ts';
 import type { Services } from '../services.ts';
-import { allow, callerOf } from './access.ts';
 import { type App, NO_CONTENT } from './app-type.ts';
+import { allow, callerOf } from './authentication.ts';
 
 export function orbRoutes(app: App, { orbs }: Services): void {
   const config = allow('orb');
@@ -10,7 +10,7 @@ export function orbRoutes(app: App, { orbs }: Services): void {
   app.get(
     '/v1/orb',
     { config, schema: { summary: 'Show what this orb is to run', response: { 200: Assignment } } },
-    async (request) => (await orbs.standing(callerOf(request, 'orb'))).assignment,
+    async (request) => (await orbs.currentAccess(callerOf(request, 'orb'))).assignment,
   );
   app.put(
     '/v1/orb/profile',

@@ -13,8 +13,8 @@ import {
 } from '../../shared/protocol/saves.ts';
 import { NameOrId } from '../../shared/protocol/text.ts';
 import type { Services } from '../services.ts';
-import { allow, callerOf } from './access.ts';
 import type { App } from './app-type.ts';
+import { allow, callerOf } from './authentication.ts';
 
 const params = z.object({ profileId: NameOrId });
 
@@ -40,7 +40,7 @@ export function saveRoutes(app: App, { orbs, saves }: Services): void {
     { config, schema: { summary: "List a profile's saved units", params, response: { 200: SavedUnits } } },
     async (request, reply) => {
       await authorize(request, 'read');
-      // The schema describes the text of this stream.
+      // The stream is already JSON text that matches the response schema.
       const text = Readable.from(saves.list(request.params.profileId), { objectMode: false });
       return reply.type('application/json').send(text as never);
     },

@@ -2,8 +2,8 @@ import { Readable } from 'node:stream';
 import { MAX_MESSAGE_BYTES } from '../../shared/model/limits.ts';
 import { ImportBatch, ImportReport, ItemList } from '../../shared/protocol/transfers.ts';
 import type { Services } from '../services.ts';
-import { allow, ownerOf } from './access.ts';
 import { type App, profileParams as params } from './app-type.ts';
+import { allow, ownerOf } from './authentication.ts';
 
 export function transferRoutes(app: App, { profiles, transfers }: Services): void {
   const config = allow('user');
@@ -27,7 +27,7 @@ export function transferRoutes(app: App, { profiles, transfers }: Services): voi
     { config, schema: { summary: 'Export cookies and local storage', params, response: { 200: ItemList } } },
     async (request, reply) => {
       const { id } = await profiles.find(ownerOf(request), request.params.profile);
-      // The schema describes the text of this stream.
+      // The stream is already JSON text that matches the response schema.
       return reply.type('application/json').send(Readable.from(transfers.export(id), { objectMode: false }) as never);
     },
   );

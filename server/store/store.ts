@@ -1,21 +1,21 @@
 import { sql } from 'kysely';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { randomName } from '../crypto/ids.ts';
-import type { Activity } from '../sync/ports.ts';
-import { activityRow, appendActivity, readActivity } from './activity.ts';
-import { Bus } from './bus.ts';
-import type { Engine } from './engine.ts';
-import type { Keyring } from './keyring.ts';
-import { Presence } from './presence.ts';
-import { type ProfileRecord, ProfileTable } from './profiles.ts';
-import type { Queries, UserRow } from './schema.ts';
-import { SqlSiteStore } from './sites.ts';
-import { SuggestionTable } from './suggestions.ts';
-import { ThreadTable } from './threads.ts';
-import { TokenTable } from './tokens.ts';
-import { UserTable } from './users.ts';
+import type { Activity } from '../sync/interfaces.ts';
+import { Bus } from './cluster/bus.ts';
+import { Presence } from './cluster/presence.ts';
+import type { Engine } from './engines/engine.ts';
+import type { Db, UserRow } from './schema/schema.ts';
+import { activityRow, appendActivity, readActivity } from './tables/activity.ts';
+import type { Keyring } from './tables/keyring.ts';
+import { type ProfileRecord, ProfileTable } from './tables/profiles.ts';
+import { SqlSiteStore } from './tables/sites.ts';
+import { SuggestionTable } from './tables/suggestions.ts';
+import { ThreadTable } from './tables/threads.ts';
+import { TokenTable } from './tables/tokens.ts';
+import { UserTable } from './tables/users.ts';
 
-function tablesOn(db: Queries, keyring: Keyring) {
+function createTables(db: Db, keyring: Keyring) {
   return {
     users: new UserTable(db),
     tokens: new TokenTable(db),
@@ -30,58 +30,58 @@ function tablesOn(db: Queries, keyring: Keyring) {
   };
 }
 
-export type Records = ReturnType<typeof tablesOn>;
-export type OwnerRecords = Records & { user: UserRow };
+export type Tables = ReturnType<typeof createTables>;
+export type UserTables = Tables & { user: UserRow };
 
 export class Store {
   readonly node = randomName();
   readonly bus: Bus;
   readonly sites: SqlSiteStore;
   readonly presence: Presence;
-  /** Outside any transaction. */
-  readonly records: Records;
+  /** The tables, for use outside a transaction. */
+  readonly tables: Tables;
 
   constructor(
     readonly engine: Engine,
     readonly keyring: Keyring,
-    /** The operator's hosts (X3). */
+    /** The operator's never-sync hosts (X3). */
     readonly neverSync: readonly string[],
     onError: (error: unknown) => void,
   ) {
     this.bus = new Bus(keyring.service, onError);
     this.sites = new SqlSiteStore(engine, keyring, this.bus, neverSync);
     this.presence = new Presence(engine, this.bus, this.node);
-    this.records = tablesOn(engine.db, keyring);
+    this.tables = createTables(engine.db, keyring);
     this.bus.on('erased', ({ profileId }) => keyring.dropFromMemory(profileId));
   }
 
   /**
-   * Everything that changes one user's profiles, threads or tokens runs here, one at a time across all nodes, so a
-   * check cannot be overtaken before its write (G4). This node's sockets have followed by the time it resolves.
+   * Runs a transaction that locks the user's row. Every change to a user's profiles, threads or tokens goes through
+   * here, so no node can write between a check and its update (G4). Resolves after this node's sockets are updated.
    */
-  async asOwner<T>(userId: string, work: (records: OwnerRecords) => Promise<T>): Promise<T> {
+  async withUserLock<T>(userId: string, work: (tables: UserTables) => Promise<T>): Promise<T> {
     const [result, threadIds] = await this.engine.db.transaction().execute(async (db) => {
       const user = await this.engine
-        .locking(db.selectFrom('users').selectAll().where('id', '=', userId))
+        .forUpdate(db.selectFrom('users').selectAll().where('id', '=', userId))
         .executeTakeFirst();
       if (!user)
         throw new ServiceError('unauthorized', 'This user has been removed; ask the operator for a new account.');
-      const records = { ...tablesOn(db, this.keyring), user };
-      return [await work(records), records.threads.written] as const;
+      const tables = { ...createTables(db, this.keyring), user };
+      return [await work(tables), tables.threads.written] as const;
     });
     await this.bus.publish('owner', { userId, threadIds: [...threadIds] });
     return result;
   }
 
-  /** The same for what belongs to no user. The one row of `format` serves as the lock. */
-  asOperator<T>(work: (records: Records) => Promise<T>): Promise<T> {
+  /** Like `withUserLock`, for data that belongs to no user. The single row of `format` serves as the lock. */
+  withOperatorLock<T>(work: (tables: Tables) => Promise<T>): Promise<T> {
     return this.engine.db.transaction().execute(async (db) => {
       await sql`update format set version = version`.execute(db);
-      return work(tablesOn(db, this.keyring));
+      return work(createTables(db, this.keyring));
     });
   }
 
-  /** The operator's hosts and the owner's (X3). */
+  /** The operator's and the owner's never-sync hosts (X3). */
   neverSyncOf(profile: ProfileRecord | undefined): string[] {
     return [...this.neverSync, ...(profile?.neverSync ?? [])];
   }

@@ -1,15 +1,15 @@
 import { ServiceError } from '../../shared/protocol/errors.ts';
-import type { Transport } from './ports.ts';
+import type { Transport } from './interfaces.ts';
 
 /** How far an orb may fall behind before it is dropped (D5). It catches up when it connects again. */
 const MAX_BACKLOG_BYTES = 16 * 2 ** 20;
 
-/** One orb's feed of one profile. Once it has ended, nothing more of the profile gets through (X1). */
+/** One orb's stream of one profile's updates. After it has ended, nothing more of the profile is sent (X1). */
 export class Subscription {
   private ended = false;
   private onEnd?: () => void;
-  /** A snapshot that is still on its way is no sign of a slow reader. */
-  private allowance = 0;
+  /** Buffered bytes of the first catch-up, which do not count toward the backlog limit. */
+  private snapshotBacklog = 0;
 
   constructor(
     readonly profileId: string,
@@ -24,24 +24,24 @@ export class Subscription {
   send(messages: readonly string[]): void {
     if (this.ended) return;
     const { buffered } = this.transport;
-    this.allowance = Math.min(this.allowance, buffered);
-    if (buffered > MAX_BACKLOG_BYTES + this.allowance) {
+    this.snapshotBacklog = Math.min(this.snapshotBacklog, buffered);
+    if (buffered > MAX_BACKLOG_BYTES + this.snapshotBacklog) {
       this.drop(new ServiceError('unavailable', 'This orb reads too slowly; it catches up when it connects again.'));
     } else for (const text of messages) this.transport.send(text);
   }
 
-  /** For the first catch-up, which paces itself with `drained`. */
-  sendRequested(messages: Iterable<string>): void {
+  /** Sends the first catch-up. It has no backlog limit, since the caller waits for `drained`. */
+  sendSnapshots(messages: Iterable<string>): void {
     if (this.ended) return;
     for (const text of messages) this.transport.send(text);
-    this.allowance = this.transport.buffered;
+    this.snapshotBacklog = this.transport.buffered;
   }
 
   drained(): Promise<void> {
     return this.transport.drained();
   }
 
-  whenEnded(action: () => void): void {
+  onEnded(action: () => void): void {
     this.onEnd = action;
   }
 

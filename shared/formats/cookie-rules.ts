@@ -13,7 +13,7 @@ export function expiryInSeconds(time: number): number | undefined {
   return Math.min(time < 1e16 ? time / 1000 : time / 1e6 - SECONDS_FROM_1601_TO_1970, LAST_SECOND_OF_9999);
 }
 
-/** Chrome's spelling of a cookie's domain. An address or a single label cannot have subdomains. */
+/** Returns a cookie's domain as Chrome stores it. An IP address or a single label cannot have subdomains. */
 function canonicalDomain(domain: string): string | undefined {
   const bare = domain.trim().replace(/^\./, '');
   const host = /[/@?#\s]/.test(bare) ? undefined : hostOfUrl(`http://${bare}`);
@@ -29,7 +29,7 @@ const FORBIDDEN = /[;\p{Cc}\p{Cs}]|^ | $/u;
 const bytesOf = (text: string) => new TextEncoder().encode(text).length;
 
 /** Why Chrome would not store this cookie, if it would not. */
-function objection({ name, value, domain, path, secure, httpOnly, partitionKey }: Cookie): string | undefined {
+function whyChromeRefuses({ name, value, domain, path, secure, httpOnly, partitionKey }: Cookie): string | undefined {
   if (name === '' && (value === '' || value.includes('='))) return 'it has no name';
   if (FORBIDDEN.test(name) || name.includes('=') || FORBIDDEN.test(value)) return 'it holds a forbidden character';
   if (bytesOf(name + value) > MAX_COOKIE_BYTES) return `it is larger than ${MAX_COOKIE_BYTES} bytes`;
@@ -43,16 +43,16 @@ function objection({ name, value, domain, path, secure, httpOnly, partitionKey }
   return undefined;
 }
 
-/** Adds a cookie as Chrome would store it, or says why not. `place` is where in the file it stands. */
+/** Adds a cookie as Chrome would store it, or records why it was skipped. `place` is its position in the file. */
 export function addCookie(into: Imported, given: Omit<Cookie, 'kind'>, place: string, now: number): void {
   const domain = canonicalDomain(given.domain);
   if (!domain) return void into.skipped.push({ what: place, reason: 'its domain is not a host that can have cookies' });
   const sameSite = given.sameSite === 'None' && !given.secure ? undefined : given.sameSite;
   const cookie: Cookie = { kind: 'cookie', ...given, domain, path: given.path || '/', sameSite };
-  const refusal = objection(cookie);
+  const refusal = whyChromeRefuses(cookie);
   const reason = refusal ? `Chrome would refuse it, as ${refusal}` : isExpired(cookie.expires, now) && 'it has expired';
   if (!reason) return void into.items.push(cookie);
-  // A name that is not plain may be a value in the wrong column.
+  // An unusual name is not shown, since it may be a secret value in the wrong column.
   const name = /^[\w.-]{1,64}$/.test(cookie.name) ? ` ${cookie.name}` : '';
   into.skipped.push({ what: `cookie${name} on ${domain} (${place})`, reason });
 }

@@ -2,9 +2,13 @@ import { LEASE_MS, type Lease, type LeaseAnswer, type LeaseRequest } from '../mo
 
 const MAX_LEASES = 64;
 
-const rivals = (a: LeaseRequest, b: LeaseRequest) => a.id !== b.id && (a.subject === b.subject || a.token === b.token);
+const competes = (a: LeaseRequest, b: LeaseRequest) =>
+  a.id !== b.id && (a.subject === b.subject || a.token === b.token);
 
-/** Returns `leases` itself if nothing changes. Ended leases stay, oldest first, as the record of spent tokens. */
+/**
+ * Grants, extends or ends a lease. Returns the same `leases` array if nothing changes. Ended leases stay in the list,
+ * oldest first, as the record of spent tokens.
+ */
 export function decideLease(
   leases: Lease[],
   request: LeaseRequest,
@@ -17,15 +21,15 @@ export function decideLease(
     const ended = own ? leases.with(leases.indexOf(own), { ...own, ...request }) : leases;
     return { leases: ended, answer: { granted: false } };
   }
-  const isTaken = leases.some((lease) => rivals(lease, request) && !lease.outcome && lease.until > now);
-  // A lease that ran out and went to another orb is not taken up again.
+  const isTaken = leases.some((lease) => competes(lease, request) && !lease.outcome && lease.until > now);
+  // An expired lease cannot be extended once another orb has taken over.
   if (isTaken || (own && !isLatestLease(leases, own.id))) return { leases, answer: { granted: false } };
 
   const uses = leases.filter((lease) => lease !== own && lease.token === request.token);
   const wasSpent = uses.some((lease) => lease.outcome === 'spent' && lease.threadId !== threadId);
   const last = uses.at(-1);
   const wasUnanswered = !!last && last.threadId !== threadId && (last.outcome ?? 'unknown') === 'unknown';
-  const isSuperseded = (lease: Lease) => lease === own || (lease.outcome === 'kept' && rivals(lease, request));
+  const isSuperseded = (lease: Lease) => lease === own || (lease.outcome === 'kept' && competes(lease, request));
   const granted = { ...request, threadId, until: now + LEASE_MS };
   return {
     leases: [...leases.filter((lease) => !isSuperseded(lease)), granted].slice(-MAX_LEASES),
@@ -33,8 +37,8 @@ export function decideLease(
   };
 }
 
-/** Whether nobody has renewed the same credential since this lease, even if it has ended. */
+/** Whether no later lease exists for the same credential. This lease itself may have ended. */
 export function isLatestLease(leases: readonly Lease[], id: string | undefined): boolean {
   const own = leases.find((lease) => lease.id === id);
-  return !!own && !leases.slice(leases.indexOf(own)).some((later) => rivals(later, own));
+  return !!own && !leases.slice(leases.indexOf(own)).some((later) => competes(later, own));
 }

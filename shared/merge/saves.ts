@@ -7,7 +7,7 @@ import {
   type Unit,
   type UnitChange,
 } from '../protocol/saves.ts';
-import { type KindTotals, outgrowsLimit, withReplaced } from './save-limits.ts';
+import { exceedsKindLimit, type KindTotals, totalsAfterReplacing } from './save-limits.ts';
 import {
   chunksOf,
   describeKey,
@@ -18,9 +18,9 @@ import {
   unitKey,
 } from './units.ts';
 
-/** A key stays when its unit is deleted. A real one is little more than a host name. */
+/** A deleted unit keeps its key, so keys are limited too. A real one is little more than a host name. */
 const MAX_KEY_LENGTH = 512;
-/** Chrome takes its whole preferences file for damaged if it is nested too deep. */
+/** Chrome treats its whole preferences file as corrupt if it is nested too deeply. */
 const MAX_SETTING_DEPTH = 20;
 
 /** How much a profile may still grow. */
@@ -30,32 +30,32 @@ export interface RemainingQuota {
 }
 
 export interface SaveMergeInput {
-  /** The profile's units under the keys in question. */
+  /** The profile's current units for the keys that the save changes. */
   current: ReadonlyMap<string, Unit>;
-  room: RemainingQuota;
+  quota: RemainingQuota;
   kindTotals: KindTotals;
   neverSync: NeverSync;
   hasChunk: (id: string) => boolean;
 }
 
-/** The first save of a unit wins (S4, S5). Each accepted intent takes its share of `room`. */
-export function admit({ bases, size }: SaveIntent, current: Unit | undefined, room: RemainingQuota): SaveVerdict {
+/** The first save of a unit wins (S4, S5). An accepted unit is subtracted from `quota`, which this mutates. */
+export function admitUnit({ bases, size }: SaveIntent, current: Unit | undefined, quota: RemainingQuota): SaveVerdict {
   if (current && !bases.includes(current.version)) return 'lost';
   const growth = size - sizeOfContent(current?.content ?? null);
-  if (growth > 0 && (size > MAX_SAVED_SITE_BYTES || growth > room.bytes)) return 'too_large';
-  if (!current && room.units <= 0) return 'too_large';
-  room.bytes -= growth;
-  if (!current) room.units -= 1;
+  if (growth > 0 && (size > MAX_SAVED_SITE_BYTES || growth > quota.bytes)) return 'too_large';
+  if (!current && quota.units <= 0) return 'too_large';
+  quota.bytes -= growth;
+  if (!current) quota.units -= 1;
   return 'accepted';
 }
 
-/** Decides what a save does to a profile, and alters nothing. */
+/** Decides what a save does to a profile, without mutating anything. */
 export function mergeSave(
   changes: readonly UnitChange[],
   context: SaveMergeInput,
 ): { put: Unit[]; outcomes: SaveOutcome[] } {
   const put = new Map<string, Unit>();
-  const room = { ...context.room };
+  const quota = { ...context.quota };
   let { kindTotals } = context;
   const outcomes = changes.map((change): SaveOutcome => {
     const { key, bases, version, content } = change;
@@ -63,12 +63,12 @@ export function mergeSave(
     const stays = (verdict: SaveVerdict) => ({ verdict, version: current?.version ?? '' });
     if (!isValid(change, context.neverSync)) return stays('invalid');
     if (current && (current.version === version || agree(current, change))) return stays('accepted');
-    // Nothing to delete, and the key could name a host of which the profile may keep no trace.
+    // There is nothing to delete. Store no tombstone either, since the key could name a never-sync host.
     if (!current && !content) return stays('accepted');
-    const totalsAfter = withReplaced(kindTotals, current?.content, content);
-    if (outgrowsLimit(kindTotals, totalsAfter)) return stays('too_large');
+    const totalsAfter = totalsAfterReplacing(kindTotals, current?.content, content);
+    if (exceedsKindLimit(kindTotals, totalsAfter)) return stays('too_large');
     const isComplete = chunksOf(content).every(context.hasChunk);
-    const verdict = admit({ key, bases, size: sizeOfContent(content) }, current, isComplete ? room : { ...room });
+    const verdict = admitUnit({ key, bases, size: sizeOfContent(content) }, current, isComplete ? quota : { ...quota });
     if (verdict !== 'accepted') return stays(verdict);
     if (!isComplete) return stays('incomplete');
     put.set(key, { key, version, content });
@@ -95,7 +95,7 @@ function isValid({ key, content }: Unit, neverSync: NeverSync): boolean {
   return fingerprintOfContent(syncablePart(content, neverSync)) === fingerprintOfContent(content);
 }
 
-/** Two orbs that made the same password, or deleted the same thing, have no conflict. Site data is never the same. */
+/** Two orbs that saved the same content, or deleted the same unit, do not conflict. Site data always conflicts. */
 function agree(current: Unit, change: Unit): boolean {
   if (change.content && describeKey(change.key).kind === 'data') return false;
   return fingerprintOfContent(current.content) === fingerprintOfContent(change.content);

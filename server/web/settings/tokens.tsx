@@ -1,12 +1,12 @@
 import type { Profile, Token } from '../../../shared/client/index.ts';
 import { OFFLINE_ORB_NOTICE } from '../../../shared/client/offline-orbs.ts';
 import { describeWriteAccess } from '../../../shared/model/write-access.ts';
-import { useAccount } from '../account.ts';
-import { api, useLive } from '../api.ts';
-import { useTitle } from '../router.tsx';
+import { useAccount } from '../lib/account.ts';
+import { api, useLive } from '../lib/api.ts';
+import { dateOf } from '../lib/labels.ts';
+import { useTitle } from '../lib/router.tsx';
 import { confirmThen, openDialog } from '../ui/dialog.tsx';
 import { Empty, Rows } from '../ui/states.tsx';
-import { dateOf } from '../words.ts';
 import { NewTokenDialog } from './new-token-dialog.tsx';
 
 const KINDS: Record<Token['kind'], { name: string; whenRevoked: string }> = {
@@ -43,7 +43,7 @@ export function NewTokenButton({ profileId }: { profileId?: string }) {
   );
 }
 
-/** All of the user's, or the enrol tokens that can reach one profile. */
+/** Lists all of the user's tokens or, given a profile, the enrol tokens that can access it. */
 export function Tokens({ profile }: { profile?: Profile }) {
   const { profiles } = useAccount();
   const { data, error } = useLive(() => api.listTokens());

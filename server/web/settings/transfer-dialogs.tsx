@@ -7,7 +7,7 @@ import { describeImport, describeSkipped } from '../../../shared/formats/report.
 import { type ExportFormat, writeExport } from '../../../shared/formats/write-export.ts';
 import { describeSharedDomains } from '../../../shared/model/named-host.ts';
 import type { Skipped } from '../../../shared/protocol/transfers.ts';
-import { api } from '../api.ts';
+import { api } from '../lib/api.ts';
 import { Dialog, openDialog } from '../ui/dialog.tsx';
 
 /** Long enough for the browser to have begun the download. */
@@ -46,7 +46,7 @@ function showResult(title: string, summary: string, skipped: readonly Skipped[])
   );
 }
 
-/** H2. The file is read here, so that the sites which are left out never reach the server. */
+/** The file is parsed in the browser, so the sites that the user leaves out never reach the server (H2). */
 export function ImportDialog({ profile }: { profile: Profile }) {
   const [file, setFile] = useState<File>();
   const [sites, sitesField] = useSitesField();

@@ -1,8 +1,8 @@
 import { useState } from 'preact/hooks';
-import { useAccount } from '../account.ts';
-import { api, attempt } from '../api.ts';
-import { profileChoices } from '../profile-actions.tsx';
-import { navigate } from '../router.tsx';
+import { useAccount } from '../lib/account.ts';
+import { api, attempt } from '../lib/api.ts';
+import { navigate } from '../lib/router.tsx';
+import { profileChoices } from '../profiles/profile-actions.tsx';
 import { Icon } from '../ui/icon.tsx';
 import { Menu } from '../ui/menu.tsx';
 import { rememberOrbToken } from './orb-tokens.ts';
@@ -11,7 +11,7 @@ export function Composer() {
   const { profiles, settings } = useAccount();
   const [title, setTitle] = useState('');
   const [isBusy, setBusy] = useState(false);
-  // A choice counts at once, before the server has remembered it (P7).
+  // A choice takes effect at once, before the server has stored it (P7).
   const [picked, setPicked] = useState<string | null>();
   const remembered = profiles.find(({ id }) => id === settings.lastProfileId)?.id ?? null;
   const profileId = !settings.profilesEnabled ? null : picked === undefined ? remembered : picked;

@@ -1,15 +1,15 @@
 import { ServiceError, type Thread } from '../../../shared/client/index.ts';
-import { useAccount } from '../account.ts';
-import { api, attempt } from '../api.ts';
-import { threadProfileChoices } from '../profile-actions.tsx';
-import { navigate } from '../router.tsx';
+import { useAccount } from '../lib/account.ts';
+import { api, attempt } from '../lib/api.ts';
+import { choiceOf, titleOf } from '../lib/labels.ts';
+import { navigate } from '../lib/router.tsx';
+import { threadProfileChoices } from '../profiles/profile-actions.tsx';
 import { confirmThen } from '../ui/dialog.tsx';
 import { Icon } from '../ui/icon.tsx';
 import { Menu, type MenuEntry } from '../ui/menu.tsx';
-import { choiceOf, titleOf } from '../words.ts';
 import { rememberOrbToken } from './orb-tokens.ts';
 
-/** What becomes of the orb when its thread is deleted or reset (P9, G7). */
+/** Describes what happens to the orb when its thread is deleted or reset (P9, G7). */
 function fateOfOrb({ online, readOnly, mayHold }: Thread): string {
   if (online)
     return readOnly ? 'Its orb is wiped.' : 'Its orb saves its last changes to the profile, and is then wiped.';

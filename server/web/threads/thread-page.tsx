@@ -1,14 +1,14 @@
 import { useRef } from 'preact/hooks';
 import type { Thread } from '../../../shared/client/index.ts';
-import { useAccount } from '../account.ts';
 import { Desktop } from '../desktop/desktop.tsx';
-import { useObservable } from '../observable.ts';
-import { setAllowMultiplayer, threadProfileChoices } from '../profile-actions.tsx';
-import { Link, useTitle } from '../router.tsx';
+import { useAccount } from '../lib/account.ts';
+import { choiceOf, signedInTo, titleOf } from '../lib/labels.ts';
+import { useObservable } from '../lib/observable.ts';
+import { Link, useTitle } from '../lib/router.tsx';
+import { setAllowMultiplayer, threadProfileChoices } from '../profiles/profile-actions.tsx';
 import { Icon } from '../ui/icon.tsx';
 import { Menu } from '../ui/menu.tsx';
 import { Empty, Loading } from '../ui/states.tsx';
-import { choiceOf, signedInTo, titleOf } from '../words.ts';
 import { orbTokens } from './orb-tokens.ts';
 import { Overview } from './overview.tsx';
 import { ThreadFacts } from './status.tsx';
@@ -62,7 +62,7 @@ function waitingFor({ archived, online, ready }: Thread): string {
   return ready ? 'Connecting…' : 'Starting Chrome…';
 }
 
-/** U5. */
+/** Shows the current profile with its number of sign-ins, and offers the other profiles (U5). */
 function ProfileMenu({ thread }: { thread: Thread }) {
   const { profiles, threads } = useAccount();
   const profile = profiles.find(({ id }) => id === thread.profileId);
