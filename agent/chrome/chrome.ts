@@ -14,7 +14,7 @@ import { endChrome, removeLocks, runsOn, spawnChrome } from './process.ts';
 const CLOSE_GRACE_MS = 10_000;
 const ADOPT_TIMEOUT_MS = 10_000;
 
-/** What an agent leaves for its successor. There is an endpoint only once the restore was confirmed. */
+/** The file by which the next agent finds this Chrome. It has an endpoint only once the restore was confirmed. */
 const Handover = z.object({ pid: z.int().min(2), endpoint: z.string().optional() });
 const handoverPath = (userDataDir: string) => `${userDataDir}.json`;
 
@@ -89,7 +89,7 @@ export class Chrome {
     );
   }
 
-  /** From now on, what this Chrome lacks was removed in it. */
+  /** Marks the restore as complete: from now on, a missing item means that it was removed in Chrome. */
   confirmRestored(): void {
     writeJsonFile(handoverPath(this.userDataDir), { pid: this.pid, endpoint: this.cdp.url() });
   }

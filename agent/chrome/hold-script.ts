@@ -1,6 +1,5 @@
 import type { Protocol } from 'puppeteer-core';
-import type { HoldRule } from '../sync/replica/renewals/hold-rules.ts';
-import type { Answer, Follow, HeldRequest, RequestVerdict } from '../sync/replica/renewals/request.ts';
+import type { Answer, Follow, HeldRequest, HoldRule, RequestDecision } from './held-request.ts';
 
 export type HoldReport =
   | { type: 'held'; request: HeldRequest }
@@ -12,7 +11,7 @@ export type HoldReport =
 /** What the agent can call in the page once `holdRequests` has run. */
 export interface Holder {
   setRules(changed: [site: string, rule: HoldRule | null][]): Promise<void>;
-  release(verdict: RequestVerdict): void;
+  release(decision: RequestDecision): void;
 }
 
 /**
@@ -78,7 +77,7 @@ export async function holdRequests(defaultContextId: string | undefined): Promis
     const target = targets.get(sessionId);
     if (!target) return;
     const { url, loading } = target;
-    // A blank tab is ready in advance, since its first page may renew before a word from here would arrive.
+    // Hold requests in blank tabs already, since a first page may renew before a command from here would arrive.
     const isBlank = !(loading ?? url).startsWith('http');
     const holdsAll = ruleFor(url)?.whileLoading || ruleFor(loading)?.whileLoading || (isBlank && hasAnyToken);
     const holds = holdsAll ? 'all' : ruleFor(url) && !loading ? 'usual' : 'nothing';
@@ -121,7 +120,7 @@ export async function holdRequests(defaultContextId: string | undefined): Promis
     if (!isWanted) await command('Target.detachFromTarget', { sessionId }, parent);
   }
 
-  /** Workers that were let go before their site had a token. */
+  /** Workers from which we detached before their site had a token. */
   async function attachToWorkers(): Promise<void> {
     const filter = [{ type: 'service_worker' }, { type: 'shared_worker' }];
     const found = await command<Protocol.Target.GetTargetsResponse>('Target.getTargets', { filter });
@@ -150,7 +149,7 @@ export async function holdRequests(defaultContextId: string | undefined): Promis
   function startTimer(id: string, request: Held): void {
     const dueAt = Date.now() + MAX_HOLD_MS;
     request.timer = setTimeout(() => {
-      // The whole orb was paused, so the agent has not had its time.
+      // The whole orb was paused, so give the agent its full time again.
       if (Date.now() - dueAt > PAUSE_MS) return startTimer(id, request);
       report({ type: 'expired', id });
       release({ id, do: 'send', follow: 'status' });
@@ -169,29 +168,29 @@ export async function holdRequests(defaultContextId: string | undefined): Promis
     report({ type: 'held', request: { id, url, method, headers, body, pageUrl } });
   }
 
-  async function release(verdict: RequestVerdict): Promise<void> {
-    const { id: requestId } = verdict;
+  async function release(decision: RequestDecision): Promise<void> {
+    const { id: requestId } = decision;
     const request = held.get(requestId);
     if (!request?.timer) return;
     clearTimeout(request.timer);
     request.timer = undefined;
-    if (verdict.do === 'fail') {
+    if (decision.do === 'fail') {
       await command('Fetch.failRequest', { requestId, errorReason: 'ConnectionFailed' }, request.sessionId);
       return forget(requestId);
     }
-    const { url, body, headers } = verdict.changed ?? {};
-    Object.assign(request, { follow: verdict.follow, sentUrl: url });
+    const { url, body, headers } = decision.changed ?? {};
+    Object.assign(request, { follow: decision.follow, sentUrl: url });
     const params = {
       requestId,
       url,
       postData: body && btoa(Array.from(new TextEncoder().encode(body), (byte) => String.fromCharCode(byte)).join('')),
       headers: headers && Object.entries(headers).map(([name, value]) => ({ name, value })),
-      interceptResponse: !!verdict.follow,
+      interceptResponse: !!decision.follow,
     };
     const wentOut = await command('Fetch.continueRequest', params, request.sessionId);
-    // The page has given the request up, and the site never saw it. That is nginx's status for such a one.
+    // The page aborted the request before it was sent. 499 is nginx's status for that.
     if (!wentOut) finish(requestId, { status: 499, headers: [] });
-    else if (!verdict.follow) forget(requestId);
+    else if (!decision.follow) forget(requestId);
   }
 
   async function onResponse(event: Protocol.Fetch.RequestPausedEvent, sessionId: string): Promise<void> {
@@ -237,7 +236,7 @@ export async function holdRequests(defaultContextId: string | undefined): Promis
       target.loading = undefined;
     else return;
     const again = target.beganLate && method !== 'Page.frameStartedNavigating';
-    // The browser learns of a new document a moment after its page says so, which the first round trip waits out.
+    // The browser process learns of a new document just after the page does. The first round trip waits for that.
     void adjust(sessionId, again).then(() => adjust(sessionId, again));
     if (method === 'Page.frameStoppedLoading') target.beganLate = false;
     if (method === 'Page.frameNavigated' && ruleFor(target.url)?.whileLoading) void attachToWorkers();

@@ -1,4 +1,4 @@
-/** What a page says of itself. It never includes what was typed or stored. */
+/** What our script in a page reports. It never includes what was typed or stored. */
 export type PageMessage =
   /** `form`: it asks for a password, a one-time code or the like. `typing`: that has been filled in. */
   | { is: 'form' | 'typing' | 'no-form' }

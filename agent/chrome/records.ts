@@ -6,7 +6,7 @@ import { parseStorageKey } from '../../shared/model/storage-key.ts';
 import { evaluate } from './cdp.ts';
 import type { Page, Pages } from './pages.ts';
 import { type Found, type Place, type RecordsJob, type RecordsResult, workOnRecords } from './records-script.ts';
-import type { StandIn } from './stand-in.ts';
+import type { StoragePage } from './storage-page.ts';
 
 const LIMITS = { searchedRecords: MAX_SEARCHED_RECORDS, valueLength: MAX_TOKEN_LENGTH, hint: TOKEN_HINT.source };
 
@@ -24,9 +24,9 @@ export async function storageKeyOf({ session, frameId }: Page): Promise<string> 
   return (await session.send('Storage.getStorageKey', { frameId })).storageKey;
 }
 
-/** Reads and writes one storage key's IndexedDB, through an open page that has it or else through the stand-in. */
+/** Reads and writes one storage key's IndexedDB, in an open page that has it, or else in the hidden storage page. */
 export async function runRecordsJob(
-  { pages, standIn }: { pages: Pages; standIn: StandIn },
+  { pages, storagePage }: { pages: Pages; storagePage: StoragePage },
   storageKey: string,
   wanted: Pick<RecordsJob, 'places' | 'search' | 'openTimeoutMs'>,
 ): Promise<RecordsResult> {
@@ -44,5 +44,5 @@ export async function runRecordsJob(
       // The page has moved on.
     }
   }
-  return standIn.visit(storageKey, runIn);
+  return storagePage.visit(storageKey, runIn);
 }

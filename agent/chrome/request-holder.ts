@@ -1,7 +1,6 @@
 import type { CDPSession, Connection } from 'puppeteer-core';
-import type { HoldRule } from '../sync/replica/renewals/hold-rules.ts';
-import type { RequestVerdict } from '../sync/replica/renewals/request.ts';
 import { evaluate, run } from './cdp.ts';
+import type { HoldRule, RequestDecision } from './held-request.ts';
 import { type Holder, holdRequests } from './hold-script.ts';
 
 /** The agent's end of the script that holds requests in Chrome. What that script holds comes as the watcher's reports. */
@@ -28,8 +27,8 @@ export class RequestHolder {
     if (changed.length > 0) await this.call('setRules', changed);
   }
 
-  release(verdict: RequestVerdict): Promise<void> {
-    return this.call('release', verdict);
+  release(decision: RequestDecision): Promise<void> {
+    return this.call('release', decision);
   }
 
   private call(method: keyof Holder, argument: unknown): Promise<void> {

@@ -31,7 +31,7 @@ export interface StoredReport {
   url: string;
 }
 
-/** A page's message, or word that it has stopped sending. */
+/** A message from a page's script, or `gone` when its port has closed. */
 export interface PageReport {
   type: 'page';
   frame: string;
@@ -43,7 +43,7 @@ export interface PageReport {
 export type Report = CookieReport | ResponseReport | StoredReport | PageReport | HoldReport;
 
 /** Runs in the extension's hidden page, and reports through the binding `report`. */
-export async function watch(standInPath: string, pageScript: string): Promise<void> {
+export async function watch(storagePagePath: string, pageScript: string): Promise<void> {
   const MAX_BODY = 8192;
   const send = (report: Report) =>
     (globalThis as unknown as { report(json: string): void }).report(JSON.stringify(report));
@@ -80,7 +80,7 @@ export async function watch(standInPath: string, pageScript: string): Promise<vo
       const body = bytes
         ? new TextDecoder().decode(bytes.slice(0, MAX_BODY))
         : JSON.stringify(requestBody?.formData ?? '');
-      if (!url.includes(standInPath))
+      if (!url.includes(storagePagePath))
         hops.set(requestId, { startedAt: timeStamp, body: body.slice(0, MAX_BODY), headers: [] });
       return undefined;
     },
@@ -123,7 +123,7 @@ export async function watch(standInPath: string, pageScript: string): Promise<vo
     ['responseHeaders', 'extraHeaders'],
   );
   const end = ({ requestId, url }: { requestId: string; url: string }) => {
-    // A read goes through the cookie store behind the response's writes.
+    // The cookie store works in order, so this read returns after the response's writes.
     if (hops.get(requestId)?.stores)
       chrome.cookies.get({ url, name: '-' }).finally(() => send({ type: 'stored', requestId, url }));
     hops.delete(requestId);

@@ -5,7 +5,7 @@ import { Failure } from '../util/failure.ts';
 import { within } from '../util/waiting.ts';
 import { openHidden, run, whenDisconnected } from './cdp.ts';
 import { watchPage } from './page-script.ts';
-import { STAND_IN_PATH } from './stand-in.ts';
+import { STORAGE_PAGE_PATH } from './storage-page.ts';
 import { type Report, watch } from './watcher-script.ts';
 
 const LOAD_TIMEOUT_MS = 30_000;
@@ -22,7 +22,7 @@ const MANIFEST = {
   content_scripts: [
     {
       matches: WEB_PAGES,
-      exclude_globs: [`*${STAND_IN_PATH}*`],
+      exclude_globs: [`*${STORAGE_PAGE_PATH}*`],
       js: [PAGE_SCRIPT],
       run_at: 'document_start',
       all_frames: true,
@@ -80,7 +80,7 @@ export class Watcher {
         'Chrome did not load the extension through which cookies are watched; remove any flag or policy that forbids extensions.',
       );
     }
-    await run(session, watch, STAND_IN_PATH, PAGE_SCRIPT);
+    await run(session, watch, STORAGE_PAGE_PATH, PAGE_SCRIPT);
     return watcher;
   }
 

@@ -8,7 +8,7 @@ export function doctor(program: Command): void {
     .option('--offline', 'need no server: prove that two Chromes sync here')
     .addOption(new Option('--find-chrome').hideHelp())
     .action(async (options: { offline?: boolean; findChrome?: boolean }, command: Command) => {
-      const { examine } = await import('../doctor/links.ts');
+      const { examine } = await import('../doctor/checks.ts');
       const links = await examine(options.findChrome ? 'chrome' : options.offline ? 'offline' : 'all');
       const broken = links.find(({ state }) => state === 'broken');
       const rows = links.map(({ state, name, detail }) => [state === 'broken' ? 'BROKEN' : state, name, detail]);

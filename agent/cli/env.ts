@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import { homeFrom } from '../config/home.ts';
 import { askAgent } from '../control/client.ts';
-import { print, shellQuote } from './output.ts';
+import { shellQuote } from '../util/shell.ts';
+import { print } from './output.ts';
 
 /** The variables by which automation tools find a running Chrome. */
 export function toolVariables(cdpUrl: string): Record<string, string> {

@@ -13,7 +13,7 @@ export function list(program: Command): void {
     .command('list')
     .description('list the profiles that can be chosen here, and where they are signed in')
     .action(async (_options: unknown, command: Command) => {
-      const profiles = await (await import('./account.ts')).orbOrUserClient().listProfiles();
+      const profiles = await (await import('../config/login.ts')).orbOrUserClient().listProfiles();
       const none =
         'There is no profile to choose; its owner can make one with "amp-profile create <name> --allow-agent".';
       print(

@@ -28,7 +28,7 @@ export function login(program: Command): void {
       }
       const [{ clientOf }, { storeLogin }] = await Promise.all([
         import('../config/identity.ts'),
-        import('./account.ts'),
+        import('../config/login.ts'),
       ]);
       const me = await clientOf(account).me();
       storeLogin(account);

@@ -25,7 +25,7 @@ async function showOnly(cdpUrl: string, address: string): Promise<void> {
   for (const id of blank) await (await fetch(`${cdpUrl}/json/close/${id}`)).text();
 }
 
-/** The agent opens a new window when the last one closes, so the sign of a close is that no earlier tab is left. */
+/** The agent opens a new window when the last one closes, so a close is detected by all earlier tabs being gone. */
 async function untilClosed(cdpUrl: string, earlier: string[], signal: AbortSignal): Promise<void> {
   while (await sleep(LOOK_EVERY_MS, true, { signal }).catch(() => false)) {
     const tabs = await tabsOf(cdpUrl);

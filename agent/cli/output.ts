@@ -28,11 +28,7 @@ export function table(rows: readonly (readonly string[])[]): string {
   return rows.map((row) => line(row).join('  ').trimEnd()).join('\n');
 }
 
-export function shellQuote(text: string): string {
-  return `'${text.replaceAll("'", "'\\''")}'`;
-}
-
-/** Asks before something is erased. Without a terminal there is nobody to ask, and the command itself is the order. */
+/** Asks before something is erased. Without a terminal, it goes ahead. */
 export async function confirmed(question: string, { yes }: { yes?: boolean }): Promise<boolean> {
   if (yes || !process.stdin.isTTY || !process.stdout.isTTY) return true;
   const { confirm } = await import('@clack/prompts');

@@ -1,4 +1,4 @@
 /** The user's client. It is loaded on demand, since the schemas behind it take longer to load than `status` runs. */
 export async function owner() {
-  return (await import('./account.ts')).userClient();
+  return (await import('../config/login.ts')).userClient();
 }

@@ -18,7 +18,7 @@ interface Options {
 
 const [CANNOT_RUN, NOT_FOUND] = [126, 127];
 
-/** A profile that is not listed is left to the making of the thread, which says why. */
+/** For an unknown profile, creating the thread gives the error. */
 async function assertSignedIn(client: Client, wanted: string, sites: string[]): Promise<void> {
   const { NamedHost } = await import('../../shared/model/named-host.ts');
   const profile = (await client.listProfiles()).find(
@@ -44,7 +44,7 @@ async function runWithOrb(
       ...orb.env,
       ...toolVariables(status.cdpUrl),
       AGENT_BROWSER_SESSION: basename(orb.home.root),
-      // Its daemon would otherwise wait for ever beside a Chrome that is gone.
+      // Otherwise agent-browser's daemon keeps running after Chrome has ended.
       AGENT_BROWSER_IDLE_TIMEOUT_MS: process.env.AGENT_BROWSER_IDLE_TIMEOUT_MS ?? '600000',
       AMP_PROFILE_STORAGE_STATE: orb.writeStorageState(),
     };

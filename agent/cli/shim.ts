@@ -3,7 +3,8 @@ import { delimiter, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Command } from 'commander';
 import { Failure } from '../util/failure.ts';
-import { print, shellQuote } from './output.ts';
+import { shellQuote } from '../util/shell.ts';
+import { print } from './output.ts';
 
 const MARK = '# Written by amp-profile shim.';
 

@@ -1,7 +1,7 @@
 import { constants } from 'node:os';
 import type { Client } from '../../shared/client/client.ts';
 import type { Status } from '../control/status.ts';
-import { TemporaryOrb, type Wish } from '../control/temporary-orb.ts';
+import { TemporaryOrb, type ThreadOptions } from '../control/temporary-orb.ts';
 import { plain } from './output.ts';
 import { withProgress } from './progress.ts';
 
@@ -18,7 +18,11 @@ export interface OrbInUse {
 }
 
 /** Runs `work` with an orb, which is then saved and wiped. No signal cuts that short; they go to `work`. */
-export async function withOrb(client: Client, wish: Wish, work: (inUse: OrbInUse) => Promise<number>): Promise<number> {
+export async function withOrb(
+  client: Client,
+  options: ThreadOptions,
+  work: (inUse: OrbInUse) => Promise<number>,
+): Promise<number> {
   let early: NodeJS.Signals | undefined;
   let listener = (signal: NodeJS.Signals) => {
     early = signal;
@@ -36,7 +40,7 @@ export async function withOrb(client: Client, wish: Wish, work: (inUse: OrbInUse
   };
   let exitStatus: number;
   try {
-    const status = await withProgress((show) => orb.start(wish, show));
+    const status = await withProgress((show) => orb.start(options, show));
     exitStatus = early ? statusOfSignal(early) : await work({ orb, status, onSignal });
   } catch (error) {
     await end();

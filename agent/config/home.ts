@@ -11,12 +11,15 @@ export function homeAt(root: string) {
     lock: join(root, 'agent.lock'),
     log: join(root, 'agent.log'),
     extension: join(root, 'extension'),
-    /** A profile on its way out. It is moved first, so that a crash cannot leave half of one. */
+    /** A profile that is being deleted. It is renamed first, so that a crash cannot leave half of one in place. */
     trash: join(root, 'trash'),
     profile,
     replica: join(profile, 'replica.db'),
     chrome: join(profile, 'chrome'),
-    /** Exists if the running Chrome has had loopback hosts to itself, so that it may differ from the replica there. */
+    /**
+     * Exists if loopback hosts were not synced in the running Chrome, whose data for them may differ from the
+     * replica's.
+     */
     ownLoopback: join(profile, 'own-loopback'),
     saves: join(profile, 'saves'),
   };
@@ -37,7 +40,7 @@ export function cdpUrlOf(port: number | string): string {
   return `http://127.0.0.1:${port}`;
 }
 
-/** P10. */
+/** P10: an orb runs only on Linux. */
 export function assertLinux(): void {
   if (process.platform === 'linux') return;
   throw new Failure('Orbs run on Linux only; run the amp-profile-orb container image instead.');

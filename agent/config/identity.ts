@@ -11,15 +11,15 @@ import { allowsPlainHttp, serviceFrom } from './service.ts';
 
 const ID_TOKEN_MS = 30_000;
 
-/** Who this orb is to its server, and what it last heard from it. */
+/** The orb's server and token, and the last assignment that it received. */
 export const Identity = z.object({
   url: z.string(),
   token: z.string(),
-  /** Stands for the enrol or ID token that was traded for `token`. */
+  /** The fingerprint of the enrol or ID token that was exchanged for `token`. */
   enrolledWith: z.string().optional(),
   revoked: z.boolean().optional(),
   assignment: Assignment,
-  /** The profile of this generation was given up while the server was away. */
+  /** The assignment of this generation was left with `none --discard` while the server was unreachable. */
   leftGeneration: z.int().optional(),
 });
 export type Identity = z.infer<typeof Identity>;

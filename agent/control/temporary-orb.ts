@@ -16,10 +16,12 @@ import { askOrStartAgent } from './detach.ts';
 import { stopOrphan } from './orphan.ts';
 import { finalReport, type Status } from './status.ts';
 
-/** Its input ends with our process, however that dies. The pause lets an agent that was just starting come up. */
+/**
+ * A shell script that cleans up if this process dies, which closes its input. The pause lets a starting agent come up.
+ */
 const CLEAN_UP = 'read _ && exit; sleep 2; "$0" "$1" stop; rm -rf "$AMP_PROFILE_HOME"';
 
-export interface Wish {
+export interface ThreadOptions {
   profile: string;
   readOnly?: boolean;
   renew?: boolean;
@@ -49,9 +51,9 @@ export class TemporaryOrb {
     this.janitor.stdin.on('error', () => {});
   }
 
-  async start(wish: Wish, onProgress: (text: string) => void): Promise<Status> {
+  async start(options: ThreadOptions, onProgress: (text: string) => void): Promise<Status> {
     const [{ orbToken }, port] = await Promise.all([
-      this.client.createThread({ ...wish, temporary: true }),
+      this.client.createThread({ ...options, temporary: true }),
       reservePort(),
     ]);
     this.thread = clientOf({ url: this.client.url, token: orbToken });
@@ -65,7 +67,9 @@ export class TemporaryOrb {
   /** What Chrome started with, as a Playwright state file that goes with the orb. */
   writeStorageState(): string {
     const store = new ReplicaStore(this.home.replica);
-    const items = store.load().flatMap(({ slots }) => slots.flatMap(([, slot]) => slot?.server?.item ?? []));
+    const items = store
+      .load()
+      .flatMap(({ keyStates }) => keyStates.flatMap(([, keyState]) => keyState?.server?.item ?? []));
     store.close();
     const path = join(this.home.profile, 'storage-state.json');
     writeFileSync(path, writeState(items.filter((item) => !isExpired(expiryOf(item), Date.now()))).text, {

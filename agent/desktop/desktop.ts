@@ -29,7 +29,7 @@ export class Desktop {
       .finally(() => this.sessions.delete(session));
   }
 
-  /** A viewer was let in for one generation, and must not see the Chrome of the profile before or after. */
+  /** A viewer is authorised for one assignment, and must not see the Chrome of the profile before or after it. */
   private async serve(session: string, generation: number): Promise<void> {
     const { orb } = this;
     const showable = () => (orb.uplink.assignment.generation === generation ? orb.readyChrome() : undefined);

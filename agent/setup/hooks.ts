@@ -1,5 +1,5 @@
-import { shellQuote } from '../cli/output.ts';
 import { Failure } from '../util/failure.ts';
+import { shellQuote } from '../util/shell.ts';
 
 const BIN = '$HOME/.local/share/amp-profile/bin';
 

@@ -3,20 +3,20 @@ import type { ChromeSettings } from '../chrome/flags.ts';
 import type { Home } from '../config/home.ts';
 import { log } from '../util/log.ts';
 import { LiveSync, seedFolder } from './live-sync.ts';
-import type { Holding } from './local-profile.ts';
+import type { LocalProfile } from './local-profile.ts';
 
-/** A running Chrome, kept in step with the profile that the orb holds, if it holds one. */
+/** A running Chrome, with live sync if the orb has a profile. */
 export class Browser {
   private sync?: LiveSync;
 
   private constructor(readonly chrome: Chrome) {}
 
-  static async start(home: Home, settings: ChromeSettings, holding: Holding | undefined): Promise<Browser> {
-    const seed = holding && (await seedFolder(home, holding));
+  static async start(home: Home, settings: ChromeSettings, localProfile: LocalProfile | undefined): Promise<Browser> {
+    const seed = localProfile && (await seedFolder(home, localProfile));
     const chrome = await Chrome.start(home.chrome, settings);
     const browser = new Browser(chrome);
     try {
-      browser.sync = holding && new LiveSync(chrome, holding, home);
+      browser.sync = localProfile && new LiveSync(chrome, localProfile, home);
       if (!seed) chrome.confirmRestored();
       await chrome.showTabs(await (seed && browser.sync ? browser.sync.restore(seed) : chrome.openWindow()));
       return browser;
@@ -27,16 +27,20 @@ export class Browser {
   }
 
   /** Takes over the Chrome that an earlier agent left, if there is one. */
-  static async adopt(home: Home, settings: ChromeSettings, holding: Holding | undefined): Promise<Browser | undefined> {
+  static async adopt(
+    home: Home,
+    settings: ChromeSettings,
+    localProfile: LocalProfile | undefined,
+  ): Promise<Browser | undefined> {
     const chrome = await Chrome.adopt(home.chrome, settings);
     if (!chrome) return undefined;
     const browser = new Browser(chrome);
     try {
-      browser.sync = holding && new LiveSync(chrome, holding, home);
+      browser.sync = localProfile && new LiveSync(chrome, localProfile, home);
       await browser.sync?.adopt();
       return browser;
     } catch (error) {
-      // A new Chrome loses only what was written since the last agent; one that cannot be watched would lose more.
+      // Restarting loses only the writes since the last agent ended. An unwatched Chrome would lose every later one.
       log('Could not take over the running Chrome, and will start a new one.', error);
       await browser.end(() => chrome.close());
       return undefined;
@@ -80,7 +84,7 @@ export class Browser {
     await this.sync?.capture.settleRecords(site).catch(() => {});
   }
 
-  /** Ends Chrome in good order, and takes in what it writes on its way out. */
+  /** Ends Chrome cleanly, and queues what it writes as it ends. */
   async close(): Promise<void> {
     await this.settle();
     await this.end(() => this.chrome.close());
@@ -90,7 +94,7 @@ export class Browser {
     await this.end(() => this.chrome.kill());
   }
 
-  /** Lets go of a Chrome that goes on running, or cleans up after one that is ending. */
+  /** Stops watching Chrome. If it no longer answers, its processes are ended. */
   async release(): Promise<void> {
     await this.end(async () => ((await this.chrome.answers()) ? this.chrome.cdp.dispose() : this.chrome.close()));
   }

@@ -11,44 +11,44 @@ import type { Home } from '../config/home.ts';
 import { Failure } from '../util/failure.ts';
 import { Applier } from './apply/applier.ts';
 import { Capture } from './capture/capture.ts';
-import type { Holding } from './local-profile.ts';
-import type { Write } from './replica/burst.ts';
+import type { LocalProfile } from './local-profile.ts';
+import type { Write } from './replica/evidence/burst.ts';
 
 const isEntry = (item: Item): item is LocalStorageEntry => item.kind === 'entry';
 const LOOPBACK = new NeverSync([], { loopback: true });
 
-/** What a new Chrome process must be given. */
+/** The items to put into a new Chrome process. */
 export interface Seed {
   items: Item[];
   recordStorageKeys: string[];
 }
 
 /** The part of a restore that is done before Chrome starts. */
-export async function seedFolder(home: Home, { replica }: Holding): Promise<Seed> {
-  // Asked before the restart, which forgets the records that have been removed since Chrome last ran.
+export async function seedFolder(home: Home, { replica }: LocalProfile): Promise<Seed> {
+  // Read first: `restart` forgets the IndexedDB records that were removed since Chrome last ran.
   const { recordStorageKeys } = replica;
   const items = replica.restart();
   await seedLocalStorage(home.chrome, items.filter(isEntry), replica.neverSync);
   return { items, recordStorageKeys };
 }
 
-/** Ties one Chrome to the profile that the orb holds: by a restore or an adoption, and then live. */
+/** Connects one Chrome to the orb's profile: it restores a new Chrome or adopts a running one, and then syncs live. */
 export class LiveSync {
   readonly capture: Capture;
   private readonly applier: Applier;
 
   constructor(
     private readonly chrome: Chrome,
-    private readonly holding: Holding,
+    private readonly localProfile: LocalProfile,
     private readonly home: Home,
   ) {
-    this.capture = new Capture(chrome, holding.replica, holding.step);
-    this.applier = new Applier(chrome, this.capture, holding.replica, holding.step);
+    this.capture = new Capture(chrome, localProfile.replica, localProfile.step);
+    this.applier = new Applier(chrome, this.capture, localProfile.replica, localProfile.step);
   }
 
-  /** Completes a Chrome that has no window yet, and checks it (P2). Returns its blank tab. */
+  /** Writes the cookies into a Chrome that has no window yet, and verifies the restore (P2). Returns its blank tab. */
   async restore({ items, recordStorageKeys }: Seed): Promise<string> {
-    const { chrome, capture, holding } = this;
+    const { chrome, capture, localProfile } = this;
     rmSync(this.home.ownLoopback, { force: true });
     this.markOwnLoopback();
     const cookies = items.filter((item) => item.kind === 'cookie');
@@ -58,15 +58,16 @@ export class LiveSync {
     ]);
     const blankTab = await chrome.openWindow();
     const [jar] = await Promise.all([
-      capture.openWatcher(extensionId).then(() => capture.surveyCookies()),
+      capture.openWatcher(extensionId).then(() => capture.scanCookies()),
       this.checkLocalStorage(items.filter(isEntry)),
     ]);
-    for (const [site, writes] of holding.replica.compare(jar)) this.noteRestored(site, writes);
+    for (const [site, writes] of localProfile.replica.compare(jar)) this.noteRestored(site, writes);
 
-    // Until then a next agent must restore this Chrome anew: by adopting it, it would take an old token for a login.
+    // Until the records are corrected, another agent must not adopt this Chrome: it would take an old token for a
+    // login.
     await capture.records.restore(recordStorageKeys, () => chrome.confirmRestored());
     await capture.collector.drained();
-    holding.step();
+    localProfile.step();
     await this.goLive();
     return blankTab;
   }
@@ -76,7 +77,7 @@ export class LiveSync {
     const {
       chrome,
       capture,
-      holding: { replica },
+      localProfile: { replica },
     } = this;
     this.markOwnLoopback();
     const extensionId = await loadExtension(chrome.cdp, this.home.extension);
@@ -84,8 +85,8 @@ export class LiveSync {
     // A hidden page needs an ordinary one to exist.
     if (targetInfos.length === 0) await chrome.openWindow();
     await capture.openWatcher(extensionId);
-    const storage = await capture.storage.survey();
-    const jar = await capture.surveyCookies();
+    const storage = await capture.storage.scan();
+    const jar = await capture.scanCookies();
     const writes = replica.compare({
       items: [...jar.items, ...storage.items],
       covers: (key) => jar.covers(key) || storage.covers(key),
@@ -97,9 +98,9 @@ export class LiveSync {
     for (const storageKey of [...replica.recordStorageKeys, ...written]) capture.records.area(storageKey)?.hear();
   }
 
-  /** Takes in what Chrome writes on its way out. */
+  /** Ends Chrome, and queues what it writes as it ends. */
   async end(endChrome: () => Promise<void>): Promise<void> {
-    this.holding.writer = undefined;
+    this.localProfile.writer = undefined;
     this.applier.stop();
     this.capture.beginClosing();
     await endChrome();
@@ -107,7 +108,7 @@ export class LiveSync {
   }
 
   private get keepsLoopback(): boolean {
-    return this.holding.replica.neverSync.excludesHost('localhost');
+    return this.localProfile.replica.neverSync.excludesHost('localhost');
   }
 
   private markOwnLoopback(): void {
@@ -115,12 +116,12 @@ export class LiveSync {
   }
 
   /**
-   * Loopback syncs again, and what this Chrome lacks of it is no sign-out (X3). This takes in the other hosts' changes,
-   * and then throws, so that a new Chrome is restored.
+   * Loopback hosts sync again, so their absence from this Chrome is not a sign-out (X3). Queues the other hosts'
+   * changes, and then throws, so that a new Chrome is started.
    */
   private async adoptAllButLoopback(writes: Map<string, Write[]>, writtenStorageKeys: string[]): Promise<never> {
-    const { capture, holding } = this;
-    const { replica } = holding;
+    const { capture, localProfile } = this;
+    const { replica } = localProfile;
     for (const [site, ofSite] of writes) {
       const isLoopback = ({ key, item }: Write) => {
         const subject = item ?? replica.recorded(site, key);
@@ -136,7 +137,7 @@ export class LiveSync {
       if (!LOOPBACK.excludesStorageKey(storageKey)) capture.records.area(storageKey)?.hear();
     await capture.records.settled();
     await capture.collector.drained();
-    holding.step();
+    localProfile.step();
     throw new Failure('Loopback hosts sync again, so Chrome must be restarted.', 'loopback_changed');
   }
 
@@ -144,7 +145,7 @@ export class LiveSync {
   private async restoreCookies(cookies: Cookie[]): Promise<void> {
     const wanted = new Map(cookies.map((cookie) => [keyOf(cookie), cookie.value]));
     const isStale = (cookie: Cookie) =>
-      !this.holding.replica.neverSync.excludes(cookie) && wanted.get(keyOf(cookie)) !== cookie.value;
+      !this.localProfile.replica.neverSync.excludes(cookie) && wanted.get(keyOf(cookie)) !== cookie.value;
     const stale = (await readCookies(this.chrome.cdp)).filter(isStale);
     await writeCookies(this.chrome.cdp, [...stale.map(expired), ...cookies]);
   }
@@ -162,15 +163,15 @@ export class LiveSync {
     );
   }
 
-  /** What is missing after a restore, Chrome refused or evicted (L5). */
+  /** An item that is missing after a restore was refused or evicted by Chrome, not removed by the site (L5). */
   private noteRestored(site: string, found: Write[]): void {
-    const writes = found.map((write): Write => (write.item ? write : { ...write, lapsed: true }));
-    this.holding.replica.observe({ site, writes, cause: { by: 'unknown' } });
+    const writes = found.map((write): Write => (write.item ? write : { ...write, isDropped: true }));
+    this.localProfile.replica.observe({ site, writes, cause: { by: 'unknown' } });
   }
 
   private async goLive(): Promise<void> {
     await this.capture.goLive();
-    this.holding.writer = this.applier;
-    this.holding.step();
+    this.localProfile.writer = this.applier;
+    this.localProfile.step();
   }
 }

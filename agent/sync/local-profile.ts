@@ -4,17 +4,15 @@ import { NeverSync } from '../../shared/model/never-sync.ts';
 import type { Assignment, OrbMessage } from '../../shared/protocol/sync.ts';
 import { describeError, Failure } from '../util/failure.ts';
 import { log } from '../util/log.ts';
-import { type HeldProfile, ReplicaStore } from './link/replica-store.ts';
-import type { ProfileMessage } from './replica/conversation.ts';
-import type { Order } from './replica/orders.ts';
-import type { HoldRule } from './replica/renewals/hold-rules.ts';
-import type { RequestVerdict } from './replica/renewals/request.ts';
+import type { ChromeWriter } from './apply/chrome-writer.ts';
+import { ReplicaStore, type StoredProfile } from './link/replica-store.ts';
+import { planHostRemoval } from './replica/host-removal.ts';
 import { Replica } from './replica/replica.ts';
-import type { Surroundings } from './replica/site-replica.ts';
-import type { StoredSite } from './replica/sites.ts';
-import { type Withdrawal, withdrawing } from './replica/withdrawal.ts';
+import type { ReplicaDependencies } from './replica/site/site-replica.ts';
+import type { StoredSite } from './replica/site/sites.ts';
+import type { ProfileMessage } from './replica/sync-client.ts';
 
-export interface HoldingContext {
+export interface LocalProfileContext {
   /** Loopback hosts are this orb's own (X3). */
   insideOrb: boolean;
   send(message: OrbMessage): void;
@@ -25,55 +23,49 @@ export interface HoldingContext {
   onProgress(): void;
 }
 
-/** Carries the replica's decisions out in a running Chrome. */
-export interface ChromeWriter {
-  write(site: string, orders: Order[]): void;
-  setHoldRules(rules: ReadonlyMap<string, HoldRule | undefined>): void;
-  release(verdict: RequestVerdict): void;
-  withdraw(withdrawal: Withdrawal): Promise<void>;
-}
-
 const RECONNECT_MS = 250;
 const MAX_NAMED_SITES = 10;
 
-/** Clones of a paused machine draw the same random numbers, but not at the same nanosecond. */
+/** Clones of a paused machine produce the same random bytes, so the time in nanoseconds is added. */
 const newId = () => randomBytes(9).toString('base64url') + process.hrtime.bigint().toString(36);
 
-/** A profile that this orb holds or is fetching: its replica, driven against the disk, the link and Chrome. */
-export class Holding {
+/**
+ * One profile in this orb. It feeds the replica its inputs, and passes its outputs to the disk, the server and Chrome.
+ */
+export class LocalProfile {
   readonly replica: Replica;
-  /** Set while a Chrome takes orders. */
+  /** Set while a Chrome is running and accepts writes. */
   writer?: ChromeWriter;
-  private readonly around: Surroundings;
+  private readonly deps: ReplicaDependencies;
   private store?: ReplicaStore;
-  /** What a full disk has kept from being stored. */
+  /** Sites that could not be stored because the disk is full. */
   private readonly unstored = new Map<string, StoredSite>();
   private subscribedIn?: number;
   private reconnectedAt = 0;
-  private withdrawingFrom?: ChromeWriter;
+  private removingHostsIn?: ChromeWriter;
   private paced?: NodeJS.Timeout;
 
   constructor(
-    public profile: HeldProfile,
+    public profile: StoredProfile,
     neverSync: readonly string[],
-    private readonly context: HoldingContext,
+    private readonly context: LocalProfileContext,
     store?: ReplicaStore,
   ) {
-    this.around = {
+    this.deps = {
       readOnly: profile.readOnly,
       renew: !!profile.renew,
       neverSync: this.exclusions(neverSync),
       now: Date.now,
       newId,
     };
-    this.replica = new Replica(profile.id, this.around, store?.load());
+    this.replica = new Replica(profile.id, this.deps, store?.load());
     this.store = store;
   }
 
-  static load(path: string, neverSync: readonly string[], context: HoldingContext): Holding | undefined {
+  static load(path: string, neverSync: readonly string[], context: LocalProfileContext): LocalProfile | undefined {
     try {
       const store = existsSync(path) ? new ReplicaStore(path) : undefined;
-      if (store?.profile) return new Holding(store.profile, neverSync, context, store);
+      if (store?.profile) return new LocalProfile(store.profile, neverSync, context, store);
       store?.close();
       return undefined;
     } catch (error) {
@@ -124,20 +116,20 @@ export class Holding {
   follow({ profile, readOnly, renew, neverSync, generation, handIn }: Assignment): void {
     if (profile?.id === this.profile.id) {
       const was = this.profile;
-      const added = neverSync.filter((host) => !(was.neverSync ?? this.around.neverSync.hosts).includes(host));
+      const added = neverSync.filter((host) => !(was.neverSync ?? this.deps.neverSync.hosts).includes(host));
       const withdrawal =
         added.length > 0
-          ? withdrawing(was.withdrawal, added, this.replica.recordedItems, this.context.savedStorageKeys?.() ?? [])
+          ? planHostRemoval(was.withdrawal, added, this.replica.recordedItems, this.context.savedStorageKeys?.() ?? [])
           : was.withdrawal;
       this.profile = { ...profile, readOnly, renew, neverSync, withdrawal };
-      Object.assign(this.around, { readOnly, renew, neverSync: this.exclusions(neverSync) });
-      if (was.readOnly && !readOnly) this.replica.releaseKept();
+      Object.assign(this.deps, { readOnly, renew, neverSync: this.exclusions(neverSync) });
+      if (was.readOnly && !readOnly) this.replica.releaseLocalOnly();
       if (this.store && JSON.stringify(was) !== JSON.stringify(this.profile)) this.store.profile = this.profile;
       if (this.subscribedIn !== generation) this.replica.server.subscribe();
       this.subscribedIn = generation;
     } else {
       this.subscribedIn = undefined;
-      handIn.includes(this.profile.id) ? this.replica.server.handIn() : this.replica.server.disconnect();
+      handIn.includes(this.profile.id) ? this.replica.server.startFinalUpload() : this.replica.server.disconnect();
     }
     this.step();
   }
@@ -152,18 +144,18 @@ export class Holding {
     this.step();
   }
 
-  /** Call after anything has reached the replica. */
+  /** Call after every input to the replica. Its changes are stored before the server or Chrome gets them. */
   readonly step = (): void => {
     const { replica, writer } = this;
-    const verdicts = replica.renewals.advance();
-    const orders = writer ? replica.takeOrders() : [];
+    const decisions = replica.renewals.advance();
+    const chromeWrites = writer ? replica.takeChromeWrites() : [];
     const { messages, retryIn } = replica.takeMessages();
     this.persist();
     for (const message of messages) this.context.send(message);
     writer?.setHoldRules(replica.takeHoldRules('changed'));
-    for (const [site, due] of orders) writer?.write(site, due);
-    if (writer) this.withdraw(writer);
-    for (const verdict of verdicts) writer?.release(verdict);
+    for (const [site, due] of chromeWrites) writer?.write(site, due);
+    if (writer) this.removeHosts(writer);
+    for (const decision of decisions) writer?.release(decision);
     if (replica.renewals.needsServer && replica.server.isDown) this.reconnect();
     clearTimeout(this.paced);
     if (retryIn !== undefined) this.paced = setTimeout(this.step, retryIn).unref();
@@ -177,24 +169,24 @@ export class Holding {
     this.store = undefined;
   }
 
-  /** It stays on disk until a Chrome has carried it out. */
-  private withdraw(writer: ChromeWriter): void {
+  /** Removes newly excluded hosts from Chrome. The task stays on disk until that has succeeded. */
+  private removeHosts(writer: ChromeWriter): void {
     const { withdrawal } = this.profile;
-    if (!withdrawal || this.withdrawingFrom === writer) return;
-    this.withdrawingFrom = writer;
+    if (!withdrawal || this.removingHostsIn === writer) return;
+    this.removingHostsIn = writer;
     const finish = () => {
       if (this.profile.withdrawal === withdrawal) this.profile = { ...this.profile, withdrawal: undefined };
       if (this.store) this.store.profile = this.profile;
-      this.withdrawingFrom = undefined;
+      this.removingHostsIn = undefined;
       this.step();
     };
     writer
-      .withdraw(withdrawal)
+      .removeHosts(withdrawal)
       .then(finish)
       .catch((error) => log('Could not remove an excluded host from Chrome.', error));
   }
 
-  /** A page is waiting, so the usual pauses between attempts are too long. */
+  /** Skips the reconnect backoff, because a page is waiting for a lease. */
   private reconnect(): void {
     if (Math.abs(Date.now() - this.reconnectedAt) < RECONNECT_MS) return;
     this.reconnectedAt = Date.now();
@@ -209,11 +201,11 @@ export class Holding {
   private persist(): void {
     if (!this.store) return;
     const wasFull = this.unstored.size > 0;
-    for (const altered of this.replica.takeAlterations()) {
-      const earlier = this.unstored.get(altered.site)?.slots;
+    for (const unstored of this.replica.takeUnstoredSites()) {
+      const earlier = this.unstored.get(unstored.site)?.keyStates;
       this.unstored.set(
-        altered.site,
-        earlier ? { ...altered, slots: [...new Map([...earlier, ...altered.slots])] } : altered,
+        unstored.site,
+        earlier ? { ...unstored, keyStates: [...new Map([...earlier, ...unstored.keyStates])] } : unstored,
       );
     }
     if (this.unstored.size === 0) return;

@@ -3,21 +3,21 @@ import { rename, rm } from 'node:fs/promises';
 import type { Home } from '../config/home.ts';
 import { describeError, Failure, unlessGone } from '../util/failure.ts';
 import type { Uplink } from './link/uplink.ts';
-import { Holding, type HoldingContext } from './local-profile.ts';
-import type { ProfileMessage } from './replica/conversation.ts';
+import { LocalProfile, type LocalProfileContext } from './local-profile.ts';
+import type { ProfileMessage } from './replica/sync-client.ts';
 
 /** The profile on this orb's disk, and the next one, which is fetched into memory while the previous one is uploaded and deleted. */
 export class LocalProfiles {
-  current?: Holding;
-  incoming?: Holding;
-  private readonly discarded = new WeakSet<Holding>();
+  current?: LocalProfile;
+  incoming?: LocalProfile;
+  private readonly discarded = new WeakSet<LocalProfile>();
 
   constructor(
     private readonly home: Home,
     private readonly uplink: Uplink,
-    private readonly context: HoldingContext,
+    private readonly context: LocalProfileContext,
   ) {
-    this.current = Holding.load(home.replica, uplink.assignment.neverSync, context);
+    this.current = LocalProfile.load(home.replica, uplink.assignment.neverSync, context);
   }
 
   /** The assigned profile is on disk. Also true when none is assigned and the orb has none. */
@@ -80,8 +80,8 @@ export class LocalProfiles {
     const { profile, readOnly, renew, neverSync } = assignment;
     if (this.incoming?.profile.id !== profile?.id) this.incoming = undefined;
     if (profile && !this.hasAssigned)
-      this.incoming ??= new Holding({ ...profile, readOnly, renew }, neverSync, this.context);
-    if (state.is === 'up') for (const holding of this.both) holding.follow(assignment);
+      this.incoming ??= new LocalProfile({ ...profile, readOnly, renew }, neverSync, this.context);
+    if (state.is === 'up') for (const localProfile of this.both) localProfile.follow(assignment);
   }
 
   receive(message: ProfileMessage): void {
@@ -89,7 +89,7 @@ export class LocalProfiles {
   }
 
   disconnect(): void {
-    for (const holding of this.both) holding.disconnect();
+    for (const localProfile of this.both) localProfile.disconnect();
   }
 
   /** Stops uploading the current profile's changes. Returns a function that undoes this. */
@@ -128,10 +128,10 @@ export class LocalProfiles {
   }
 
   close(): void {
-    for (const holding of this.both) holding.close();
+    for (const localProfile of this.both) localProfile.close();
   }
 
-  private get both(): Holding[] {
-    return [this.current, this.incoming].filter((holding) => holding !== undefined);
+  private get both(): LocalProfile[] {
+    return [this.current, this.incoming].filter((localProfile) => localProfile !== undefined);
   }
 }

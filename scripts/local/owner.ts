@@ -1,6 +1,6 @@
 import { existsSync, rmSync, writeFileSync } from 'node:fs';
 import * as z from 'zod';
-import { storedLogin, storeLogin } from '../../agent/cli/account.ts';
+import { storedLogin, storeLogin } from '../../agent/config/login.ts';
 import { readText } from '../../agent/util/files.ts';
 import { Client, ServiceError } from '../../shared/client/index.ts';
 import { runJson } from './child.ts';

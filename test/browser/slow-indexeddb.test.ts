@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { STAND_IN_PATH } from '../../agent/chrome/stand-in.ts';
+import { STORAGE_PAGE_PATH } from '../../agent/chrome/storage-page.ts';
 import { withDatabase } from '../support/database.ts';
 import { until } from '../support/orb.ts';
 import { useSavingFleet, withArguments } from '../support/saving-fleet.ts';
@@ -24,7 +24,7 @@ function occupy(isBusy) {
 /** Settings for a Chrome in which the database is busy for the agent's hidden page, while the expression holds. */
 function busyWhile(expression) {
   const folder = scratchFolder();
-  const script = { matches: [`https://*${STAND_IN_PATH}*`], js: ['occupy.js'], run_at: 'document_start' };
+  const script = { matches: [`https://*${STORAGE_PAGE_PATH}*`], js: ['occupy.js'], run_at: 'document_start' };
   const manifest = { manifest_version: 3, name: 'Slow disk', version: '1', content_scripts: [script] };
   writeFileSync(join(folder, 'manifest.json'), JSON.stringify(manifest));
   writeFileSync(join(folder, 'occupy.js'), `(${occupy})(() => ${expression})`);

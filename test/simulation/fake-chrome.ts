@@ -26,7 +26,7 @@ export const SITE = 'app.test';
 export class FakeChrome {
   items = new Map();
   events = [];
-  orders = [];
+  chromeWrites = [];
 
   constructor(items = []) {
     for (const item of items) this.items.set(keyOf(item), item);
@@ -73,14 +73,14 @@ export class FakeChrome {
   lapse(name) {
     const key = keyOf(this.get(name));
     this.items.delete(key);
-    this.events.push({ writes: [{ key, item: null, lapsed: true }], cause: { by: 'page' } });
+    this.events.push({ writes: [{ key, item: null, isDropped: true }], cause: { by: 'page' } });
   }
 
   /** Carries out the agent's next write. */
   obey() {
-    const order = this.orders.shift();
-    const writes = this.store(order.key, order.remove ? null : order.item);
-    this.events.push({ writes, cause: { by: 'page' }, order });
+    const chromeWrite = this.chromeWrites.shift();
+    const writes = this.store(chromeWrite.key, chromeWrite.remove ? null : chromeWrite.item);
+    this.events.push({ writes, cause: { by: 'page' }, chromeWrite });
   }
 
   store(key, item) {

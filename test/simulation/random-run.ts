@@ -160,7 +160,7 @@ export async function randomRun(seed) {
 }
 
 function followUp(world, orb) {
-  if (orb.chrome.orders[0]?.remove) orb.removals++;
+  if (orb.chrome.chromeWrites[0]?.remove) orb.removals++;
   if (orb.isCut && world.random() < 0.02) orb.isCut = false;
   if (!orb.replica && world.random() < 0.1) orb.startAgent({ adopt: true });
   if (orb.later && world.random() < 0.3) {

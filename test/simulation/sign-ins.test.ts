@@ -190,7 +190,7 @@ test("L9: a visitor's cookie that a request got while the session was evicted do
   expect([world.server.values, a.chrome.values]).toEqual([{ sid: 'ada' }, { sid: 'ada' }]);
 });
 
-describe.each(['first', 'second'])('when a logout arrives %s', (order) => {
+describe.each(['first', 'second'])('when a logout arrives %s', (chromeWrite) => {
   test.each([
     ['spares a login on a sibling host', 'wiki.app.test', { git_sid: 'ada' }],
     ['of a shared cookie ends it', '.app.test', {}],
@@ -206,7 +206,7 @@ describe.each(['first', 'second'])('when a logout arrives %s', (order) => {
     for (const orb of orbs) cut(orb);
     await respond(a, 'wiki.app.test', ['sid'], { logout: true });
     await respond(b, 'git.app.test', [session('git_sid', 'ada', { domain: 'git.app.test' })], { login: 'confirmed' });
-    for (const orb of order === 'first' ? [a, b] : [b, a])
+    for (const orb of chromeWrite === 'first' ? [a, b] : [b, a])
       await (Object.assign(orb, { isCut: false }) && world.settle());
     expect([world.server.values, a.chrome.values, b.chrome.values]).toEqual([ends, ends, ends]);
   });

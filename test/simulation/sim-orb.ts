@@ -26,15 +26,15 @@ export class SimOrb {
   /** With no `adopt`, a new Chrome process replaces the old one. */
   startAgent({ adopt = false } = {}) {
     const { world } = this;
-    const around = {
+    const deps = {
       readOnly: this.readOnly,
       renew: this.renew,
       neverSync: new NeverSync(),
       now: () => world.now + this.clockAheadMs,
       newId: () => `${this.name}-${world.nextNumber()}`,
     };
-    const stored = [...this.disk].map(([site, { header, slots }]) => ({ site, header, slots: [...slots] }));
-    this.replica = new Replica(world.server.profileId, around, copy(stored));
+    const stored = [...this.disk].map(([site, { header, keyStates }]) => ({ site, header, keyStates: [...keyStates] }));
+    this.replica = new Replica(world.server.profileId, deps, copy(stored));
     if (adopt) {
       this.chrome.events = [];
       this.replica.adopt(this.replica.compare({ items: [...this.chrome.items.values()], covers: () => true }));
@@ -47,7 +47,7 @@ export class SimOrb {
   killAgent() {
     this.drop();
     this.replica = undefined;
-    this.chrome.orders = [];
+    this.chrome.chromeWrites = [];
   }
 
   restartChrome() {
@@ -113,27 +113,28 @@ export class SimOrb {
   }
 
   hear() {
-    const { writes, cause, order, exchange, onHeard, hear } = this.chrome.events.shift();
+    const { writes, cause, chromeWrite, exchange, onHeard, hear } = this.chrome.events.shift();
     if (exchange ?? cause?.exchange) this.replica.note(SITE, exchange ?? cause.exchange);
     onHeard?.();
     hear ? hear(this.replica) : this.replica.observe({ site: SITE, writes, cause });
-    if (order) this.replica.settle(SITE, [order], 'held');
+    if (chromeWrite) this.replica.settle(SITE, [chromeWrite], 'held');
     this.step();
   }
 
   step() {
     for (const verdict of this.replica.renewals.advance()) this.heldRequests.get(verdict.id)(verdict);
-    const orders = [...this.replica.takeOrders().values()].flat();
+    const chromeWrites = [...this.replica.takeChromeWrites().values()].flat();
     const { messages, retryIn } = this.replica.takeMessages();
-    for (const { site, header, slots } of copy(this.replica.takeAlterations())) {
-      const stored = { header, slots: this.disk.get(site)?.slots ?? new Map() };
-      for (const [key, slot] of slots) slot ? stored.slots.set(key, slot) : stored.slots.delete(key);
+    for (const { site, header, keyStates } of copy(this.replica.takeUnstoredSites())) {
+      const stored = { header, keyStates: this.disk.get(site)?.keyStates ?? new Map() };
+      for (const [key, keyState] of keyStates)
+        keyState ? stored.keyStates.set(key, keyState) : stored.keyStates.delete(key);
       this.disk.set(site, stored);
     }
     this.isPaced = retryIn !== undefined;
     this.line?.up.push(...copy(messages));
-    this.chrome.orders.push(
-      ...orders.toSorted((a, b) => Number(b.item.kind === 'cookie') - Number(a.item.kind === 'cookie')),
+    this.chrome.chromeWrites.push(
+      ...chromeWrites.toSorted((a, b) => Number(b.item.kind === 'cookie') - Number(a.item.kind === 'cookie')),
     );
   }
 
@@ -142,7 +143,7 @@ export class SimOrb {
     if (!this.replica || this.isPaused) return [];
     return [
       this.chrome.events.length > 0 && (() => this.hear()),
-      this.chrome.orders.length > 0 && (() => this.chrome.obey()),
+      this.chrome.chromeWrites.length > 0 && (() => this.chrome.obey()),
       this.line?.up.length > 0 && (() => this.deliverUp()),
       this.line?.down.length > 0 && (() => this.deliverDown()),
       !this.line && !this.isCut && (() => this.connect()),

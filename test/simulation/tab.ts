@@ -113,7 +113,7 @@ export class OrbTab extends Tab {
     this.#enter('filling', site);
     // Typing takes longer than the agent needs for what is under way in its Chrome.
     do await super.fillIn();
-    while (this.chrome.events.length + this.chrome.orders.length > 0);
+    while (this.chrome.events.length + this.chrome.chromeWrites.length > 0);
   }
 
   async hold(site, asked) {

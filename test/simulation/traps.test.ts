@@ -44,7 +44,7 @@ async function twoOrbs(given = { sid: '1' }, seed = 1) {
 /** Moves until the agent has decided on a write that Chrome has not yet carried out. */
 async function untilOrdered(world, orb) {
   orb.isCut = false;
-  while (orb.chrome.orders.length === 0) expect(await world.move()).toBe(true);
+  while (orb.chrome.chromeWrites.length === 0) expect(await world.move()).toBe(true);
 }
 
 const byResponse = (world, orb, evidence) => ({ by: 'response', exchange: orb.chrome.request(world.now, evidence) });

@@ -42,7 +42,7 @@ export class World {
     const isMoving = ({ isPaused, replica, chrome, line }) =>
       !isPaused &&
       replica &&
-      chrome.events.length + chrome.orders.length + (line?.up.length ?? 0) + (line?.down.length ?? 0) > 0;
+      chrome.events.length + chrome.chromeWrites.length + (line?.up.length ?? 0) + (line?.down.length ?? 0) > 0;
     return this.orbs.some(isMoving) || this.server.moves.length > 0 || this.pageSteps.some(({ orb }) => !orb?.isPaused);
   }
 

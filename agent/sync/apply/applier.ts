@@ -5,28 +5,27 @@ import type { Cookie, LocalStorageEntry } from '../../../shared/model/item.ts';
 import { type DatabaseRecord, isRecordMark } from '../../../shared/model/record.ts';
 import type { Chrome } from '../../chrome/chrome.ts';
 import { expired, lookUpCookies, writeCookies } from '../../chrome/cookie-jar.ts';
+import type { HoldRule, RequestDecision } from '../../chrome/held-request.ts';
 import { log } from '../../util/log.ts';
 import type { Capture } from '../capture/capture.ts';
 import type { StorageArea } from '../capture/storage-area.ts';
-import type { ChromeWriter } from '../local-profile.ts';
-import type { Order } from '../replica/orders.ts';
-import type { HoldRule } from '../replica/renewals/hold-rules.ts';
-import type { RequestVerdict } from '../replica/renewals/request.ts';
+import type { HostRemoval } from '../replica/host-removal.ts';
 import type { Replica } from '../replica/replica.ts';
-import type { Withdrawal } from '../replica/withdrawal.ts';
+import type { ChromeWrite } from '../replica/site/key-states.ts';
+import type { ChromeWriter } from './chrome-writer.ts';
 
 /** A write ends with its event. After this long without one, Chrome has refused it or held it already. */
 const ECHO_MS = 250;
 const RETRY_MS = 1000;
 
-type OrderOf<T> = Order & { item: T };
+type ChromeWriteOf<T> = ChromeWrite & { item: T };
 type Outcome = 'held' | 'refused' | 'failed';
 
 function byStorageKey<T extends LocalStorageEntry | DatabaseRecord>(
-  orders: Order[],
+  chromeWrites: ChromeWrite[],
   kind: T['kind'],
-): Map<string, OrderOf<T>[]> {
-  const ofKind = orders.filter((order): order is OrderOf<T> => order.item.kind === kind);
+): Map<string, ChromeWriteOf<T>[]> {
+  const ofKind = chromeWrites.filter((chromeWrite): chromeWrite is ChromeWriteOf<T> => chromeWrite.item.kind === kind);
   return groupBy(ofKind, ({ item }) => item.storageKey);
 }
 
@@ -34,7 +33,7 @@ function byStorageKey<T extends LocalStorageEntry | DatabaseRecord>(
 async function writeEntry(
   session: CDPSession,
   { storageId }: StorageArea,
-  { item, remove }: OrderOf<LocalStorageEntry>,
+  { item, remove }: ChromeWriteOf<LocalStorageEntry>,
 ): Promise<boolean> {
   // No time-out: a stuck page would carry the write out later, when it could pass for the site's own.
   const reply = remove
@@ -46,7 +45,7 @@ async function writeEntry(
   );
 }
 
-/** Carries the replica's orders out in a running Chrome. */
+/** Writes the server's values into a running Chrome. */
 export class Applier implements ChromeWriter {
   private isStopped = false;
 
@@ -58,14 +57,16 @@ export class Applier implements ChromeWriter {
   ) {}
 
   /** Cookies go first: a page that hears of a new token may use the session at once. */
-  async write(site: string, orders: Order[]): Promise<void> {
-    const cookies = orders.filter((order): order is OrderOf<Cookie> => order.item.kind === 'cookie');
+  async write(site: string, chromeWrites: ChromeWrite[]): Promise<void> {
+    const cookies = chromeWrites.filter(
+      (chromeWrite): chromeWrite is ChromeWriteOf<Cookie> => chromeWrite.item.kind === 'cookie',
+    );
     const written = writeCookies(
       this.chrome.cdp,
       cookies.map(({ item, remove }) => (remove ? expired(item) : item)),
     );
     if (cookies.length > 0) {
-      this.guard(
+      this.retryOnFailure(
         site,
         cookies,
         written.then(() => this.confirmCookies(site, cookies)),
@@ -73,11 +74,11 @@ export class Applier implements ChromeWriter {
       await written.catch(() => {});
     }
 
-    for (const [storageKey, entries] of byStorageKey<LocalStorageEntry>(orders, 'entry')) {
-      this.guard(site, entries, this.writeEntries(site, storageKey, entries));
+    for (const [storageKey, entries] of byStorageKey<LocalStorageEntry>(chromeWrites, 'entry')) {
+      this.retryOnFailure(site, entries, this.writeEntries(site, storageKey, entries));
     }
-    for (const [storageKey, records] of byStorageKey<DatabaseRecord>(orders, 'record')) {
-      this.guard(site, records, this.writeRecords(site, storageKey, records));
+    for (const [storageKey, records] of byStorageKey<DatabaseRecord>(chromeWrites, 'record')) {
+      this.retryOnFailure(site, records, this.writeRecords(site, storageKey, records));
     }
   }
 
@@ -87,11 +88,13 @@ export class Applier implements ChromeWriter {
       .catch((error) => this.isStopped || log('Could not say which requests to hold.', error));
   }
 
-  release(verdict: RequestVerdict): void {
-    this.capture.holder.release(verdict).catch((error) => this.isStopped || log('Could not release a request.', error));
+  release(decision: RequestDecision): void {
+    this.capture.holder
+      .release(decision)
+      .catch((error) => this.isStopped || log('Could not release a request.', error));
   }
 
-  async withdraw({ cookies, storageKeys }: Withdrawal): Promise<void> {
+  async removeHosts({ cookies, storageKeys }: HostRemoval): Promise<void> {
     await writeCookies(this.chrome.cdp, cookies.map(expired));
     const storageTypes = 'local_storage,indexeddb,file_systems';
     for (const storageKey of storageKeys)
@@ -102,8 +105,8 @@ export class Applier implements ChromeWriter {
     this.isStopped = true;
   }
 
-  private async confirmCookies(site: string, orders: OrderOf<Cookie>[]): Promise<void> {
-    const silent = await this.withoutEcho(site, orders);
+  private async confirmCookies(site: string, chromeWrites: ChromeWriteOf<Cookie>[]): Promise<void> {
+    const silent = await this.withoutEcho(site, chromeWrites);
     if (silent.length === 0) return;
     const held = await lookUpCookies(
       this.chrome.cdp,
@@ -115,61 +118,69 @@ export class Applier implements ChromeWriter {
     this.settle(site, silent, ({ key, item }) => (held.get(key)?.value === item.value ? 'held' : 'refused'));
   }
 
-  private async writeEntries(site: string, storageKey: string, orders: OrderOf<LocalStorageEntry>[]): Promise<void> {
+  private async writeEntries(
+    site: string,
+    storageKey: string,
+    chromeWrites: ChromeWriteOf<LocalStorageEntry>[],
+  ): Promise<void> {
     const area = this.capture.storage.area(storageKey);
-    if (!area) return this.settle(site, orders, () => 'refused');
-    await area.reach(async (session, isStandIn) => {
+    if (!area) return this.settle(site, chromeWrites, () => 'refused');
+    await area.withSession(async (session, isStoragePage) => {
       // The site may have written the same while a page was being found.
-      const removalsFirst = orders
-        .filter((order) => this.replica.awaits(site, order))
+      const removalsFirst = chromeWrites
+        .filter((chromeWrite) => this.replica.awaits(site, chromeWrite))
         .sort((a, b) => Number(b.remove) - Number(a.remove));
-      const stored = await Promise.all(removalsFirst.map((order) => writeEntry(session, area, order)));
-      for (const [at, order] of removalsFirst.entries()) {
-        if (!stored[at]) this.settle(site, [order], () => 'refused');
-        // Nobody listens to the stand-in, so its reply serves as the echo.
-        else if (isStandIn && this.replica.awaits(site, order))
-          area.believe(order.item.name, order.remove ? null : order.item.value);
+      const stored = await Promise.all(removalsFirst.map((chromeWrite) => writeEntry(session, area, chromeWrite)));
+      for (const [at, chromeWrite] of removalsFirst.entries()) {
+        if (!stored[at]) this.settle(site, [chromeWrite], () => 'refused');
+        // The hidden storage page sends no events, so its reply confirms the write.
+        else if (isStoragePage && this.replica.awaits(site, chromeWrite))
+          area.reportValue(chromeWrite.item.name, chromeWrite.remove ? null : chromeWrite.item.value);
       }
     });
-    const silent = await this.withoutEcho(site, orders);
+    const silent = await this.withoutEcho(site, chromeWrites);
     if (silent.length === 0) return;
     await area.read();
     await this.capture.collector.drained(site);
-    // An entry that is still awaited was taken away again at once, which the next write will show.
+    // If a write is still unconfirmed, the page removed the entry at once. Retrying the write will show that.
     this.settle(site, silent, ({ remove }) => (remove ? 'held' : 'failed'));
   }
 
-  private async writeRecords(site: string, storageKey: string, orders: OrderOf<DatabaseRecord>[]): Promise<void> {
+  private async writeRecords(
+    site: string,
+    storageKey: string,
+    chromeWrites: ChromeWriteOf<DatabaseRecord>[],
+  ): Promise<void> {
     const area = this.capture.records.area(storageKey);
-    const records = orders.filter(({ item }) => !isRecordMark(item));
+    const records = chromeWrites.filter(({ item }) => !isRecordMark(item));
     const outcomes = area && records.length > 0 ? await area.write(records) : [];
     await this.capture.collector.drained(site);
-    for (const order of orders) {
-      const outcome = isRecordMark(order.item) ? 'held' : (outcomes[records.indexOf(order)] ?? 'refused');
-      if (outcome !== 'failed') this.settle(site, [order], () => outcome);
+    for (const chromeWrite of chromeWrites) {
+      const outcome = isRecordMark(chromeWrite.item) ? 'held' : (outcomes[records.indexOf(chromeWrite)] ?? 'refused');
+      if (outcome !== 'failed') this.settle(site, [chromeWrite], () => outcome);
     }
     if (outcomes.includes('failed')) throw new Error('A database is busy.');
   }
 
-  private async withoutEcho<T extends Order>(site: string, orders: T[]): Promise<T[]> {
+  private async withoutEcho<T extends ChromeWrite>(site: string, chromeWrites: T[]): Promise<T[]> {
     await sleep(ECHO_MS, undefined, { ref: false });
-    const silent = orders.filter((order) => this.replica.awaits(site, order));
+    const silent = chromeWrites.filter((chromeWrite) => this.replica.awaits(site, chromeWrite));
     // The events of a large write take a while, so the wait goes on for as long as some come.
-    return silent.length > 0 && silent.length < orders.length ? this.withoutEcho(site, silent) : silent;
+    return silent.length > 0 && silent.length < chromeWrites.length ? this.withoutEcho(site, silent) : silent;
   }
 
-  private guard(site: string, orders: Order[], work: Promise<void>): void {
+  private retryOnFailure(site: string, chromeWrites: ChromeWrite[], work: Promise<void>): void {
     work.catch(async (error) => {
       if (this.isStopped) return;
       log('Could not write into Chrome, and will try again.', error);
       await sleep(RETRY_MS, undefined, { ref: false });
-      this.settle(site, orders, () => 'failed');
+      this.settle(site, chromeWrites, () => 'failed');
     });
   }
 
-  private settle(site: string, orders: Order[], outcomeOf: (order: Order) => Outcome): void {
+  private settle(site: string, chromeWrites: ChromeWrite[], outcomeOf: (chromeWrite: ChromeWrite) => Outcome): void {
     if (this.isStopped) return;
-    for (const order of orders) this.replica.settle(site, [order], outcomeOf(order));
+    for (const chromeWrite of chromeWrites) this.replica.settle(site, [chromeWrite], outcomeOf(chromeWrite));
     this.onSettled();
   }
 }

@@ -5,13 +5,13 @@ import { fromExtension, lookUpCookies, readCookies } from '../../chrome/cookie-j
 import type { HoldReport } from '../../chrome/hold-script.ts';
 import { type Page, Pages } from '../../chrome/pages.ts';
 import { RequestHolder } from '../../chrome/request-holder.ts';
-import { StandIn } from '../../chrome/stand-in.ts';
+import { StoragePage } from '../../chrome/storage-page.ts';
 import { Watcher } from '../../chrome/watcher.ts';
 import type { Report, ResponseReport } from '../../chrome/watcher-script.ts';
 import { within } from '../../util/waiting.ts';
-import type { Exchange } from '../replica/burst.ts';
-import type { Survey } from '../replica/differences.ts';
+import type { Exchange } from '../replica/evidence/burst.ts';
 import type { Replica } from '../replica/replica.ts';
+import type { ChromeScan } from '../replica/site/differences.ts';
 import { Clearings } from './clearings.ts';
 import { Collector } from './collector.ts';
 import { CookieCapture } from './cookies.ts';
@@ -25,10 +25,10 @@ import type { AreaContext } from './storage-area.ts';
 /** A page that is stuck must not hold a sign-out back for longer than this. */
 const READ_TIMEOUT_MS = 1000;
 
-/** Nor a request, while the agent catches up with what its page has stored. */
+/** How long a held request waits for the agent to read what its page has just stored. */
 const CAPTURE_MS = 200;
 
-/** Everything that listens to one Chrome. The replica hears nothing before `goLive`. */
+/** Combines everything that observes one Chrome. The replica gets nothing before `goLive`. */
 export class Capture {
   readonly collector: Collector;
   readonly storage: LocalStorageCapture;
@@ -37,11 +37,11 @@ export class Capture {
   private readonly loads = new PageLoads();
   private readonly clearings: Clearings;
   private readonly pages: Pages;
-  private readonly standIn: StandIn;
+  private readonly storagePage: StoragePage;
   private readonly context: AreaContext;
   private opened?: { watcher: Watcher; holder: RequestHolder; records: RecordCapture };
-  private phase: { is: 'surveying'; reports: Report[] } | { is: 'live' } | { is: 'closing' } = {
-    is: 'surveying',
+  private phase: { is: 'scanning'; reports: Report[] } | { is: 'live' } | { is: 'closing' } = {
+    is: 'scanning',
     reports: [],
   };
 
@@ -50,9 +50,9 @@ export class Capture {
     private readonly replica: Replica,
     private readonly onObserved: () => void,
   ) {
-    const standIn = new StandIn(chrome.cdp, (origin) => pages.ofOrigin(origin).length > 0);
-    const pages: Pages = new Pages(chrome.cdp, (frameId) => standIn.owns(frameId));
-    this.standIn = standIn;
+    const storagePage = new StoragePage(chrome.cdp, (origin) => pages.ofOrigin(origin).length > 0);
+    const pages: Pages = new Pages(chrome.cdp, (frameId) => storagePage.owns(frameId));
+    this.storagePage = storagePage;
     this.pages = pages;
     const hasPage = (site: string) => pages.ofSite(site).length > 0;
     this.clearings = new Clearings(replica, { hasPage, readCookies: () => readCookies(chrome.cdp) });
@@ -67,7 +67,7 @@ export class Capture {
       this.clearings,
       onObserved,
     );
-    this.cookies = new CookieCapture(replica, this.collector, onObserved, (...heard) => this.hearExchange(...heard));
+    this.cookies = new CookieCapture(replica, this.collector, onObserved, (...heard) => this.recordExchange(...heard));
     this.logins = new LoginTracker({
       onStage: (frame, page) => {
         replica.setLoginPage(frame, page);
@@ -79,7 +79,7 @@ export class Capture {
         onObserved();
       },
     });
-    this.context = { replica, collector: this.collector, pages, standIn };
+    this.context = { replica, collector: this.collector, pages, storagePage };
     this.storage = new LocalStorageCapture(chrome.userDataDir, this.context);
   }
 
@@ -97,7 +97,7 @@ export class Capture {
 
   async openWatcher(extensionId: string): Promise<void> {
     const watcher = await Watcher.open(this.chrome.cdp, extensionId, (report) => {
-      if (this.phase.is === 'surveying') this.phase.reports.push(report);
+      if (this.phase.is === 'scanning') this.phase.reports.push(report);
       else if (this.phase.is === 'live') this.hear(report);
     });
     const records = new RecordCapture(watcher.session, this.context, ({ site }) => {
@@ -109,11 +109,11 @@ export class Capture {
     await holder.setRules(this.replica.takeHoldRules('all'));
   }
 
-  /** The cookie jar, apart from the cookies that have changed since the watcher opened: their events say more. */
-  async surveyCookies(): Promise<Survey> {
+  /** The cookie jar, except for cookies that have changed since the watcher opened: their events are newer. */
+  async scanCookies(): Promise<ChromeScan> {
     const jar = await readCookies(this.chrome.cdp);
     await this.watcher.catchUp();
-    const reports = this.phase.is === 'surveying' ? this.phase.reports : [];
+    const reports = this.phase.is === 'scanning' ? this.phase.reports : [];
     const heard = reports.flatMap((report) => (report.type === 'cookie' && fromExtension(report.change.cookie)) || []);
     const changed = new Set(heard.map(keyOf));
     return {
@@ -123,7 +123,7 @@ export class Capture {
   }
 
   async goLive(): Promise<void> {
-    const reports = this.phase.is === 'surveying' ? this.phase.reports : [];
+    const reports = this.phase.is === 'scanning' ? this.phase.reports : [];
     this.phase = { is: 'live' };
     for (const report of reports) this.dispatch(report);
     this.storage.goLive();
@@ -134,7 +134,7 @@ export class Capture {
 
   /** Returns once the replica has every write that Chrome has reported or flushed. */
   async settle(): Promise<void> {
-    await Promise.all([this.watcher.catchUp(), within(READ_TIMEOUT_MS, this.storage.settleDoubts())]);
+    await Promise.all([this.watcher.catchUp(), within(READ_TIMEOUT_MS, this.storage.resolveMismatches())]);
     await within(READ_TIMEOUT_MS, this.records.settled());
     await this.collector.drained();
   }
@@ -154,7 +154,7 @@ export class Capture {
     this.replica.renewals.abandon();
     this.storage.beginClosing();
     this.opened?.records.stop();
-    this.standIn.close();
+    this.storagePage.close();
   }
 
   /** Call when Chrome has ended. */
@@ -169,9 +169,9 @@ export class Capture {
   }
 
   private hear(report: Report): void {
-    // A frame in its parent's process is no page of its own, and a response comes before its document's first script.
+    // Frames in their parent's process have no CDP target, so start tracking IndexedDB at their navigation's response.
     if (report.type === 'response' && report.isNavigation) this.records.area(`${new URL(report.url).origin}/`);
-    // A page that stores its token and leaves at once is gone before the event, and the folder is a second behind.
+    // A page that stores its token and navigates at once sends no event, and the files lag by a second. Read it now.
     const left = report.type === 'response' && report.isNavigation && this.storage.area(`${report.initiator}/`);
     if (left && this.replica.isAtSignIn(left.site)) left.read();
     this.dispatch(report);
@@ -179,29 +179,29 @@ export class Capture {
 
   private dispatch(report: Report): void {
     if (report.type === 'page') {
-      this.logins.hearPage(report);
-      this.loads.hearPage(report);
+      this.logins.onPageReport(report);
+      this.loads.onPageReport(report);
     } else if (report.type === 'held' || report.type === 'expired' || report.type === 'answered') {
-      this.hearHeld(report);
+      this.onHoldReport(report);
     } else {
       this.cookies.hear(report);
     }
   }
 
-  private hearExchange(report: ResponseReport, exchange: Exchange): void {
+  private recordExchange(report: ResponseReport, exchange: Exchange): void {
     if (exchange.logout) this.clearings.noteLogout();
-    this.logins.hearResponse(report, exchange);
-    this.loads.hearResponse(report, exchange);
+    this.logins.onResponse(report, exchange);
+    this.loads.onResponse(report, exchange);
   }
 
-  private hearHeld(report: HoldReport): void {
+  private onHoldReport(report: HoldReport): void {
     const { renewals } = this.replica;
     if (report.type === 'held') {
       const { id, pageUrl } = report.request;
       if (renewals.hold(report.request)) {
         within(
           CAPTURE_MS,
-          this.hearWritesOf(pageUrl).catch(() => {}),
+          this.waitForWritesOf(pageUrl).catch(() => {}),
         ).then(() => {
           renewals.markCaptured(id);
           this.onObserved();
@@ -223,7 +223,7 @@ export class Capture {
   }
 
   /** Returns once the replica has what a page has stored so far. */
-  private async hearWritesOf(pageUrl: string): Promise<void> {
+  private async waitForWritesOf(pageUrl: string): Promise<void> {
     const { origin, hostname } = new URL(pageUrl);
     await Promise.all(this.pages.ofOrigin(origin).map((page) => page.answers()));
     await this.settleRecords(siteOfHost(hostname));

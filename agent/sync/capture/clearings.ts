@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isCredential, isNamedLikeSignIn } from '../../../shared/model/credential.ts';
 import { type Cookie, type Item, isCookieKey, keyOf } from '../../../shared/model/item.ts';
-import { LOGOUT_MS } from '../replica/recollection.ts';
+import { LOGOUT_MS } from '../replica/evidence/credential-history.ts';
 import type { Replica } from '../replica/replica.ts';
-import type { Sighting } from './collector.ts';
+import type { ObservedWrite } from './observed-write.ts';
 
 /** Removals belong to one act of a tool as long as they follow each other this closely, up to a bound. */
 const [GAP_MS, MAX_BATCH_MS] = [250, 2000];
@@ -42,36 +42,36 @@ export class Clearings {
   }
 
   /** Call with every sighting as it arrives. */
-  hear(site: string, sighting: Sighting): void {
-    const { key, item, at } = sighting;
+  hear(site: string, observed: ObservedWrite): void {
+    const { key, item, at } = observed;
     if (item) return void this.batch?.written.set(key, item.value);
     const old = this.replica.recorded(site, key);
-    if (!old || !this.isUnexplained(site, sighting) || !this.isByTool(site, sighting, old)) return;
+    if (!old || !this.isUnexplained(site, observed) || !this.isByTool(site, observed, old)) return;
     this.batch ??= { startedAt: at, lastAt: at, removed: new Map(), written: new Map(), judged: this.judge() };
     this.batch.lastAt = at;
-    this.batch.removed.set(key, { site, old, isExplicit: !!sighting.isExplicit });
+    this.batch.removed.set(key, { site, old, isExplicit: !!observed.isExplicit });
     this.batch.written.delete(key);
   }
 
   /** Returns once it is known whether these sightings are part of a clearing, and marks those that are. */
-  async mark(site: string, sightings: Sighting[]): Promise<void> {
-    if (sightings.some(({ key }) => this.batch?.removed.has(key))) await this.batch?.judged;
+  async mark(site: string, observedWrites: ObservedWrite[]): Promise<void> {
+    if (observedWrites.some(({ key }) => this.batch?.removed.has(key))) await this.batch?.judged;
     const { from, to } = this.last;
     if (this.replica.rejoinedAt > to) return;
-    for (const sighting of sightings) {
+    for (const observed of observedWrites) {
       const isInIt =
-        sighting.at >= from &&
-        sighting.at <= to + (isCookieKey(sighting.key) ? 0 : AFTERMATH_MS) &&
-        (sighting.isExplicit || this.logoutAt < Math.max(from, sighting.at - LOGOUT_MS));
-      if (isInIt && !sighting.item && this.isUnexplained(site, sighting)) sighting.isCleared = true;
+        observed.at >= from &&
+        observed.at <= to + (isCookieKey(observed.key) ? 0 : AFTERMATH_MS) &&
+        (observed.isExplicit || this.logoutAt < Math.max(from, observed.at - LOGOUT_MS));
+      if (isInIt && !observed.item && this.isUnexplained(site, observed)) observed.isCleared = true;
     }
   }
 
-  private isUnexplained(site: string, sighting: Sighting): boolean {
-    return !sighting.response && !sighting.lapsed && !this.replica.expects(site, sighting);
+  private isUnexplained(site: string, observed: ObservedWrite): boolean {
+    return !observed.response && !observed.isDropped && !this.replica.expects(site, observed);
   }
 
-  private isByTool(site: string, { isExplicit, at }: Sighting, old: Item): boolean {
+  private isByTool(site: string, { isExplicit, at }: ObservedWrite, old: Item): boolean {
     if (isExplicit) return true;
     if (!isCredential(old) || !isNamedLikeSignIn(old) || at - this.logoutAt < LOGOUT_MS) return false;
     const isUnvisited = !this.probes.hasPage(site) && this.replica.exchangesSince(site, at - LOGOUT_MS).length === 0;

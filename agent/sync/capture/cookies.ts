@@ -2,12 +2,12 @@ import { keyOf, siteOf } from '../../../shared/model/item.ts';
 import { siteOfUrl } from '../../../shared/model/site.ts';
 import { fromExtension } from '../../chrome/cookie-jar.ts';
 import type { CookieReport, ResponseReport, StoredReport } from '../../chrome/watcher-script.ts';
-import type { Exchange } from '../replica/burst.ts';
+import type { Exchange } from '../replica/evidence/burst.ts';
 import type { Replica } from '../replica/replica.ts';
 import type { Collector } from './collector.ts';
 import { Responses } from './responses.ts';
 
-/** Turns the watcher's reports into sightings of cookies, and into evidence. */
+/** Turns the watcher's reports into cookie writes, and links each to the response that caused it. */
 export class CookieCapture {
   private readonly responses = new Responses();
 
@@ -19,19 +19,19 @@ export class CookieCapture {
   ) {}
 
   hear(report: CookieReport | ResponseReport | StoredReport): void {
-    if (report.type === 'cookie') this.hearCookie(report);
-    else if (report.type === 'response') this.hearResponse(report);
+    if (report.type === 'cookie') this.onCookie(report);
+    else if (report.type === 'response') this.onResponse(report);
     else this.responses.markStored(report);
   }
 
-  private hearCookie({ change: { cookie: reported, cause, removed } }: CookieReport): void {
+  private onCookie({ change: { cookie: reported, cause, removed } }: CookieReport): void {
     const cookie = fromExtension(reported);
     const site = cookie && siteOf(cookie);
     // An overwrite is followed by the new value's own event.
     if (!site || (removed && cause === 'overwrite')) return;
     const key = keyOf(cookie);
     if (removed && cause !== 'explicit' && cause !== 'expired_overwrite') {
-      this.collector.add(site, { key, item: null, lapsed: true });
+      this.collector.add(site, { key, item: null, isDropped: true });
       return;
     }
     const { response, details } = this.responses.claim(cookie, removed) ?? {};
@@ -39,7 +39,7 @@ export class CookieCapture {
     this.collector.add(site, { key, item, response, bySite: !!response, isExplicit: removed && cause === 'explicit' });
   }
 
-  private hearResponse(report: ResponseReport): void {
+  private onResponse(report: ResponseReport): void {
     const { exchange, stored } = this.responses.add(report);
     const site = siteOfUrl(report.url);
     // A page's tokens are often presented to an API on another site.

@@ -1,7 +1,7 @@
 import { hostOfUrl } from '../../../shared/model/site.ts';
 import type { ResponseReport } from '../../chrome/watcher-script.ts';
-import { type Exchange, wordsOf } from '../replica/burst.ts';
-import { addressOf } from '../replica/renewals/request.ts';
+import { type Exchange, wordsOf } from '../replica/evidence/burst.ts';
+import { addressOf } from '../replica/evidence/request.ts';
 
 const LOGOUT = /(?<![a-z])(?:log|sign)[-_ ]?(?:out|off)(?![a-z])|end[-_]?session/i;
 const LOGIN = /(?<![a-z])(?:log|sign)[-_ ]?(?:in|on)(?![a-z])|authenticate|authorize|sessions?\/new/i;

@@ -7,19 +7,19 @@ import type { Page } from '../../chrome/pages.ts';
 import { readLocalStorage } from '../../chrome-files/local-storage.ts';
 import { LocalStorageTail, type OnFlushed } from '../../chrome-files/local-storage-tail.ts';
 import { log } from '../../util/log.ts';
-import type { Survey } from '../replica/differences.ts';
-import { Floodgate } from './floodgate.ts';
+import type { ChromeScan } from '../replica/site/differences.ts';
 import { type AreaContext, StorageArea } from './storage-area.ts';
+import { StorageEventThrottle } from './storage-event-throttle.ts';
 
-/** Local storage by two ways: pages' events for speed, and Chrome's folder for the writes that they miss (L3). */
+/** Observes local storage in two ways: CDP events, which are fast, and Chrome's files, which miss no write (L3). */
 export class LocalStorageCapture {
   private readonly areas = new Map<string, StorageArea>();
-  private readonly gates = new Set<Floodgate>();
+  private readonly throttles = new Set<StorageEventThrottle>();
   private readonly folderReads = pLimit(1);
   private readonly tail: LocalStorageTail;
-  /** What is heard during the first survey waits, and is then a doubt like any other. */
-  private phase: { is: 'surveying'; heard: (() => void)[] } | { is: 'live' } | { is: 'closing' } = {
-    is: 'surveying',
+  /** Writes found in the files during the first scan are queued until it has finished. */
+  private phase: { is: 'scanning'; heard: (() => void)[] } | { is: 'live' } | { is: 'closing' } = {
+    is: 'scanning',
     heard: [],
   };
 
@@ -30,34 +30,34 @@ export class LocalStorageCapture {
     const onFlushed: OnFlushed = (storageKey, name, value) => {
       const area = this.area(storageKey);
       // What Chrome flushes as it closes is newer than any event, and there is no page left to ask.
-      if (this.phase.is === 'closing') area?.believe(name, value);
-      else this.whenLive(() => area?.hearFlushed(name, value));
+      if (this.phase.is === 'closing') area?.reportValue(name, value);
+      else this.whenLive(() => area?.onFlushed(name, value));
     };
-    this.tail = new LocalStorageTail(userDataDir, onFlushed, () => this.whenLive(() => this.readDeparted()));
+    this.tail = new LocalStorageTail(userDataDir, onFlushed, () => this.whenLive(() => this.readDiffering()));
   }
 
   listenTo(page: Page): void {
     const { session } = page;
-    const gate = new Floodgate(page);
-    this.gates.add(gate);
-    whenDisconnected(session, () => this.gates.delete(gate));
+    const throttle = new StorageEventThrottle(page);
+    this.throttles.add(throttle);
+    whenDisconnected(session, () => this.throttles.delete(throttle));
     const area = ({ storageKey, isLocalStorage }: Protocol.DOMStorage.StorageId) => {
       const heard = isLocalStorage && storageKey && this.phase.is === 'live' ? this.area(storageKey) : undefined;
-      gate.count(heard);
+      throttle.count(heard);
       return heard;
     };
     session.on('DOMStorage.domStorageItemAdded', (event) =>
-      area(event.storageId)?.hear(page, event.key, event.newValue, null),
+      area(event.storageId)?.onWrite(page, event.key, event.newValue, null),
     );
     session.on('DOMStorage.domStorageItemUpdated', (event) =>
-      area(event.storageId)?.hear(page, event.key, event.newValue, event.oldValue),
+      area(event.storageId)?.onWrite(page, event.key, event.newValue, event.oldValue),
     );
-    session.on('DOMStorage.domStorageItemRemoved', (event) => area(event.storageId)?.hear(page, event.key, null));
-    session.on('DOMStorage.domStorageItemsCleared', (event) => area(event.storageId)?.hearCleared(page));
+    session.on('DOMStorage.domStorageItemRemoved', (event) => area(event.storageId)?.onWrite(page, event.key, null));
+    session.on('DOMStorage.domStorageItemsCleared', (event) => area(event.storageId)?.onCleared(page));
   }
 
   goLive(): void {
-    const heard = this.phase.is === 'surveying' ? this.phase.heard : [];
+    const heard = this.phase.is === 'scanning' ? this.phase.heard : [];
     this.phase = { is: 'live' };
     for (const hear of heard) hear();
   }
@@ -77,23 +77,23 @@ export class LocalStorageCapture {
     return area;
   }
 
-  /** What Chrome holds now, wherever its folder departs from the record. The folder alone may be a second behind. */
-  async survey(): Promise<Survey> {
-    const doubted = await this.departed();
+  /** Reads from Chrome each storage key whose files differ from the known values. The files alone may lag by a second. */
+  async scan(): Promise<ChromeScan> {
+    const differing = await this.differingStorageKeys();
     const items: LocalStorageEntry[] = [];
-    for (const storageKey of doubted) {
+    for (const storageKey of differing) {
       const entries = await this.area(storageKey)?.entries();
-      if (!entries) doubted.delete(storageKey);
+      if (!entries) differing.delete(storageKey);
       for (const entry of entries ?? []) items.push(entry);
     }
-    return { items, covers: (key) => isEntryKey(key) && doubted.has(storageKeyIn(key)) };
+    return { items, covers: (key) => isEntryKey(key) && differing.has(storageKeyIn(key)) };
   }
 
-  async settleDoubts(): Promise<void> {
+  async resolveMismatches(): Promise<void> {
     this.tail.catchUp();
     await this.folderReads(async () => {});
-    const reads = [...this.gates].flatMap(({ unheard }) => unheard.map((area) => area.read()));
-    await Promise.all([...reads, ...[...this.areas.values()].map((area) => area.settleDoubts())]);
+    const reads = [...this.throttles].flatMap(({ mutedAreas }) => mutedAreas.map((area) => area.read()));
+    await Promise.all([...reads, ...[...this.areas.values()].map((area) => area.resolveMismatches())]);
   }
 
   /** Chrome is about to end, or has. */
@@ -112,20 +112,21 @@ export class LocalStorageCapture {
   }
 
   private whenLive(hear: () => void): void {
-    if (this.phase.is === 'surveying') this.phase.heard.push(hear);
+    if (this.phase.is === 'scanning') this.phase.heard.push(hear);
     else if (this.phase.is === 'live') hear();
   }
 
-  /** The storage keys under which Chrome's folder departs from the record. */
-  private async departed(): Promise<Set<string>> {
+  /** The storage keys whose values in Chrome's files differ from the known ones. */
+  private async differingStorageKeys(): Promise<Set<string>> {
     const flushed = await readLocalStorage(this.userDataDir);
-    const departures = [...this.context.replica.compare({ items: flushed, covers: isEntryKey }).values()].flat();
-    return new Set(departures.map(({ key }) => storageKeyIn(key)));
+    const differing = [...this.context.replica.compare({ items: flushed, covers: isEntryKey }).values()].flat();
+    return new Set(differing.map(({ key }) => storageKeyIn(key)));
   }
 
-  private readDeparted(): void {
+  private readDiffering(): void {
     const readAll = async () => {
-      for (const storageKey of await this.departed()) if (this.phase.is === 'live') await this.area(storageKey)?.read();
+      for (const storageKey of await this.differingStorageKeys())
+        if (this.phase.is === 'live') await this.area(storageKey)?.read();
     };
     this.folderReads(readAll).catch((error) => log('Could not read the local storage folder.', error));
   }

@@ -1,8 +1,7 @@
 import { hostOfUrl, siteOfUrl } from '../../../shared/model/site.ts';
 import type { PageReport, ResponseReport } from '../../chrome/watcher-script.ts';
-import type { Exchange } from '../replica/burst.ts';
-import type { LoginPage } from '../replica/login-pages.ts';
-import type { PageEvidence } from '../replica/observe.ts';
+import type { Exchange, LoginPage } from '../replica/evidence/burst.ts';
+import type { PageEvidence } from '../replica/site/observe.ts';
 
 /** How long each stage lasts with no further news. A form stays for as long as its page shows it. */
 const STAGE_MS = { loading: 5000, loaded: 2000, asking: undefined, filling: 120_000, submitted: 10_000 };
@@ -41,7 +40,7 @@ export class LoginTracker {
 
   constructor(private readonly listener: LoginListener) {}
 
-  hearResponse(report: ResponseReport, exchange: Exchange): void {
+  onResponse(report: ResponseReport, exchange: Exchange): void {
     const { frame, url, method, initiator, startedAt } = report;
     const known = this.flows.get(frame);
     const isFilled = known?.stage === 'filling' || known?.stage === 'submitted';
@@ -85,7 +84,7 @@ export class LoginTracker {
     }
   }
 
-  hearPage({ frame, document, url, message }: PageReport): void {
+  onPageReport({ frame, document, url, message }: PageReport): void {
     const known = this.flows.get(frame);
     const flow = {
       hosts: withHosts(known?.hosts ?? [], url),

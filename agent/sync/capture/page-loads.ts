@@ -1,7 +1,7 @@
 import type { LocalStorageEntry } from '../../../shared/model/item.ts';
 import type { PageReport, ResponseReport } from '../../chrome/watcher-script.ts';
-import type { Exchange } from '../replica/burst.ts';
-import { shows } from '../replica/recollection.ts';
+import type { Exchange } from '../replica/evidence/burst.ts';
+import { shows } from '../replica/evidence/credential-history.ts';
 
 /** A page that has said nothing of its load by then is not taken to be loading any more. */
 const LOAD_MS = 15_000;
@@ -25,7 +25,7 @@ export class PageLoads {
   private readonly byFrame = new Map<string, Load>();
   private storedElsewhere: { origin: string; name: string; since: number; at: number }[] = [];
 
-  hearResponse({ frame, url, isNavigation, startedAt }: ResponseReport, exchange: Exchange): void {
+  onResponse({ frame, url, isNavigation, startedAt }: ResponseReport, exchange: Exchange): void {
     for (const [each, load] of this.byFrame) if (startedAt - load.startedAt > 2 * LOAD_MS) this.byFrame.delete(each);
     const load = this.byFrame.get(frame);
     if (isNavigation && frame.endsWith(':0'))
@@ -33,7 +33,7 @@ export class PageLoads {
     else if (load && exchange.succeeded) load.successes = [...load.successes.slice(1 - MAX_REQUESTS), exchange];
   }
 
-  hearPage({ frame, url, message }: PageReport): void {
+  onPageReport({ frame, url, message }: PageReport): void {
     if (message.is === 'loaded') this.byFrame.get(frame)?.untouched.push(message);
     if (message.is !== 'stored-elsewhere') return;
     this.storedElsewhere = [

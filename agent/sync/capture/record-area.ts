@@ -5,38 +5,41 @@ import { type DatabaseRecord, isRecordMark, recordMark } from '../../../shared/m
 import { itemOf, NO_SEARCH, placeOf, runRecordsJob } from '../../chrome/records.ts';
 import type { Found, RecordsJob, RecordsResult, StoreName } from '../../chrome/records-script.ts';
 import { log } from '../../util/log.ts';
-import type { Order } from '../replica/orders.ts';
+import type { ChromeWrite } from '../replica/site/key-states.ts';
 import { checkRestoredRecords } from './record-restore.ts';
 import type { AreaContext } from './storage-area.ts';
 
-/** A search that takes longer than this earns its store a rest, so that searching takes a twentieth of Chrome's time. */
+/**
+ * A store whose search takes longer is not searched again for a while, so that searches take at most 5% of Chrome's
+ * time.
+ */
 const CHEAP_SEARCH_MS = 25;
 const REST_FACTOR = 20;
-/** After this many looks with no pause between them, the site is looked at by the clock, and its events are not heard. */
-const RESTLESS_LOOKS = 30;
-const RESTLESS_MS = 500;
+/** After this many reads in a row, events are switched off and the site is polled instead. */
+const BUSY_READS = 30;
+const BUSY_MS = 500;
 /** How long databases get to open: as a rule, after a failure, and at a start. Other work on the storage key waits. */
 const OPEN_MS = { usual: 2000, retry: 10_000, start: 20_000 };
 const [FIRST_RETRY_MS, MAX_RETRY_MS] = [500, 30_000];
 
 const idOf = ({ database, store }: StoreName) => JSON.stringify([database, store]);
 
-/** The live records of one storage key. Chrome's events name only a store, so each is answered by a look. */
+/** The IndexedDB sign-ins of one storage key. Chrome's events name only the object store, so each one triggers a read. */
 export class RecordArea {
-  /** Whether a sign-in here has to stay with the saves. */
+  /** Whether a sign-in here cannot be serialised, and so syncs only through saves. */
   hasUnportable = false;
   private readonly serially = pLimit(1);
   private readonly unsearched = new Map<string, StoreName>();
   private readonly resting = new Map<string, StoreName & { until: number }>();
   private searchesAll = false;
-  private nextLook?: Promise<void>;
-  private streak = { looks: 0, endedAt: 0 };
+  private nextRead?: Promise<void>;
+  private streak = { reads: 0, endedAt: 0 };
   private timer?: NodeJS.Timeout;
   private isStopped = false;
   /** Restored databases that may still hold a signed-out token. Nothing in them is reported or written (M7). */
   private unchecked: 'all' | string[] = [];
   private onChecked?: () => void;
-  /** Set from a failed look until a retry has read everything. */
+  /** Set from a failed read until a retry has read everything. */
   private retry?: { delayMs: number; timer?: NodeJS.Timeout };
   private hasWriteFailed = false;
 
@@ -61,33 +64,33 @@ export class RecordArea {
   hear(store?: StoreName): void {
     if (store) this.unsearched.set(idOf(store), store);
     else this.searchesAll = true;
-    if (Date.now() - this.streak.endedAt > RESTLESS_MS) this.streak.looks = 0;
-    if (this.streak.looks < RESTLESS_LOOKS) this.look();
-    else if (this.streak.looks++ === RESTLESS_LOOKS) this.pause();
+    if (Date.now() - this.streak.endedAt > BUSY_MS) this.streak.reads = 0;
+    if (this.streak.reads < BUSY_READS) this.scheduleRead();
+    else if (this.streak.reads++ === BUSY_READS) this.pause();
   }
 
-  /** Returns when the looks that are under way have been reported. */
+  /** Returns when the reads that are under way have been reported. */
   settled(): Promise<void> {
     return this.serially(async () => {});
   }
 
-  /** The reply serves as the echo, after the site's own write if the same transaction found one. */
-  write(orders: (Order & { item: DatabaseRecord })[]): Promise<('held' | 'refused' | 'failed')[]> {
+  /** The result stands in for Chrome's event. A write by the site that the same transaction finds is reported first. */
+  write(chromeWrites: (ChromeWrite & { item: DatabaseRecord })[]): Promise<('held' | 'refused' | 'failed')[]> {
     return this.serially(async () => {
-      const allowed = orders.filter(({ item }) => !this.isUnchecked(item.database));
+      const allowed = chromeWrites.filter(({ item }) => !this.isUnchecked(item.database));
       const places = allowed.map(({ item, remove }) => ({ ...item, value: remove ? null : item.value }));
       const openTimeoutMs = this.hasWriteFailed ? OPEN_MS.retry : OPEN_MS.usual;
       this.hasWriteFailed = true;
       const result = await this.run({ places, search: NO_SEARCH, openTimeoutMs });
       this.hasWriteFailed = result.failed.length > 0;
-      const outcomes = new Map(allowed.map((order, at) => [order, result.places[at]]));
-      return orders.map((order) => {
-        const { item, remove } = order;
-        const outcome = outcomes.get(order);
+      const outcomes = new Map(allowed.map((chromeWrite, at) => [chromeWrite, result.places[at]]));
+      return chromeWrites.map((chromeWrite) => {
+        const { item, remove } = chromeWrite;
+        const outcome = outcomes.get(chromeWrite);
         if (!outcome) return 'failed';
-        // Under a key that was never live, the site keeps an ordinary record, which gives way.
+        // An ordinary record under this key is overwritten, and is not reported as the site's change.
         if (this.known(item) || (outcome.was && this.isLive(outcome.was))) this.report(item, outcome.was);
-        if (outcome.isWritten) this.believe(item, remove ? null : item);
+        if (outcome.isWritten) this.reportValue(item, remove ? null : item);
         return outcome.isWritten ? 'held' : 'refused';
       });
     });
@@ -117,15 +120,15 @@ export class RecordArea {
       this.run({ ...job, openTimeoutMs }),
     );
     this.noteUnportable(found);
-    for (const record of refused) this.lapse(record);
+    for (const record of refused) this.reportDropped(record);
     this.unchecked = failed;
     if (!this.isChecked) this.retryLater();
     else if (!this.isStopped) this.onChecked?.();
   }
 
-  private look(): void {
-    this.nextLook ??= this.serially(async () => {
-      this.nextLook = undefined;
+  private scheduleRead(): void {
+    this.nextRead ??= this.serially(async () => {
+      this.nextRead = undefined;
       await this.read(OPEN_MS.usual);
     }).catch((error) => this.retryLater(error));
   }
@@ -139,17 +142,17 @@ export class RecordArea {
       openTimeoutMs: this.isChecked ? openTimeoutMs : OPEN_MS.usual,
     });
     for (const [at, record] of known.entries()) if (result.places[at]) this.report(record, result.places[at].was);
-    for (const searched of result.searched) if (!this.isUnchecked(searched.database)) this.takeIn(searched);
+    for (const searched of result.searched) if (!this.isUnchecked(searched.database)) this.reportSearch(searched);
     if (result.failed.length > 0) this.retryLater();
     this.streak = {
-      looks: this.streak.looks === RESTLESS_LOOKS ? RESTLESS_LOOKS : this.streak.looks + 1,
+      reads: this.streak.reads === BUSY_READS ? BUSY_READS : this.streak.reads + 1,
       endedAt: Date.now(),
     };
     const wakes = [...this.unsearched.keys()].map((id) => this.resting.get(id)?.until ?? 0);
-    if (wakes.length > 0 && !this.timer) this.after(Math.min(...wakes) - Date.now(), () => this.look());
+    if (wakes.length > 0 && !this.timer) this.after(Math.min(...wakes) - Date.now(), () => this.scheduleRead());
   }
 
-  /** Chrome sends no event when a database can be opened again, and a failed look may have missed a sign-out. */
+  /** Chrome sends no event when a database can be opened again, and a failed read may have missed a sign-out. */
   private retryLater(error?: unknown): void {
     if (this.isStopped || this.retry?.timer) return;
     if (!this.retry) log('Could not read IndexedDB, and will try again.', error);
@@ -165,11 +168,11 @@ export class RecordArea {
 
   private pause(): void {
     this.track(false).catch(() => {});
-    this.after(RESTLESS_MS, async () => {
+    this.after(BUSY_MS, async () => {
       await this.track(true).catch(() => {});
       this.searchesAll = true;
-      this.streak = { looks: RESTLESS_LOOKS, endedAt: Date.now() };
-      this.look();
+      this.streak = { reads: BUSY_READS, endedAt: Date.now() };
+      this.scheduleRead();
     });
   }
 
@@ -195,7 +198,7 @@ export class RecordArea {
     return { stores: [...this.resting.values()], isExclusion: true };
   }
 
-  private takeIn({ database, store, ms, found }: RecordsResult['searched'][number]): void {
+  private reportSearch({ database, store, ms, found }: RecordsResult['searched'][number]): void {
     const until = Date.now() + (ms - CHEAP_SEARCH_MS) * REST_FACTOR;
     if (ms > CHEAP_SEARCH_MS) this.resting.set(idOf({ database, store }), { database, store, until });
     this.noteUnportable(found);
@@ -207,16 +210,16 @@ export class RecordArea {
   }
 
   private report(place: DatabaseRecord, found: Found | null): void {
-    if (found?.isPortable === false) this.lapse(place);
-    else if (found?.value !== this.known(place)?.value) this.believe(place, found && this.itemOf(found));
+    if (found?.isPortable === false) this.reportDropped(place);
+    else if (found?.value !== this.known(place)?.value) this.reportValue(place, found && this.itemOf(found));
   }
 
   /** Chrome lacks the record, and that is no change (L5). */
-  private lapse(place: DatabaseRecord): void {
-    this.context.collector.add(this.site, { key: keyOf(place), item: null, lapsed: true });
+  private reportDropped(place: DatabaseRecord): void {
+    this.context.collector.add(this.site, { key: keyOf(place), item: null, isDropped: true });
   }
 
-  private believe(place: DatabaseRecord, item: DatabaseRecord | null): void {
+  private reportValue(place: DatabaseRecord, item: DatabaseRecord | null): void {
     const mark = recordMark(this.storageKey);
     const isMarked = this.context.replica.records(this.site, this.storageKey).some(isRecordMark) || this.known(mark);
     if (item && !isMarked) this.context.collector.add(this.site, { key: keyOf(mark), item: mark });

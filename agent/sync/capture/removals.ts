@@ -2,12 +2,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isCredential } from '../../../shared/model/credential.ts';
 import type { Item } from '../../../shared/model/item.ts';
 import { isInScope } from '../../../shared/model/scope.ts';
-import { type Exchange, wordsOf } from '../replica/burst.ts';
-import { succeeds } from '../replica/interpret.ts';
-import { LOGOUT_MS, REACTION_MS, shows } from '../replica/recollection.ts';
-import { isRefreshName, tokensOf } from '../replica/renewals/tokens.ts';
+import { type Exchange, wordsOf } from '../replica/evidence/burst.ts';
+import { LOGOUT_MS, REACTION_MS, shows } from '../replica/evidence/credential-history.ts';
+import { isRefreshName, tokensOf } from '../replica/evidence/tokens.ts';
 import type { Replica } from '../replica/replica.ts';
-import type { Sighting } from './collector.ts';
+import { succeeds } from '../replica/site/interpret.ts';
+import type { ObservedWrite } from './observed-write.ts';
 import type { PageLoads } from './page-loads.ts';
 
 /** How long a page has to store a removed credential again; and a loading page to use it, so that a sign-out still spreads within 3 s. */
@@ -17,7 +17,7 @@ const OTHER_PAGE_MS = 100;
 const LOOK_MS = 10;
 
 interface Removal {
-  sighting: Sighting;
+  observed: ObservedWrite;
   old: Item;
 }
 
@@ -56,16 +56,16 @@ export class Removals {
    * Judges the first `count` of a site's sightings, which are one task's, while later ones go on arriving. It marks
    * those removals that are no sign-out. False if there was none to wait for.
    */
-  async await(site: string, sightings: Sighting[], count: number): Promise<boolean> {
-    const removals = this.removalsIn(site, sightings.slice(0, count));
-    const at = removals[0]?.sighting.at;
+  async await(site: string, observedWrites: ObservedWrite[], count: number): Promise<boolean> {
+    const removals = this.removalsIn(site, observedWrites.slice(0, count));
+    const at = removals[0]?.observed.at;
     if (at === undefined || this.pageCount(site) === 0 || this.isSignOut(site, removals, at)) return false;
 
-    const storeOf = ({ sighting: { key } }: Removal) =>
-      sightings
+    const storeOf = ({ observed: { key } }: Removal) =>
+      observedWrites
         .slice(count)
         .find((later) => later.key === key && isCredential(later.item) && this.isByScript(site, later));
-    const hidingOf = ({ sighting: { key }, old }: Removal) =>
+    const hidingOf = ({ observed: { key }, old }: Removal) =>
       old.kind === 'entry'
         ? this.loads.hidingOf(old, at, (time) => this.replica.wasWrittenSince(site, key, time))
         : 'no';
@@ -77,7 +77,7 @@ export class Removals {
     };
     this.replica.setUndecided(
       site,
-      removals.map(({ sighting }) => sighting.key),
+      removals.map(({ observed }) => observed.key),
     );
     while (removals.some(isOpen) && !this.isSignOut(site, removals, at)) await sleep(LOOK_MS);
     const stores = removals.flatMap((removal) => {
@@ -89,27 +89,27 @@ export class Removals {
     // A page that hides its access token hides the refresh token with it.
     const isHiding = removals.some((removal) => hidingOf(removal) === 'used');
     for (const removal of removals) {
-      const { sighting, old } = removal;
-      if (!storeOf(removal)) sighting.hidden = isHiding || undefined;
-      else if (old.kind !== 'entry' || !this.loads.wasStoredByAnother(old, at)) sighting.isTakenBack = true;
+      const { observed, old } = removal;
+      if (!storeOf(removal)) observed.hidden = isHiding || undefined;
+      else if (old.kind !== 'entry' || !this.loads.wasStoredByAnother(old, at)) observed.isTakenBack = true;
     }
     return true;
   }
 
-  private isByScript(site: string, sighting: Sighting): boolean {
-    return !sighting.response && !sighting.lapsed && !sighting.isExplicit && !this.replica.expects(site, sighting);
+  private isByScript(site: string, observed: ObservedWrite): boolean {
+    return !observed.response && !observed.isDropped && !observed.isExplicit && !this.replica.expects(site, observed);
   }
 
   /** The credentials that a task left removed, unless it stored a successor under a new key. */
-  private removalsIn(site: string, task: Sighting[]): Removal[] {
-    const last = [...new Map(task.map((sighting) => [sighting.key, sighting])).values()];
-    const byScript = last.filter((sighting) => this.isByScript(site, sighting));
+  private removalsIn(site: string, task: ObservedWrite[]): Removal[] {
+    const last = [...new Map(task.map((observed) => [observed.key, observed])).values()];
+    const byScript = last.filter((observed) => this.isByScript(site, observed));
     const added = byScript.filter(({ key, item }) => isCredential(item) && !this.replica.recorded(site, key));
-    return byScript.flatMap((sighting) => {
-      const { key, item } = sighting;
+    return byScript.flatMap((observed) => {
+      const { key, item } = observed;
       const old = this.replica.recorded(site, key);
       const isRemoval = old && isCredential(old) && !isCredential(item);
-      return isRemoval && !added.some((next) => succeeds(next, { key, old })) ? { sighting, old } : [];
+      return isRemoval && !added.some((next) => succeeds(next, { key, old })) ? { observed, old } : [];
     });
   }
 
@@ -124,7 +124,7 @@ export class Removals {
   private isSignOut(site: string, removals: Removal[], at: number): boolean {
     const recent = this.replica
       .exchangesSince(site, at - LOGOUT_MS)
-      .filter(({ hosts }) => removals.some(({ sighting }) => isInScope(hosts, sighting.key)));
+      .filter(({ hosts }) => removals.some(({ observed }) => isInScope(hosts, observed.key)));
     const presenting = recent.filter((exchange) => removals.some(({ old }) => shows(exchange, old)));
     const last = presenting.at(-1);
     const isRefused =

@@ -1,8 +1,9 @@
+import { type Cookie as ParsedCookie, parseSetCookie } from 'set-cookie-parser';
 import type { Cookie } from '../../../shared/model/item.ts';
 import { siteOfUrl } from '../../../shared/model/site.ts';
 import type { CookieDetails } from '../../chrome/cookie-jar.ts';
 import type { ResponseReport, StoredReport } from '../../chrome/watcher-script.ts';
-import type { Exchange } from '../replica/burst.ts';
+import type { Exchange } from '../replica/evidence/burst.ts';
 import { exchangeOf, headerValues } from './exchange.ts';
 
 /** Chrome says when a response's cookies are stored; this only bounds the wait. */
@@ -17,16 +18,19 @@ interface SetCookie {
   deletes: boolean;
 }
 
-function parseSetCookie(header: string): SetCookie {
-  const [, name = '', value = '', attributes = ''] = /^(?:([^=;]*)=)?([^;]*)(.*)$/s.exec(header) ?? [];
-  const attribute = (key: string) => new RegExp(`;\\s*${key}\\s*=\\s*([^;]*)`, 'i').exec(attributes)?.[1]?.trim();
-  const maxAge = attribute('max-age');
-  return {
+function setCookiesOf({ responseHeaders }: ResponseReport): SetCookie[] {
+  const headers = headerValues(responseHeaders, 'set-cookie').flatMap((header) => header.split('\n'));
+  // Without `silent` the parser prints the names and attributes that it rejects.
+  const cookies: (ParsedCookie & { priority?: string })[] = parseSetCookie(headers, {
+    decodeValues: false,
+    silent: true,
+  });
+  return cookies.map(({ name, value, priority = '', maxAge, expires }) => ({
     name: name.trim(),
     value: value.trim(),
-    priority: ({ low: 'Low', high: 'High' } as const)[attribute('priority')?.toLowerCase() ?? ''],
-    deletes: maxAge ? Number(maxAge) <= 0 : Date.parse(attribute('expires') ?? '') <= Date.now(),
-  };
+    priority: ({ low: 'Low', high: 'High' } as const)[priority.toLowerCase()],
+    deletes: maxAge === undefined ? !!expires && expires.getTime() <= Date.now() : maxAge <= 0,
+  }));
 }
 
 /** A response whose cookies are arriving as events. */
@@ -43,9 +47,7 @@ export class Response {
     readonly exchange: Exchange,
   ) {
     this.host = new URL(report.url).hostname;
-    this.expected = headerValues(report.responseHeaders, 'set-cookie').flatMap((header) =>
-      header.split('\n').map(parseSetCookie),
-    );
+    this.expected = setCookiesOf(report);
     this.clearsCookies = headerValues(report.responseHeaders, 'clear-site-data').some((types) =>
       /cookies|\*/.test(types),
     );

@@ -2,13 +2,13 @@ import pLimit from 'p-limit';
 import type { CDPSession } from 'puppeteer-core';
 import { keyOf, type LocalStorageEntry } from '../../../shared/model/item.ts';
 import type { Page, Pages } from '../../chrome/pages.ts';
-import type { StandIn } from '../../chrome/stand-in.ts';
+import type { StoragePage } from '../../chrome/storage-page.ts';
 import { log } from '../../util/log.ts';
 import type { Replica } from '../replica/replica.ts';
 import type { Collector } from './collector.ts';
 
-/** How long one page stays the witness after it last spoke. Its fellows hear of a write well within this. */
-const LEASE_MS = 150;
+/** How long a page stays the primary one after its last event. Other pages report the same write well within this. */
+const PRIMARY_MS = 150;
 /** Chrome flushes a second after a write, so until then the folder is expected to be behind. */
 const FLUSH_MS = 1300;
 /** A page that has just answered is not asked again whether it is stuck. */
@@ -19,18 +19,18 @@ export interface AreaContext {
   replica: Replica;
   collector: Collector;
   pages: Pages;
-  standIn: StandIn;
+  storagePage: StoragePage;
 }
 
 /**
- * The local storage of one storage key. Every page of the origin reports every write, each in its own time, and the
- * folder reports it a second later. So one page at a time is the witness, whose events are believed as long as they
- * continue from what is known. Any other word of a difference is a doubt, which only reading the storage settles.
+ * The local storage of one storage key. Every page of the origin reports every write, each with its own delay, and the
+ * files show it a second later. So only the events of one primary page are trusted, as long as each starts from the
+ * known value. Conflicting events trigger a fresh read.
  */
 export class StorageArea {
-  private witness?: Page;
+  private primaryPage?: Page;
   private heardAt = 0;
-  private readonly doubts = new Map<string, { value: string | null; dueAt: number }>();
+  private readonly mismatches = new Map<string, { value: string | null; dueAt: number }>();
   private timer?: { handle: NodeJS.Timeout; dueAt: number };
   private readonly serially = pLimit(1);
   private isStopped = false;
@@ -48,47 +48,47 @@ export class StorageArea {
   }
 
   /** `old` is undefined where Chrome does not give it. */
-  hear(page: Page, name: string, value: string | null, old?: string | null): void {
+  onWrite(page: Page, name: string, value: string | null, old?: string | null): void {
     const known = this.known(name);
-    if (!this.testify(page)) {
-      this.doubt(name, value, LEASE_MS);
+    if (!this.claimPrimary(page)) {
+      this.mismatch(name, value, PRIMARY_MS);
     } else if (value === known || (old !== undefined && old !== known)) {
-      this.doubt(name, value, 0);
+      this.mismatch(name, value, 0);
     } else {
-      this.doubts.delete(name);
-      this.believe(name, value);
+      this.mismatches.delete(name);
+      this.reportValue(name, value);
     }
   }
 
-  hearCleared(page: Page): void {
-    this.testify(page);
+  onCleared(page: Page): void {
+    this.claimPrimary(page);
     this.read();
   }
 
-  hearFlushed(name: string, value: string | null): void {
-    this.doubt(name, value, Date.now() - this.heardAt < FLUSH_MS ? FLUSH_MS : 0);
+  onFlushed(name: string, value: string | null): void {
+    this.mismatch(name, value, Date.now() - this.heardAt < FLUSH_MS ? FLUSH_MS : 0);
   }
 
-  believe(name: string, value: string | null): void {
+  reportValue(name: string, value: string | null): void {
     this.context.collector.add(this.site, {
       key: this.keyOf(name),
       item: value === null ? null : this.entry(name, value),
     });
   }
 
-  async settleDoubts(): Promise<void> {
-    const differs = [...this.doubts].some(([name, { value }]) => value !== this.known(name));
+  async resolveMismatches(): Promise<void> {
+    const differs = [...this.mismatches].some(([name, { value }]) => value !== this.known(name));
     await (differs ? this.read() : this.nextRead);
   }
 
   /** Reads the whole area, and reports how it differs from what is known. */
   read(attempt = 1): Promise<void> {
     if (this.isStopped) return Promise.resolve();
-    this.nextRead ??= this.reach(async (session) => {
+    this.nextRead ??= this.withSession(async (session) => {
       this.nextRead = undefined;
-      const asked = [...this.doubts];
+      const asked = [...this.mismatches];
       const entries = await this.entriesThrough(session);
-      for (const [name, doubt] of asked) if (this.doubts.get(name) === doubt) this.doubts.delete(name);
+      for (const [name, mismatch] of asked) if (this.mismatches.get(name) === mismatch) this.mismatches.delete(name);
       this.compare(entries);
     }).catch((error) => {
       this.nextRead = undefined;
@@ -99,17 +99,17 @@ export class StorageArea {
   }
 
   entries(): Promise<LocalStorageEntry[]> {
-    return this.reach((session) => this.entriesThrough(session));
+    return this.withSession((session) => this.entriesThrough(session));
   }
 
-  /** Runs a job through an open page that has this storage, else through the stand-in. Jobs do not overlap. */
-  reach<T>(job: (session: CDPSession, isStandIn: boolean) => Promise<T>): Promise<T> {
+  /** Runs a job in an open page that has this storage, or else in the hidden storage page. Jobs do not overlap. */
+  withSession<T>(job: (session: CDPSession, isStoragePage: boolean) => Promise<T>): Promise<T> {
     return this.serially(async () => {
-      const { pages, standIn } = this.context;
-      for (const page of new Set([...(this.witness ? [this.witness] : []), ...pages.ofOrigin(this.origin)])) {
-        const isFresh = page === this.witness && Date.now() - this.heardAt < FRESH_MS;
+      const { pages, storagePage } = this.context;
+      for (const page of new Set([...(this.primaryPage ? [this.primaryPage] : []), ...pages.ofOrigin(this.origin)])) {
+        const isFresh = page === this.primaryPage && Date.now() - this.heardAt < FRESH_MS;
         if (!isFresh && !(await page.answers())) continue;
-        this.witness = page;
+        this.primaryPage = page;
         this.heardAt = Date.now();
         try {
           return await job(page.session, false);
@@ -117,8 +117,8 @@ export class StorageArea {
           // The page has moved on, or is in another partition.
         }
       }
-      this.witness = undefined;
-      return standIn.visit(this.storageKey, (frame) => job(frame, true));
+      this.primaryPage = undefined;
+      return storagePage.visit(this.storageKey, (frame) => job(frame, true));
     });
   }
 
@@ -126,7 +126,7 @@ export class StorageArea {
     this.isStopped = true;
     clearTimeout(this.timer?.handle);
     this.timer = undefined;
-    this.doubts.clear();
+    this.mismatches.clear();
   }
 
   private async entriesThrough(session: CDPSession): Promise<LocalStorageEntry[]> {
@@ -134,22 +134,25 @@ export class StorageArea {
     return entries.map(([name = '', value = '']) => this.entry(name, value));
   }
 
-  private testify(page: Page): boolean {
+  private claimPrimary(page: Page): boolean {
     const isTaken =
-      this.witness && this.witness !== page && !this.witness.session.detached && Date.now() - this.heardAt < LEASE_MS;
+      this.primaryPage &&
+      this.primaryPage !== page &&
+      !this.primaryPage.session.detached &&
+      Date.now() - this.heardAt < PRIMARY_MS;
     if (isTaken) return false;
-    this.witness = page;
+    this.primaryPage = page;
     this.heardAt = Date.now();
     return true;
   }
 
-  private doubt(name: string, value: string | null, waitMs: number): void {
+  private mismatch(name: string, value: string | null, waitMs: number): void {
     if (value === this.known(name)) {
-      this.doubts.delete(name);
+      this.mismatches.delete(name);
       return;
     }
-    const dueAt = Math.min(Date.now() + waitMs, this.doubts.get(name)?.dueAt ?? Number.POSITIVE_INFINITY);
-    this.doubts.set(name, { value, dueAt });
+    const dueAt = Math.min(Date.now() + waitMs, this.mismatches.get(name)?.dueAt ?? Number.POSITIVE_INFINITY);
+    this.mismatches.set(name, { value, dueAt });
     this.wakeAt(dueAt);
   }
 
@@ -158,10 +161,10 @@ export class StorageArea {
     clearTimeout(this.timer?.handle);
     const handle = setTimeout(() => {
       this.timer = undefined;
-      for (const [name, doubt] of this.doubts) {
-        if (doubt.value === this.known(name)) this.doubts.delete(name);
-        else if (doubt.dueAt <= dueAt) this.read();
-        else this.wakeAt(doubt.dueAt);
+      for (const [name, mismatch] of this.mismatches) {
+        if (mismatch.value === this.known(name)) this.mismatches.delete(name);
+        else if (mismatch.dueAt <= dueAt) this.read();
+        else this.wakeAt(mismatch.dueAt);
       }
     }, dueAt - Date.now());
     this.timer = { handle, dueAt };
@@ -171,11 +174,11 @@ export class StorageArea {
     const { replica, collector } = this.context;
     const prefix = this.keyOf('');
     const values = new Map(entries.map(({ name, value }) => [name, value]));
-    const departures = replica.compare({ items: entries, covers: (key) => key.startsWith(prefix) }, this.site);
-    const keys = [...(departures.get(this.site) ?? []).map(({ key }) => key), ...collector.recentKeys(this.site)];
+    const differing = replica.compare({ items: entries, covers: (key) => key.startsWith(prefix) }, this.site);
+    const keys = [...(differing.get(this.site) ?? []).map(({ key }) => key), ...collector.recentKeys(this.site)];
     for (const name of keys.flatMap((key) => (key.startsWith(prefix) ? [key.slice(prefix.length)] : []))) {
       const value = values.get(name) ?? null;
-      if (value !== this.known(name)) this.believe(name, value);
+      if (value !== this.known(name)) this.reportValue(name, value);
     }
   }
 

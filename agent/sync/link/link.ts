@@ -10,7 +10,7 @@ const MAX_RETRY_MS = 5000;
 const TICK_MS = 1000;
 /** A tick this late means that the orb was paused, and its socket is dead whatever it says (D3). */
 const PAUSE_MS = 3000;
-/** The server tells its time once a connection, so a clock that has moved this far since needs a new one (L10). */
+/** The server sends its time once per connection, so reconnect when the local clock has been set by this much (L10). */
 const CLOCK_SHIFT_MS = 3000;
 const PING_MS = 5000;
 /** An empty ping and an empty pong together. */
@@ -105,7 +105,7 @@ export class Link {
     let wasAnswered = false;
     const end = (reason: ServiceError) => {
       if (socket !== this.socket) return;
-      // A server that turns us away each time is not asked again in a rush.
+      // The backoff is reset only after a working connection, not after an error reply.
       if (wasAnswered && reason.code === 'unavailable') this.retryMs = FIRST_RETRY_MS;
       this.drop(reason);
       if (!this.ticker) return;
@@ -114,7 +114,7 @@ export class Link {
     };
 
     socket.on('upgrade', ({ socket: tcp }) => {
-      // A large message on a slow line is no silence, in either direction: the server confirms ours as it arrives.
+      // Count bytes, not messages, so that a large transfer on a slow link does not look like a dead connection.
       this.traffic.bytes = () => tcp.bytesRead;
       socket.once('open', () =>
         tcp.on('data', ({ length }: Buffer) => {
@@ -169,7 +169,7 @@ export class Link {
     const isOverdue = Math.min(silence, Date.now() - (this.leaseAskedAt ?? Date.now())) > LEASE_SILENCE_MS;
     if (silence > SILENCE_MS || isOverdue) this.reconnect();
     else if (Date.now() - this.pingedAt >= PING_MS) {
-      // Also during a long download, behind which the server's own pings wait.
+      // Ping during a long download too, since the server's own pings are queued behind it.
       this.pingedAt = Date.now();
       this.socket.ping();
     }

@@ -1,8 +1,8 @@
 import Database from 'better-sqlite3';
 import { Failure } from '../../util/failure.ts';
-import type { StoredSite } from '../replica/sites.ts';
-import type { Slot } from '../replica/slots.ts';
-import type { Withdrawal } from '../replica/withdrawal.ts';
+import type { HostRemoval } from '../replica/host-removal.ts';
+import type { KeyState } from '../replica/site/key-states.ts';
+import type { StoredSite } from '../replica/site/sites.ts';
 
 const FORMAT = 1;
 
@@ -13,23 +13,40 @@ const SCHEMA = `
   PRAGMA user_version = ${FORMAT};
 `;
 
-export interface HeldProfile {
+export interface StoredProfile {
   id: string;
   name: string;
   readOnly: boolean;
   renew?: boolean;
-  /** The hosts that were excluded when the server last said, and what of them Chrome must still give up. */
+  /** The excluded hosts as last received, and their data that has yet to be removed from Chrome. */
   neverSync?: string[];
-  withdrawal?: Withdrawal;
+  withdrawal?: HostRemoval;
 }
 
-/** Chrome nearly always holds what the server does, which is then stored once. */
-type StoredSlot = Omit<Slot, 'chrome'> & { chrome?: Slot['chrome'] };
+/** `chrome` is left out when it equals the server's value, as it nearly always does. `kept` is `localOnly`. */
+type StoredKeyState = Omit<KeyState, 'chrome' | 'localOnly'> & {
+  chrome?: KeyState['chrome'];
+  kept?: KeyState['localOnly'];
+};
+
+function encodeKeyState({ chrome, localOnly, ...rest }: KeyState): string {
+  const stored: StoredKeyState = {
+    ...rest,
+    chrome: chrome === rest.server?.item ? undefined : chrome,
+    kept: localOnly,
+  };
+  return JSON.stringify(stored);
+}
+
+function decodeKeyState(json: string): KeyState {
+  const { chrome, kept, ...rest }: StoredKeyState = JSON.parse(json);
+  return { ...rest, chrome: chrome === undefined ? (rest.server?.item ?? null) : chrome, localOnly: kept };
+}
 
 /** A replica on disk. A commit survives the agent's death; it is not synced to the device, as Chrome's own are not. */
 export class ReplicaStore {
   private readonly database: Database.Database;
-  readonly save: (alterations: readonly StoredSite[]) => void;
+  readonly save: (changedSites: readonly StoredSite[]) => void;
 
   constructor(path: string) {
     const database = new Database(path);
@@ -40,32 +57,27 @@ export class ReplicaStore {
     database.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -1000; ${SCHEMA}`);
 
     const putSite = database.prepare('REPLACE INTO sites VALUES (?, ?)');
-    const putSlot = database.prepare('REPLACE INTO slots VALUES (?, ?, ?)');
-    const deleteSlot = database.prepare('DELETE FROM slots WHERE site = ? AND key = ?');
-    this.save = database.transaction((alterations: readonly StoredSite[]) => {
-      for (const { site, header, slots } of alterations) {
+    const putKey = database.prepare('REPLACE INTO slots VALUES (?, ?, ?)');
+    const deleteKey = database.prepare('DELETE FROM slots WHERE site = ? AND key = ?');
+    this.save = database.transaction((changedSites: readonly StoredSite[]) => {
+      for (const { site, header, keyStates } of changedSites) {
         putSite.run(site, JSON.stringify(header));
-        for (const [key, slot] of slots) {
+        for (const [key, keyState] of keyStates) {
           // JSON keeps a key's unpaired surrogates, which SQLite's UTF-8 would not.
-          if (!slot) deleteSlot.run(site, JSON.stringify(key));
-          else
-            putSlot.run(
-              site,
-              JSON.stringify(key),
-              JSON.stringify(slot.chrome === slot.server?.item ? { ...slot, chrome: undefined } : slot),
-            );
+          if (!keyState) deleteKey.run(site, JSON.stringify(key));
+          else putKey.run(site, JSON.stringify(key), encodeKeyState(keyState));
         }
       }
     });
   }
 
   /** Undefined until the first whole copy of the profile has been stored. */
-  get profile(): HeldProfile | undefined {
+  get profile(): StoredProfile | undefined {
     const json = this.database.prepare<[], string>('SELECT json FROM holding').pluck().get();
     return json === undefined ? undefined : JSON.parse(json);
   }
 
-  set profile(profile: HeldProfile) {
+  set profile(profile: StoredProfile) {
     this.database.prepare('REPLACE INTO holding VALUES (1, ?)').run(JSON.stringify(profile));
   }
 
@@ -81,14 +93,12 @@ export class ReplicaStore {
     for (const { site, json } of this.database
       .prepare<[], { site: string; json: string }>('SELECT * FROM sites')
       .iterate()) {
-      sites.set(site, { site, header: JSON.parse(json), slots: [] });
+      sites.set(site, { site, header: JSON.parse(json), keyStates: [] });
     }
     for (const row of this.database
       .prepare<[], { site: string; key: string; json: string }>('SELECT * FROM slots')
       .iterate()) {
-      const slot: StoredSlot = JSON.parse(row.json);
-      const chrome = slot.chrome === undefined ? (slot.server?.item ?? null) : slot.chrome;
-      sites.get(row.site)?.slots.push([JSON.parse(row.key), { ...slot, chrome }]);
+      sites.get(row.site)?.keyStates.push([JSON.parse(row.key), decodeKeyState(row.json)]);
     }
     return [...sites.values()];
   }

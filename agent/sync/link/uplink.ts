@@ -7,13 +7,13 @@ import { log } from '../../util/log.ts';
 import { Link } from './link.ts';
 
 export interface UplinkListener {
-  /** The server has said what the thread wants, or that was decided without it. */
+  /** The assignment has arrived from the server, or was changed locally while the server was unreachable. */
   onAssignment(): void;
   onMessage(message: Exclude<ServerMessage, { type: 'assignment' | 'error' }>): void;
   onDown(): void;
 }
 
-/** The orb's standing with its server: whether it is connected, and what its thread wants, remembered while it is not. */
+/** The orb's connection state and its thread's assignment, which is stored on disk for when the server is unreachable. */
 export class Uplink {
   state: { is: 'connecting' } | { is: 'up' } | { is: 'down'; reason: ServiceError } = { is: 'connecting' };
   private readonly link: Link;
@@ -51,7 +51,7 @@ export class Uplink {
     this.link.start();
   }
 
-  /** Tries again at once, instead of at the next turn. */
+  /** Reconnects now, without waiting for the backoff. */
   retry(): void {
     if (this.state.is !== 'down' || this.identity.revoked) return;
     this.link.reconnect();

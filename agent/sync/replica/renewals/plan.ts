@@ -2,10 +2,11 @@ import { isCredential } from '../../../../shared/model/credential.ts';
 import type { Item } from '../../../../shared/model/item.ts';
 import { ANY_ADDRESS } from '../../../../shared/model/renewal-routes.ts';
 import { isInScope } from '../../../../shared/model/scope.ts';
-import type { SiteReplica } from '../site-replica.ts';
-import { baseOf } from '../slots.ts';
-import { addressOf, fieldsOfRequest, type HeldRequest, looksLikeRenewal, mayNotRenew } from './request.ts';
-import { isRefreshName, isTokenField, isTokenName, tokensOf } from './tokens.ts';
+import type { HeldRequest } from '../../../chrome/held-request.ts';
+import { addressOf, fieldsOfRequest, looksLikeRenewal, mayNotRenew } from '../evidence/request.ts';
+import { isRefreshCookie, isRefreshName, isTokenField, isTokenName, tokensOf } from '../evidence/tokens.ts';
+import { baseOf } from '../site/key-states.ts';
+import type { SiteReplica } from '../site/site-replica.ts';
 
 /** A token of the profile's that a request presents. */
 interface Presented {
@@ -39,19 +40,14 @@ export interface RenewalPlan extends Omit<Presented, 'rank'> {
 const RANK = { learned: 6, refresh: 5, refreshCookie: 4, token: 3, sessionCookie: 2, random: 1 };
 const STARTS_A_SESSION = /^(?:pass(?:word|wd)?|code_verifier|otp)$/i;
 
-/** Whether a cookie looks as if it is there only to renew a session. */
-export function isRefreshCookie(item: Item): boolean {
-  return item.kind === 'cookie' && (isRefreshName(item.name) || /auth|token|refresh|session/i.test(item.path));
-}
-
 function credentialsOf(site: SiteReplica): [string, Item][] {
-  return [...site.slots.heldCredentials()];
+  return [...site.keyStates.heldCredentials()];
 }
 
-function ownCredentialsOf({ slots }: SiteReplica): [string, Item][] {
-  return [...slots.credentials].flatMap((key): [string, Item][] => {
-    const { kept, chrome, server } = slots.get(key);
-    return kept && chrome && isCredential(chrome) && chrome.value !== server?.item.value ? [[key, chrome]] : [];
+function ownCredentialsOf({ keyStates }: SiteReplica): [string, Item][] {
+  return [...keyStates.credentials].flatMap((key): [string, Item][] => {
+    const { localOnly, chrome, server } = keyStates.get(key);
+    return localOnly && chrome && isCredential(chrome) && chrome.value !== server?.item.value ? [[key, chrome]] : [];
   });
 }
 
@@ -74,7 +70,7 @@ function presentedCookies(site: SiteReplica, { headers }: HeldRequest, host: str
   const header = Object.entries(headers).find(([name]) => name.toLowerCase() === 'cookie')?.[1] ?? '';
   const names = new Set(header.split('; ').map((pair) => pair.split('=')[0]));
   return credentialsOf(site).flatMap(([key, item]): Presented[] => {
-    const { chrome, provenance } = site.slots.get(key);
+    const { chrome, provenance } = site.keyStates.get(key);
     const isSent = item.kind === 'cookie' && names.has(item.name) && isInScope([host], key);
     if (!isSent || chrome?.value !== item.value) return [];
     // A real session can be mistaken for a visitor's, and a second use of its token would end it.
@@ -127,6 +123,6 @@ export function planRenewal(request: HeldRequest, sites: readonly SiteReplica[])
 
 /** The credential in which a plan's token is stored, as the profile has it. */
 export function credentialOf({ site, key }: RenewalPlan): Item | undefined {
-  const item = baseOf(site.slots.get(key));
+  const item = baseOf(site.keyStates.get(key));
   return item && isCredential(item) ? item : undefined;
 }

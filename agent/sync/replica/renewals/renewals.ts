@@ -1,20 +1,13 @@
 import { fingerprint } from '../../../../shared/model/fingerprint.ts';
-import { LEASE_MS, type LeaseAnswer, type LeaseOutcome, type LeaseRequest } from '../../../../shared/model/lease.ts';
+import type { LeaseAnswer, LeaseOutcome } from '../../../../shared/model/lease.ts';
 import { siteOfUrl } from '../../../../shared/model/site.ts';
-import type { Conversation } from '../conversation.ts';
-import { storeRenewal } from '../observe.ts';
-import type { SiteReplica, Surroundings } from '../site-replica.ts';
-import type { Sites } from '../sites.ts';
+import type { Answer, Follow, HeldRequest, RequestDecision } from '../../../chrome/held-request.ts';
+import { addressOf, looksLikeRenewal, withSuccessors } from '../evidence/request.ts';
+import { storeRenewal } from '../site/observe.ts';
+import type { ReplicaDependencies } from '../site/site-replica.ts';
+import type { Sites } from '../site/sites.ts';
+import { type HeldLease, LeaseOutbox, type ServerConnection } from './lease-outbox.ts';
 import { planRenewal, type RenewalPlan } from './plan.ts';
-import {
-  type Answer,
-  addressOf,
-  type Follow,
-  type HeldRequest,
-  looksLikeRenewal,
-  type RequestVerdict,
-  withSuccessors,
-} from './request.ts';
 import { SentRenewal } from './sent-renewal.ts';
 
 /** Chrome lets a request go by itself after 10 seconds, in case the agent hangs. */
@@ -24,7 +17,9 @@ const OUTAGE_MS = 8000;
 /** In a longer one, a request still waits for this many attempts to connect, or this long. */
 const [RETRIES, RETRIES_MS] = [2, 3000];
 const [ASK_AGAIN_MS, EXTEND_MS] = [250, 3000];
-/** Where nothing says that a token is single-use, orbs wait this long for each other; longer at a renewal's usual address. */
+/**
+ * How long orbs wait for each other when a token is not known to be single-use. A typical renewal address gets longer.
+ */
 const [SHORT_TURN_MS, USUAL_TURN_MS] = [1000, 3000];
 /** How long a refresh token waits for this orb's own request to show whether the site replaces it. */
 const FIRST_ANSWER_MS = 2000;
@@ -33,20 +28,6 @@ const SHARE_MS = 4000;
 const TICK_MS = 100;
 /** A tick this late means that the orb was paused, and that its leases may have run out. */
 const PAUSE_MS = 2000;
-
-interface HeldLease extends LeaseRequest {
-  site: SiteReplica;
-  /** When the server was last asked for it. */
-  askedAt: number;
-  answer?: LeaseAnswer;
-  wasGranted?: true;
-  /** When the first request went out under it. */
-  usedAt?: number;
-  /** What has become of the token in those of its requests that have ended. */
-  result?: LeaseOutcome;
-  /** The site's version at that time. News of the site often means that the holder has finished. */
-  version: string;
-}
 
 interface Waiting {
   request: HeldRequest;
@@ -59,16 +40,11 @@ interface Waiting {
   wasRefused?: true;
 }
 
-interface LeaseMessage {
-  site: SiteReplica;
-  lease: LeaseRequest;
-}
-
 interface Sent {
   renewal: SentRenewal;
   lease?: HeldLease;
   isEnded?: true;
-  /** It is still out, as a long poll is, but nothing waits for it any more. */
+  /** It has no answer yet, like a long poll, but other requests no longer wait for it. */
   isPassed?: true;
 }
 
@@ -79,7 +55,7 @@ const turnOf = ({ address }: RenewalPlan) => (looksLikeRenewal(address) ? USUAL_
 const isOut = ({ isEnded, isPassed }: Sent) => !isEnded && !isPassed;
 
 function followOf(plan: RenewalPlan): Follow {
-  if (plan.kind === 'cookie' && !plan.site.keepsToItself(plan.key, null)) return 'status';
+  if (plan.kind === 'cookie' && !plan.site.isLocalOnly(plan.key, null)) return 'status';
   return isGuarded(plan) ? 'body' : 'sized-body';
 }
 
@@ -90,16 +66,16 @@ function followOf(plan: RenewalPlan): Follow {
 export class Renewals {
   private readonly waiting = new Map<string, Waiting>();
   private readonly sent = new Map<string, Sent>();
-  private outbox: LeaseMessage[] = [];
-  /** Ends of leases that have lately been sent. The server does not confirm them, so a new connection gets them again. */
-  private ended: (LeaseMessage & { at: number })[] = [];
+  readonly outbox: LeaseOutbox;
   private advancedAt = 0;
 
   constructor(
     private readonly sites: Sites,
-    private readonly server: Conversation,
-    private readonly around: Surroundings,
-  ) {}
+    private readonly server: ServerConnection,
+    private readonly deps: ReplicaDependencies,
+  ) {
+    this.outbox = new LeaseOutbox(server, deps);
+  }
 
   /** Milliseconds until `advance` should be called again. */
   get retryIn(): number | undefined {
@@ -108,14 +84,14 @@ export class Renewals {
 
   /** Whether a page or another orb is waiting for this orb to reach the server. */
   get needsServer(): boolean {
-    return this.waiting.size + this.outbox.length > 0 || [...this.sent.values()].some(({ lease }) => lease);
+    return this.waiting.size + this.outbox.size > 0 || [...this.sent.values()].some(({ lease }) => lease);
   }
 
   /** If this returns true, the request waits for `markCaptured`. */
   hold(request: HeldRequest): boolean {
     const plan = this.planFor(request);
     const awaitsCapture = !plan?.key || (plan.kind === 'cookie' && !plan.isSingleUse);
-    const since = this.around.now();
+    const since = this.deps.now();
     this.waiting.set(request.id, { request, since, failuresBefore: this.server.outage.failures, awaitsCapture });
     return awaitsCapture;
   }
@@ -131,7 +107,7 @@ export class Renewals {
     const waiting = this.waiting.get(id);
     if (waiting) this.stopWaiting(waiting);
     const renewal = this.sent.get(id)?.renewal;
-    renewal?.receive(answer, this.around.now());
+    renewal?.receive(answer, this.deps.now());
     return renewal?.plan.site.site;
   }
 
@@ -163,34 +139,23 @@ export class Renewals {
 
   disconnect(): void {
     for (const waiting of this.waiting.values()) this.dropLease(waiting);
-    this.outbox.unshift(...this.ended.splice(0).filter(({ at }) => this.around.now() - at < LEASE_MS));
+    this.outbox.resendEnds();
   }
 
   /** Moves every renewal on as far as it can go. Returns what to do with the requests whose wait is over. */
-  advance(): RequestVerdict[] {
-    const now = this.around.now();
+  advance(): RequestDecision[] {
+    const now = this.deps.now();
     const wasPaused = Math.abs(now - this.advancedAt) > PAUSE_MS;
     this.advancedAt = now;
     for (const [id, sent] of this.sent) this.follow(id, sent, now);
-    this.ended = this.ended.filter(({ at }) => now - at < LEASE_MS);
-    if (!this.server.isSynced && now - this.server.outage.since > OUTAGE_MS) this.outbox = [];
+    if (!this.server.isSynced && now - this.server.outage.since > OUTAGE_MS) this.outbox.clear();
     return [...this.waiting.values()].flatMap((waiting) => {
       if (wasPaused) waiting.since = now;
       if (wasPaused) this.dropLease(waiting);
-      const verdict = this.decide(waiting, now);
-      if (verdict) this.stopWaiting(waiting);
-      return verdict ?? [];
+      const decision = this.decide(waiting, now);
+      if (decision) this.stopWaiting(waiting);
+      return decision ?? [];
     });
-  }
-
-  /** A lease ends only behind the change that has the new token, so that the next holder finds it there. */
-  takeMessages(): { site: string; lease: LeaseRequest }[] {
-    if (!this.server.isSynced) return [];
-    const isReady = ({ site, lease }: LeaseMessage) => !lease.outcome || !this.server.hasUnsentRenewal(site);
-    const ready = this.outbox.filter(isReady);
-    this.outbox = this.outbox.filter((message) => !isReady(message));
-    for (const message of ready) if (message.lease.outcome) this.ended.push({ ...message, at: this.around.now() });
-    return ready.map(({ site, lease }) => ({ site: site.site, lease }));
   }
 
   private planFor(request: HeldRequest): RenewalPlan | undefined {
@@ -201,7 +166,7 @@ export class Renewals {
     );
   }
 
-  private decide(waiting: Waiting, now: number): RequestVerdict | undefined {
+  private decide(waiting: Waiting, now: number): RequestDecision | undefined {
     const { request } = waiting;
     const { id } = request;
     const plan = this.planFor(request);
@@ -210,19 +175,19 @@ export class Renewals {
     const unended = [...this.sent.values()].flatMap(({ renewal, isEnded }) => (isEnded ? [] : renewal.plan));
     const mayCarrySuccessor = !plan?.key && unended.some((own) => own.address === address && own.isSingleUse);
     if (!isLate && (waiting.awaitsCapture || mayCarrySuccessor)) return undefined;
-    if (!plan || this.server.isHandingIn) return { id, do: 'send' };
-    const refuse = (why: 'read-only' | 'no-successor' | 'busy'): RequestVerdict => {
+    if (!plan || this.server.isInFinalUpload) return { id, do: 'send' };
+    const refuse = (why: 'read-only' | 'no-successor' | 'busy'): RequestDecision => {
       plan.site.notify(why);
       return { id, do: 'fail' };
     };
-    if (this.around.readOnly && !this.around.renew) return plan.isSingleUse ? refuse('read-only') : { id, do: 'send' };
+    if (this.deps.readOnly && !this.deps.renew) return plan.isSingleUse ? refuse('read-only') : { id, do: 'send' };
 
     const subject = subjectOf(plan);
     const own = [...this.sent.values()].filter(
       ({ renewal }) => renewal.plan.site === plan.site && subjectOf(renewal.plan) === subject,
     );
     const isBehindOwn = own.some(isOut);
-    if (isBehindOwn && this.mayGoBeside(own, waiting, plan, now)) {
+    if (isBehindOwn && this.mayRunInParallel(own, waiting, plan, now)) {
       const held = own.find(({ lease }) => lease)?.lease;
       const isOpen = held?.token === tokenOf(plan) && now - (held.usedAt ?? now) < SHARE_MS;
       if (isOpen || !isGuarded(plan)) return this.send(request, plan, isOpen ? held : undefined);
@@ -258,7 +223,7 @@ export class Renewals {
     // The server must hear which token goes out, and may know something of that one.
     if (!isLate && lease.token !== tokenOf(plan)) {
       Object.assign(lease, { token: tokenOf(plan), answer: undefined, wasGranted: true });
-      this.post(lease, now);
+      this.outbox.request(lease, now);
       return undefined;
     }
     const earlier = lease.token === tokenOf(plan) ? lease.answer.earlier : undefined;
@@ -270,7 +235,7 @@ export class Renewals {
   }
 
   /** Whether a request may go out while this orb's `own` are out with the same credential, as it would in any Chrome. */
-  private mayGoBeside(own: readonly Sent[], { since }: Waiting, plan: RenewalPlan, now: number): boolean {
+  private mayRunInParallel(own: readonly Sent[], { since }: Waiting, plan: RenewalPlan, now: number): boolean {
     if (plan.isSingleUse || plan.current === undefined) return false;
     if (!plan.isRefreshToken) return true;
     // A site that kept the token before may replace it now, so only a fresh answer counts.
@@ -296,18 +261,18 @@ export class Renewals {
     if (waiting.lease && (waiting.lease.site !== site || waiting.lease.subject !== subject)) this.dropLease(waiting);
     if (waiting.lease?.wasGranted && waiting.lease.answer?.granted === false) this.dropLease(waiting);
     const isNew = !waiting.lease;
-    waiting.lease ??= { id: this.around.newId(), subject, token: '', site, askedAt: now, version: site.version };
+    waiting.lease ??= { id: this.deps.newId(), subject, token: '', site, askedAt: now, version: site.version };
     const { lease } = waiting;
     const isRefused = lease.answer?.granted === false;
     if (isNew || (isRefused && (lease.version !== site.version || now - lease.askedAt >= ASK_AGAIN_MS))) {
       lease.token = tokenOf(plan);
-      this.post(lease, now);
+      this.outbox.request(lease, now);
     }
     return lease;
   }
 
-  private send(request: HeldRequest, plan: RenewalPlan, lease: HeldLease | undefined): RequestVerdict {
-    const now = this.around.now();
+  private send(request: HeldRequest, plan: RenewalPlan, lease: HeldLease | undefined): RequestDecision {
+    const now = this.deps.now();
     const renewal = new SentRenewal(plan, now, lease?.id);
     this.sent.set(request.id, { renewal, lease });
     if (lease) lease.usedAt ??= now;
@@ -331,37 +296,24 @@ export class Renewals {
       sent.isPassed = true;
       this.leaveLease(sent, 'kept');
     } else if (lease && this.server.isSynced && now - lease.askedAt >= EXTEND_MS) {
-      this.post(lease, now);
+      this.outbox.request(lease, now);
     }
     if (!sent.isEnded || !renewal.isOver(now)) return;
     this.sent.delete(id);
     site.renewals.delete(renewal);
   }
 
-  /** A lease ends with the last of its requests, and with the gravest of their outcomes. */
+  /** A lease ends with its last request. `spent` outranks `unknown`, which outranks `kept`. */
   private leaveLease(sent: Sent, outcome: LeaseOutcome): void {
     const { lease } = sent;
     sent.lease = undefined;
     if (!lease) return;
     lease.result = lease.result === 'spent' || outcome === 'kept' ? (lease.result ?? outcome) : outcome;
-    if (![...this.sent.values()].some((other) => other.lease === lease)) this.end(lease, lease.result);
-  }
-
-  private post(lease: HeldLease, now: number): void {
-    const { site, id, subject, token } = lease;
-    Object.assign(lease, { askedAt: now, version: site.version });
-    this.outbox.push({ site, lease: { id, subject, token } });
-  }
-
-  private end({ site, id, subject, token }: HeldLease, outcome: LeaseOutcome): void {
-    this.outbox = [
-      ...this.outbox.filter(({ lease }) => lease.id !== id),
-      { site, lease: { id, subject, token, outcome } },
-    ];
+    if (![...this.sent.values()].some((other) => other.lease === lease)) this.outbox.end(lease, lease.result);
   }
 
   private dropLease(waiting: Waiting): void {
-    if (waiting.lease) this.end(waiting.lease, 'kept');
+    if (waiting.lease) this.outbox.end(waiting.lease, 'kept');
     waiting.lease = undefined;
   }
 

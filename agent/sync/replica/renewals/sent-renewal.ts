@@ -3,11 +3,12 @@ import type { Item } from '../../../../shared/model/item.ts';
 import type { LeaseOutcome } from '../../../../shared/model/lease.ts';
 import type { RenewalRoute } from '../../../../shared/model/renewal-routes.ts';
 import { isInScope } from '../../../../shared/model/scope.ts';
-import type { Cause, Edit } from '../burst.ts';
-import { REACTION_MS } from '../recollection.ts';
+import type { Answer } from '../../../chrome/held-request.ts';
+import type { Cause, Edit, RecentRenewal } from '../evidence/burst.ts';
+import { REACTION_MS } from '../evidence/credential-history.ts';
+import { replaceToken } from '../evidence/request.ts';
+import { fieldsOf, isRefreshName, isTokenField, replacedTokens, tokensOf } from '../evidence/tokens.ts';
 import { credentialOf, type RenewalPlan } from './plan.ts';
-import { type Answer, replaceToken } from './request.ts';
-import { fieldsOf, isRefreshName, isTokenField, replacedTokens, tokensOf } from './tokens.ts';
 
 /** How long a page has to store the tokens that it was given; longer if the agent cannot store them in its place. */
 const [STORE_MS, LONG_STORE_MS] = [500, 3000];
@@ -17,7 +18,7 @@ const BELONGS_MS = 10_000;
 const ANSWER_MS = 30_000;
 
 /** A renewal that has gone out: what the site answered, and whether the page has stored the result. */
-export class SentRenewal {
+export class SentRenewal implements RecentRenewal {
   private answer?: { at: number; status?: number; tokens: string[]; successor?: string; isRead: boolean };
   private hasCookies = false;
   private isStored = false;
@@ -59,7 +60,6 @@ export class SentRenewal {
     return plan.kind !== 'cookie' || (this.hasCookies && credentialOf(plan)?.value === plan.current);
   }
 
-  /** Whether these writes are the site or the page storing what this renewal gave. */
   explains(edits: readonly Edit[], cause: Cause, now: number): boolean {
     const written = edits.filter(({ item }) => isCredential(item));
     if (written.length === 0) return false;
@@ -74,10 +74,9 @@ export class SentRenewal {
     return now - at <= REACTION_MS && written.every(isBeside);
   }
 
-  /** Whether a write holds something that the site gave in this renewal, and is not merely made at the same time (P8). */
   gave(edit: Edit, cause: Cause): boolean {
     const { key, old, item } = edit;
-    // What follows from this orb's own sign-in is its own too, unless the request had the profile's token for certain.
+    // A renewal of a local-only sign-in stays local, unless the request certainly carried the profile's token.
     const isProfiles = (this.plan.kind === 'refresh' && this.plan.key !== '') || this.replacesToken(edit);
     if (this.plan.ownKeys.includes(key) && !isProfiles) return false;
     if (cause.by === 'response' || key === this.plan.key) return isCredential(item ?? old);
@@ -87,7 +86,6 @@ export class SentRenewal {
     );
   }
 
-  /** Takes note of writes that it explains, and returns what the profile should learn from them. */
   markStored(edits: readonly Edit[]): RenewalRoute[] {
     const { address, key, kind } = this.plan;
     const isReplaced = key ? edits.some((edit) => this.replacesToken(edit)) : !!this.answer?.successor;

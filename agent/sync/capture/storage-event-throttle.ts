@@ -11,7 +11,7 @@ const READ_SHARE = 0.05;
  * Each storage event costs Chrome's main process and the agent time that other sites' sign-ins would wait for. A page
  * that writes without pause is therefore muted, and its storage is read now and then instead (L8).
  */
-export class Floodgate {
+export class StorageEventThrottle {
   private window = { endsAt: 0, left: 0 };
   private readonly areas = new Set<StorageArea>();
   private readMs = 0;
@@ -27,8 +27,8 @@ export class Floodgate {
     setTimeout(() => this.unmute(), Math.min(MAX_MUTE_MS, Math.max(MIN_MUTE_MS, this.readMs / READ_SHARE))).unref();
   }
 
-  /** The storage that may have changed unheard. */
-  get unheard(): StorageArea[] {
+  /** The storage that may have changed while events were off. */
+  get mutedAreas(): StorageArea[] {
     return this.page.isMuted ? [...this.areas] : [];
   }
 
@@ -38,11 +38,11 @@ export class Floodgate {
   }
 
   private async unmute(): Promise<void> {
-    const { unheard } = this;
+    const { mutedAreas } = this;
     this.page.mute(false);
     this.open(EVENTS_AGAIN);
     const began = Date.now();
-    await Promise.all(unheard.map((area) => area.read()));
+    await Promise.all(mutedAreas.map((area) => area.read()));
     this.readMs = Date.now() - began;
   }
 }

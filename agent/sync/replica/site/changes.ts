@@ -1,45 +1,36 @@
-import { type Change, type Operation, observedValue, type Provenance } from '../../../shared/model/change.ts';
-import { isCredential } from '../../../shared/model/credential.ts';
-import { type Item, keyOf } from '../../../shared/model/item.ts';
-import { WHOLE_SITE } from '../../../shared/model/scope.ts';
-import type { StoredItem } from '../../../shared/model/site-state.ts';
-import type { Edit } from './burst.ts';
-import type { Reading } from './interpret.ts';
+import { type Change, type Operation, observedValue } from '../../../../shared/model/change.ts';
+import { isCredential } from '../../../../shared/model/credential.ts';
+import { type Item, keyOf } from '../../../../shared/model/item.ts';
+import { WHOLE_SITE } from '../../../../shared/model/scope.ts';
+import type { StoredItem } from '../../../../shared/model/site-state.ts';
+import type { Edit } from '../evidence/burst.ts';
+import type { Interpretation } from './interpret.ts';
+import type { BaseState } from './key-states.ts';
 
 /** A change that has no ID or site yet. */
-export type Draft = Omit<Change, 'id' | 'site'>;
-
-/** What Chrome held just before a burst. */
-export interface Base {
-  /** Every credential. */
-  held: Map<string, Item>;
-  provenance: ReadonlyMap<string, Provenance>;
-  /** Those of them that Chrome has lost, as by eviction. */
-  missing: ReadonlySet<string>;
-  epoch: number;
-}
+export type NewChange = Omit<Change, 'id' | 'site'>;
 
 const operationOf = ({ key, old, item }: Edit): Operation => ({ key, old: old && observedValue(old), item });
 
-function beforeOf(held: Iterable<[string, Item]>, provenance?: Base['provenance']): Change['before'] {
+function beforeOf(held: Iterable<[string, Item]>, provenance?: BaseState['provenance']): Change['before'] {
   return [...held].map(([key, item]) => [key, observedValue(item, provenance?.get(key))]);
 }
 
 /**
- * A burst as the server is told of it: a write, or a sign-out and then a write. The write's epoch is left to the
- * caller, who knows whether the sign-out counted. A sign-out also deletes the credentials that `disowns` names.
+ * Turns a burst into changes for the server: a write, or a sign-out and then a write. The caller sets their epochs. A
+ * sign-out also deletes the credentials for which `alsoRemoves` is true.
  */
-export function draftChanges(
+export function buildChanges(
   edits: Edit[],
-  reading: Reading,
-  { held, provenance }: Base,
-  disowns: (key: string) => boolean,
-): Omit<Draft, 'epoch'>[] {
-  const { ending, undone, visitors = [] } = reading;
+  meaning: Interpretation,
+  { held, provenance }: BaseState,
+  alsoRemoves: (key: string) => boolean,
+): Omit<NewChange, 'epoch'>[] {
+  const { ending, undone, visitors = [] } = meaning;
   const sent = edits.filter((edit) => !undone.includes(edit));
   const write = (edits: Edit[], known: Iterable<[string, Item]>) => ({
     kind: 'write' as const,
-    ...purposeOf(reading),
+    ...purposeOf(meaning),
     before: beforeOf(known, provenance),
     operations: edits.map((edit): Operation => {
       const role = edit.isCarried ? 'carried' : visitors.some(({ key }) => key === edit.key) ? 'visitor' : undefined;
@@ -49,7 +40,7 @@ export function draftChanges(
   if (!ending) return [write(sent, held)];
 
   const ended = new Set(ending.edits.map(({ key }) => key));
-  const known = [...held].filter(([key]) => ended.has(key) || !disowns(key));
+  const known = [...held].filter(([key]) => ended.has(key) || !alsoRemoves(key));
   const removals = ending.edits.map((edit) => (isCredential(edit.item) ? { ...edit, item: null } : edit));
   const writes = sent.flatMap((edit) => {
     if (!ended.has(edit.key)) return [edit];
@@ -69,7 +60,7 @@ export function draftChanges(
   ];
 }
 
-function purposeOf({ login, renewal, isLearnedRenewal, learned = [] }: Reading): Partial<Draft> {
+function purposeOf({ login, renewal, isLearnedRenewal, learned = [] }: Interpretation): Partial<NewChange> {
   if (login) return { action: 'login', scope: login };
   return {
     ...((renewal || isLearnedRenewal) && { action: 'renewal' }),
@@ -84,7 +75,7 @@ interface SignIn {
 }
 
 /** M7: tells a server that was restored from a backup of the sign-outs since, and of the sign-in that followed them. */
-export function draftReplay(known: SignIn, restored: SignIn): Draft[] {
+export function buildReplay(known: SignIn, restored: SignIn): NewChange[] {
   const credentialsOf = ({ items }: SignIn) => items.filter(({ item }) => isCredential(item));
   const survivors = new Set(
     credentialsOf(known).flatMap(({ item, born }) => (born <= restored.epoch ? [keyOf(item)] : [])),

@@ -1,35 +1,34 @@
-import type { Receipt } from '../../../shared/model/change.ts';
-import { isCredential } from '../../../shared/model/credential.ts';
-import { type Item, isCookieKey, keyOf } from '../../../shared/model/item.ts';
-import type { NeverSync } from '../../../shared/model/never-sync.ts';
-import type { RenewalRoute } from '../../../shared/model/renewal-routes.ts';
-import { hostOfKey, isInScope, overlaps, type Scope, toScope, WHOLE_SITE } from '../../../shared/model/scope.ts';
-import { type SignOuts, signOutsOf } from '../../../shared/model/sign-outs.ts';
-import type { StoredItem } from '../../../shared/model/site-state.ts';
-import type { Snapshot, Update } from '../../../shared/protocol/sync.ts';
-import { draftReplay } from './changes.ts';
-import { clockOffset, shiftHeld } from './clock.ts';
+import type { Receipt } from '../../../../shared/model/change.ts';
+import { isCredential } from '../../../../shared/model/credential.ts';
+import { type Item, isCookieKey, keyOf } from '../../../../shared/model/item.ts';
+import type { NeverSync } from '../../../../shared/model/never-sync.ts';
+import type { RenewalRoute } from '../../../../shared/model/renewal-routes.ts';
+import { hostOfKey, isInScope, overlaps, type Scope, toScope, WHOLE_SITE } from '../../../../shared/model/scope.ts';
+import { type SignOuts, signOutsOf } from '../../../../shared/model/sign-outs.ts';
+import type { StoredItem } from '../../../../shared/model/site-state.ts';
+import type { Snapshot, Update } from '../../../../shared/protocol/sync.ts';
+import type { LoginPage, RecentRenewal } from '../evidence/burst.ts';
+import { CredentialHistory, type Retired } from '../evidence/credential-history.ts';
+import { TokenHistory, type TokenPlace } from '../evidence/token-history.ts';
+import { buildReplay } from './changes.ts';
+import { clockOffset, shiftStoredItem } from './clock.ts';
 import type { Evictions } from './eviction.ts';
-import type { LoginPage } from './login-pages.ts';
+import type { ChromeWrite } from './key-states.ts';
+import { KeyStates } from './key-states.ts';
 import type { NoticeKind, Notices } from './notices.ts';
-import type { Order } from './orders.ts';
-import { Pacer } from './pacer.ts';
 import { Queue, type Queued } from './queue.ts';
-import { Recollection, type Retired } from './recollection.ts';
-import { TokenHistory, type TokenPlace } from './renewals/history.ts';
-import type { SentRenewal } from './renewals/sent-renewal.ts';
-import { Slots } from './slots.ts';
+import { RateLimiter } from './rate-limiter.ts';
 
-export interface Surroundings {
+export interface ReplicaDependencies {
   readOnly: boolean;
-  /** A read-only orb hands back the tokens that it renews (P8). */
+  /** A read-only orb still sends the tokens that it renews (P8). */
   renew: boolean;
   neverSync: NeverSync;
   now(): number;
   newId(): string;
 }
 
-/** What is stored of a site beside its slots. */
+/** What is stored of a site besides its keys. */
 export interface SiteHeader {
   version: string;
   serverEpoch: number;
@@ -47,7 +46,7 @@ export interface SiteHeader {
 
 /** What the sites of one profile have in common. */
 export interface ProfileContext {
-  around: Surroundings;
+  deps: ReplicaDependencies;
   evictions: Evictions;
   notices: Notices;
 }
@@ -55,17 +54,17 @@ export interface ProfileContext {
 /** One site in one orb: what the server holds, what Chrome holds, and the changes between them. */
 export class SiteReplica {
   version: string;
-  readonly slots = new Slots();
+  readonly keyStates = new KeyStates();
   readonly queue: Queue;
-  readonly past: Recollection;
-  readonly pacer = new Pacer();
+  readonly history: CredentialHistory;
+  readonly rateLimiter = new RateLimiter();
   readonly tokenHistory: TokenHistory;
   /** Requests that the agent held and that have lately gone out. */
-  readonly renewals = new Set<SentRenewal>();
+  readonly renewals = new Set<RecentRenewal>();
   /** By frame. */
   readonly loginPages = new Map<string, LoginPage>();
   /** Writes that do not come from the server, and that the driver has yet to take. */
-  readonly ownOrders: Order[] = [];
+  readonly localChromeWrites: ChromeWrite[] = [];
   signOuts: SignOuts;
   routes: RenewalRoute[];
   /** A tool emptied Chrome, so this orb keeps out of the site's sign-in until it logs in or rejoins (M16). */
@@ -73,7 +72,7 @@ export class SiteReplica {
   /** Seconds by which this orb's clock is ahead of the server's. */
   clockOffset: number;
   serverEpoch: number;
-  /** How many sign-outs have reached Chrome. */
+  /** The epoch that Chrome has reached: how many of the site's sign-outs have been applied to it. */
   chromeEpoch: number;
   /** Credentials whose removal by a script may yet be taken back (M15). */
   undecided: string[] = [];
@@ -90,7 +89,7 @@ export class SiteReplica {
     this.serverEpoch = header?.serverEpoch ?? 0;
     this.chromeEpoch = header?.chromeEpoch ?? 0;
     this.queue = new Queue(header?.queue, header?.lost);
-    this.past = new Recollection(header?.retired);
+    this.history = new CredentialHistory(header?.retired);
     this.signOuts = signOutsOf({ epoch: this.serverEpoch, signOuts: header?.signOuts });
     this.routes = header?.routes ?? [];
     this.tokenHistory = new TokenHistory(header?.tokenHistory);
@@ -98,8 +97,8 @@ export class SiteReplica {
     this.clockOffset = header?.clockOffset ?? 0;
   }
 
-  get around(): Surroundings {
-    return this.context.around;
+  get deps(): ReplicaDependencies {
+    return this.context.deps;
   }
 
   get evictions(): Evictions {
@@ -107,21 +106,21 @@ export class SiteReplica {
   }
 
   get header(): SiteHeader {
-    const { version, serverEpoch, chromeEpoch, queue, past, signOuts, routes, isCleared, clockOffset } = this;
+    const { version, serverEpoch, chromeEpoch, queue, history, signOuts, routes, isCleared, clockOffset } = this;
     return {
-      ...{ version, serverEpoch, chromeEpoch, queue: queue.entries, lost: queue.lost, retired: past.signedOut },
+      ...{ version, serverEpoch, chromeEpoch, queue: queue.entries, lost: queue.lost, retired: history.signedOut },
       ...{ signOuts, routes, tokenHistory: this.tokenHistory.places, isCleared, clockOffset },
     };
   }
 
   receive({ version, epoch, put, remove, signOuts = this.signOuts, routes = this.routes }: Omit<Update, 'site'>): void {
     const incoming = new Map<string, StoredItem | null>(remove.map((key) => [key, null]));
-    for (const held of put) incoming.set(keyOf(held.item), shiftHeld(held, this.clockOffset));
+    for (const held of put) incoming.set(keyOf(held.item), shiftStoredItem(held, this.clockOffset));
     const moved = signOuts.flatMap(([host, at]) => (at > this.serverEpoch ? host : []));
     const loggedIn: string[] = [];
     const ownLogins = this.queue.loginIds;
     for (const [key, server] of incoming) {
-      const { server: old, provenance, kept } = this.slots.get(key);
+      const { server: old, provenance, localOnly } = this.keyStates.get(key);
       const isNew = old?.item.value !== server?.item.value;
       if (isNew && (isCredential(old?.item) || isCredential(server?.item))) {
         moved.push(hostOfKey(key));
@@ -131,24 +130,24 @@ export class SiteReplica {
       const isKnownLogin = [old, provenance].some((known) => known?.login && known.loginId === server?.loginId);
       if (server?.login && !isKnownLogin && !ownLogins.includes(server.loginId) && !this.queue.hasWritten(server.item))
         loggedIn.push(hostOfKey(key));
-      const staysOut = this.isCleared && !!server && this.keepsToItself(key, server.item);
-      this.slots.update(key, { server, kept: staysOut || (isNew ? undefined : kept) });
+      const staysOut = this.isCleared && !!server && this.isLocalOnly(key, server.item);
+      this.keyStates.update(key, { server, localOnly: staysOut || (isNew ? undefined : localOnly) });
     }
-    // A sign-in that this orb kept to itself gives way whole, so that it never mixes with the profile's.
+    // Replace all of a local-only sign-in, so that it never mixes with the profile's.
     const movedHosts = toScope(moved);
     if (!this.isCleared)
-      for (const key of [...this.slots.credentials]) if (isInScope(movedHosts, key)) this.release(key);
+      for (const key of [...this.keyStates.credentials]) if (isInScope(movedHosts, key)) this.release(key);
     if (loggedIn.length > 0) this.endLoginPages(toScope(loggedIn));
     Object.assign(this, { version, serverEpoch: epoch, signOuts, routes });
   }
 
   replace({ version, epoch, items, signOuts, routes = [] }: Snapshot): void {
-    const mirror = [...this.slots.all.values()].flatMap(({ server }) => server ?? []);
-    // A site with no version is one that the server has dropped, and must not be told of again.
-    if (version && epoch < this.serverEpoch && !this.around.readOnly) {
-      const restored = items.map((held) => shiftHeld(held, this.clockOffset));
-      const replay = draftReplay({ epoch: this.serverEpoch, items: mirror }, { epoch, items: restored });
-      this.queue.entries.unshift(...replay.map((draft) => ({ change: this.identify(draft) })));
+    const mirror = [...this.keyStates.all.values()].flatMap(({ server }) => server ?? []);
+    // A site with no version was deleted by the server, and must not be sent to it again.
+    if (version && epoch < this.serverEpoch && !this.deps.readOnly) {
+      const restored = items.map((held) => shiftStoredItem(held, this.clockOffset));
+      const replay = buildReplay({ epoch: this.serverEpoch, items: mirror }, { epoch, items: restored });
+      this.queue.entries.unshift(...replay.map((newChange) => ({ change: this.identify(newChange) })));
     }
     const remove = mirror.map(({ item }) => keyOf(item));
     this.receive({ version, epoch, put: items, remove, signOuts: signOutsOf({ epoch, signOuts }), routes });
@@ -158,65 +157,68 @@ export class SiteReplica {
     const change = this.queue.entries[0]?.change;
     if (change?.id !== id) return;
     this.chromeEpoch = Math.max(0, this.chromeEpoch + this.queue.acknowledge(change, receipt));
-    for (const key of receipt.tooLarge) this.slots.update(key, { kept: true });
+    for (const key of receipt.tooLarge) this.keyStates.update(key, { localOnly: true });
     if (change.action !== 'login') return;
     if (receipt.refused.length === 0) {
       this.context.notices.remove('lost-login', this.site);
     } else {
-      this.past.noteLogin('lost', change.scope ?? [WHOLE_SITE], this.around.now());
+      this.history.noteLogin('lost', change.scope ?? [WHOLE_SITE], this.deps.now());
       this.notify('lost-login');
     }
   }
 
-  /** L10: moves the mirror's expiries if the two clocks are now apart by another amount. False if they are not. */
+  /** L10: shifts the expiry of the server's values if the clock offset has changed. Returns whether it has. */
   setClock(serverNow: number): boolean {
-    const by = clockOffset(this.clockOffset, serverNow, this.around.now()) - this.clockOffset;
+    const by = clockOffset(this.clockOffset, serverNow, this.deps.now()) - this.clockOffset;
     if (by === 0) return false;
-    for (const [key, { server }] of [...this.slots.all])
-      if (server) this.slots.update(key, { server: shiftHeld(server, by) });
+    for (const [key, { server }] of [...this.keyStates.all])
+      if (server) this.keyStates.update(key, { server: shiftStoredItem(server, by) });
     this.clockOffset += by;
     return true;
   }
 
   /** Whether Chrome has the profile's value, and nothing is on its way in either direction. */
   isSettled(key: string): boolean {
-    return !this.slots.differing.has(key) && !this.slots.writing.has(key) && !this.queue.credentialKeys.includes(key);
+    return (
+      !this.keyStates.differing.has(key) && !this.keyStates.writing.has(key) && !this.queue.credentialKeys.includes(key)
+    );
   }
 
   /** Whether a write of this item stays in this orb. */
-  keepsToItself(key: string, item: Item | null | undefined): boolean {
-    return this.around.readOnly || (this.isCleared && (isCookieKey(key) || isCredential(item)));
+  isLocalOnly(key: string, item: Item | null | undefined): boolean {
+    return this.deps.readOnly || (this.isCleared && (isCookieKey(key) || isCredential(item)));
   }
 
-  /** After a clearing, not even what was on its way into Chrome is written. */
+  /** After a clearing, also cancels the server's values that have not been written into Chrome yet. */
   keepSignedOut(): void {
-    for (const key of [...this.slots.differing]) {
-      const { server } = this.slots.get(key);
-      if (server && this.keepsToItself(key, server.item)) this.slots.update(key, { kept: true });
+    for (const key of [...this.keyStates.differing]) {
+      const { server } = this.keyStates.get(key);
+      if (server && this.isLocalOnly(key, server.item)) this.keyStates.update(key, { localOnly: true });
     }
   }
 
   /** Ends a clearing, after which Chrome gets the profile's values back. */
   rejoin(): void {
-    for (const [key, { kept }] of [...this.slots.all]) if (this.isCleared || kept === 'cleared') this.release(key);
+    for (const [key, { localOnly }] of [...this.keyStates.all])
+      if (this.isCleared || localOnly === 'cleared') this.release(key);
     this.isCleared = false;
   }
 
   release(key: string): void {
-    if (this.slots.get(key).kept) this.slots.update(key, { kept: undefined });
+    if (this.keyStates.get(key).localOnly) this.keyStates.update(key, { localOnly: undefined });
   }
 
   notify(kind: NoticeKind): void {
-    this.context.notices.add(kind, this.site, this.around.now());
+    this.context.notices.add(kind, this.site, this.deps.now());
   }
 
-  identify<T>(draft: T): T & { id: string; site: string } {
-    return { ...draft, id: this.around.newId(), site: this.site };
+  identify<T>(newChange: T): T & { id: string; site: string } {
+    return { ...newChange, id: this.deps.newId(), site: this.site };
   }
 
   /** Another orb has logged in, so the forms that are open here have nothing left to do. */
   private endLoginPages(scope: Scope): void {
-    this.past.noteLogin('elsewhere', scope, this.around.now());
+    this.history.noteLogin('elsewhere', scope, this.deps.now());
     for (const [frame, { hosts }] of this.loginPages) if (overlaps(hosts, scope)) this.loginPages.delete(frame);
   }
 }

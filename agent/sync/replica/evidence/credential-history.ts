@@ -1,7 +1,7 @@
-import { type Item, keyOf } from '../../../shared/model/item.ts';
-import { overlaps, type Scope } from '../../../shared/model/scope.ts';
+import { type Item, keyOf } from '../../../../shared/model/item.ts';
+import { overlaps, type Scope } from '../../../../shared/model/scope.ts';
 import { type Exchange, wordsOf } from './burst.ts';
-import { looksLikeRenewal } from './renewals/request.ts';
+import { looksLikeRenewal } from './request.ts';
 
 /** How long after a response a page's script is taken to be acting on it. */
 export const REACTION_MS = 2000;
@@ -14,15 +14,15 @@ const MAX_EXCHANGES = 32;
 const MAX_KEYS = 256;
 const MAX_LOGINS = 16;
 
-/** A credential that Chrome held and no longer does, though a page or a request in flight still may. */
+/** A credential that has left Chrome, though a page or a request in flight may still use it. */
 export interface Retired {
   item: Item;
-  /** `rotated` by the site in this orb, which by itself makes no request late; `replaced` by the agent. */
+  /** `rotated`: the site replaced it in this orb, which does not make a response stale. `replaced`: the agent did. */
   why: 'rotated' | 'replaced' | 'signed-out-here' | 'signed-out-elsewhere';
   at: number;
   /** A request since then could have handed out the same value again (M8). */
   mayReturn?: true;
-  /** Its going changed nothing about who is signed in: it was `rewritten` under the same login, or was `incidental`. */
+  /** Its replacement did not change who is signed in: it was `rewritten` under the same login, or was `incidental`. */
   wasMinor?: 'rewritten' | 'incidental';
   /** A page held it in memory alone, and will store it when it is left (M15). */
   wasHidden?: true;
@@ -59,16 +59,16 @@ function couldHaveReturned(exchange: Exchange, { item, at, wasHidden, wasRefused
   return startedAt >= at && (login !== 'no' || isOtherSource);
 }
 
-/** One site's recent past in this orb, against which a write is judged late, refused or written back. */
-export class Recollection {
+/** One site's recent requests and credentials in this orb, by which stale and written-back credentials are recognised. */
+export class CredentialHistory {
   exchanges: Exchange[] = [];
   private logins: { event: LoginEvent; scope: Scope; at: number }[] = [];
-  /** Who last wrote each credential or response's cookie, and when. `undone` is the site, too late. */
+  /** Who last wrote each key, and when. `undone` is a stale write by the site, which the agent reverts. */
   private readonly writes = new Map<string, { by: 'site' | 'undone' | 'agent'; at: number }>();
 
   constructor(public retired: Retired[] = []) {}
 
-  /** What must outlast the agent. A request in flight does not. */
+  /** The part that is stored on disk. The rest matters only for requests in flight. */
   get signedOut(): Retired[] {
     return this.retired.filter(isSignedOut);
   }
@@ -76,13 +76,13 @@ export class Recollection {
   retire(retired: Retired): void {
     const { item, why, at, wasMinor } = retired;
     this.reinstate(item);
-    // Earlier values of the same credential share its fate.
+    // Earlier values of the same credential are retired for the same reason.
     for (const old of this.retired) {
       if (why === 'rotated' || isSignedOut(old) || keyOf(old.item) !== keyOf(item)) continue;
       Object.assign(old, { why, at, wasMinor: old.why === 'rotated' || old.wasMinor ? wasMinor : undefined });
     }
     this.retired = [...this.retired.slice(1 - MAX_RETIRED), retired];
-    // A removal is judged some time after it was made.
+    // A removal is recorded after a delay, so a request may already have returned the value.
     if (this.exchanges.some((exchange) => couldHaveReturned(exchange, retired))) retired.mayReturn = true;
   }
 

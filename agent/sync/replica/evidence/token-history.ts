@@ -2,7 +2,7 @@ import { fingerprint } from '../../../../shared/model/fingerprint.ts';
 import type { Item } from '../../../../shared/model/item.ts';
 import { isRefreshName, replacedTokens, tokensOf } from './tokens.ts';
 
-/** A page that is open while other orbs renew this often still gets its request through. */
+/** How many used tokens are remembered: a page may keep one in memory while other orbs renew many times. */
 const MAX_TOKENS = 500;
 const MAX_PLACES = 16;
 
@@ -18,7 +18,7 @@ export interface TokenPlace {
 export class TokenHistory {
   constructor(public places: TokenPlace[] = []) {}
 
-  /** A token that goes in any other way than by a renewal has no successor, and nor have those before it. */
+  /** A token that is removed by anything but a renewal has no successor, and neither have the ones before it. */
   record(key: string, old: Item | null, next: Item | null, isRenewal: boolean): void {
     if (!isRenewal && !this.places.some((place) => place.key === key)) return;
     for (const { path, name, value } of replacedTokens(old, next)) {

@@ -70,3 +70,8 @@ export function replacedTokens(old: Item | null | undefined, next: Item | null |
   const kept = new Set(tokensOf(next).map(({ value }) => value));
   return tokensOf(old).filter(({ value }) => !kept.has(value));
 }
+
+/** Whether a cookie looks as if it is there only to renew a session. */
+export function isRefreshCookie(item: Item): boolean {
+  return item.kind === 'cookie' && (isRefreshName(item.name) || /auth|token|refresh|session/i.test(item.path));
+}

@@ -5,23 +5,23 @@ import { leftRunning } from '../chrome/chrome.ts';
 import { findChrome } from '../chrome/find.ts';
 import { assertPortIsFree } from '../chrome/ports.ts';
 import { chromeVersion } from '../chrome/version.ts';
-import { currentLogin } from '../cli/account.ts';
 import { assertLinux } from '../config/home.ts';
 import { clientOf, storedIdentity } from '../config/identity.ts';
+import { currentLogin } from '../config/login.ts';
 import { allowsPlainHttp, serviceFrom } from '../config/service.ts';
 import { settingsFrom } from '../config/settings.ts';
 import { askAgent } from '../control/client.ts';
 import { Failure, messageOf } from '../util/failure.ts';
 import { checkClock } from './clock.ts';
-import { tryExtension, trySync } from './trials.ts';
+import { testExtension, testSync } from './self-tests.ts';
 
-export interface Link {
+export interface CheckResult {
   name: string;
   state: 'ok' | 'broken' | 'skipped';
   detail: string;
 }
 
-/** Says what it found, or throws why the link is broken. */
+/** Returns what it found, or throws the reason why the check failed. */
 type Check = () => string | Promise<string>;
 
 const SERVER_TIMEOUT_MS = 5000;
@@ -44,8 +44,8 @@ const CHECKS = {
     return `Linux, Node ${process.versions.node}`;
   },
   chrome: async () => `${findChrome(settings().chrome.program)}, version ${await chromeVersion(settings().chrome)}`,
-  extension: () => tryExtension(settings().chrome),
-  sync: () => trySync(settings().chrome),
+  extension: () => testExtension(settings().chrome),
+  sync: () => testSync(settings().chrome),
   port: async () => {
     const { home, chrome } = settings();
     if (leftRunning(home.chrome)) return `this orb's Chrome listens on ${chrome.cdpPort}`;
@@ -93,20 +93,20 @@ const SCOPES = {
   all: ['settings', 'system', 'chrome', 'extension', 'port', 'server', 'protocol', 'clock', 'token', 'agent'],
 } satisfies Record<string, Name[]>;
 
-/** Checks each link in turn, but none whose verdict would only repeat that of an earlier one. */
-export async function examine(scope: keyof typeof SCOPES): Promise<Link[]> {
-  const links: Link[] = [];
+/** Runs the checks in order, and skips those that depend on one that failed. */
+export async function examine(scope: keyof typeof SCOPES): Promise<CheckResult[]> {
+  const results: CheckResult[] = [];
   for (const name of SCOPES[scope]) {
-    const needed = links.find((link) => link.name === NEEDS[name] && link.state !== 'ok');
+    const needed = results.find((result) => result.name === NEEDS[name] && result.state !== 'ok');
     try {
-      links.push(
+      results.push(
         needed
           ? { name, state: 'skipped', detail: `needs ${needed.name}` }
           : { name, state: 'ok', detail: await CHECKS[name]() },
       );
     } catch (error) {
-      links.push({ name, state: 'broken', detail: messageOf(error) });
+      results.push({ name, state: 'broken', detail: messageOf(error) });
     }
   }
-  return links;
+  return results;
 }

@@ -1,49 +1,48 @@
-import { isCredential, isIncidental, isNamedLikeSignIn } from '../../../shared/model/credential.ts';
-import { expiryOf, type Item, isCookieKey, isExpired, keyOf } from '../../../shared/model/item.ts';
-import type { RenewalRoute } from '../../../shared/model/renewal-routes.ts';
-import { hostOfKey, isInScope, overlaps, scopeOf, toScope } from '../../../shared/model/scope.ts';
-import type { Cause, Edit, Exchange } from './burst.ts';
-import type { Base } from './changes.ts';
-import { isSignedOut, LOGOUT_MS, REACTION_MS, type Recollection, shows } from './recollection.ts';
-import type { TokenHistory } from './renewals/history.ts';
-import { routesBehind } from './renewals/learn.ts';
-import type { SentRenewal } from './renewals/sent-renewal.ts';
+import { isCredential, isIncidental, isNamedLikeSignIn } from '../../../../shared/model/credential.ts';
+import { expiryOf, type Item, isCookieKey, isExpired, keyOf } from '../../../../shared/model/item.ts';
+import type { RenewalRoute } from '../../../../shared/model/renewal-routes.ts';
+import { hostOfKey, isInScope, overlaps, scopeOf, toScope } from '../../../../shared/model/scope.ts';
+import type { Cause, Edit, Exchange, RecentRenewal } from '../evidence/burst.ts';
+import { type CredentialHistory, isSignedOut, LOGOUT_MS, REACTION_MS, shows } from '../evidence/credential-history.ts';
+import { learnRoutes } from '../evidence/learn-routes.ts';
+import type { TokenHistory } from '../evidence/token-history.ts';
+import type { BaseState } from './key-states.ts';
 
 /** How long before a request's start a write by the agent may still have been under way. */
 const TORN_MS = 50;
 
-export interface Evidence extends Base {
+export interface Evidence extends BaseState {
   cause: Cause;
-  past: Recollection;
+  history: CredentialHistory;
   now: number;
   routes: readonly RenewalRoute[];
   tokenHistory: TokenHistory;
   /** A request that the agent held, and whose result this burst stores. */
-  renewal?: SentRenewal;
+  renewal?: RecentRenewal;
 }
 
-/** What a burst means. Edits that it does not name are ordinary writes. */
-export interface Reading {
+/** What a burst of writes means. Edits that it does not name are ordinary writes. */
+export interface Interpretation {
   /** Credentials that the burst ends, and how. One that it also replaces is written again afterwards. */
   ending?: { kind: 'sign-out' | 'refusal'; edits: Edit[]; isLogout?: true };
   /** Edits that are never sent; Chrome gets the profile's values back. */
   undone: Edit[];
   /** They were undone only because another orb's request rewrote the same session first. */
-  isOutrun?: boolean;
+  lostRace?: boolean;
   /** The hosts that it logs in to. */
   login?: string[];
   /** It would have been a login, but was undone. */
   isLoginLost?: boolean;
   /** Cookies that the site gave to a visitor. */
   visitors?: Edit[];
-  renewal?: SentRenewal;
+  renewal?: RecentRenewal;
   /** It stores a token from a renewal that nobody knew for one. */
   isLearnedRenewal?: true;
   learned?: RenewalRoute[];
 }
 
-/** Decides M5, M7, M10 and M14 from the evidence alone. */
-export function interpret(edits: Edit[], evidence: Evidence): Reading {
+/** Decides whether a burst is a login, a sign-out, a stale response or a plain write (M5, M7, M10, M14). It is pure. */
+export function interpret(edits: Edit[], evidence: Evidence): Interpretation {
   const changed = edits.filter(({ old, item }) => old?.value !== item?.value);
   const wasLive = ({ old }: Edit) => !!old && isCredential(old) && !isExpired(expiryOf(old), evidence.now);
   const set = changed.filter(({ item }) => isCredential(item));
@@ -57,10 +56,10 @@ export function interpret(edits: Edit[], evidence: Evidence): Reading {
   }
 
   const login = loginIn(set, evidence);
-  const isLate = set.length > 0 && comesFromThePast(set, evidence, !!login);
-  const isOutrun = isLate && evidence.cause.by === 'response' && !comesFromThePast(set, evidence, true);
+  const isLate = set.length > 0 && isStale(set, evidence, !!login);
+  const lostRace = isLate && evidence.cause.by === 'response' && !isStale(set, evidence, true);
   const written = isLate
-    ? { undone: set, isOutrun, isLoginLost: !!login }
+    ? { undone: set, lostRace, isLoginLost: !!login }
     : { undone: [], ...meaningOf(set, login, evidence) };
   const endsOne = removed.some((edit) => !set.some((next) => succeeds(next, edit)));
   if (!endsOne) return isLate ? { ...written, undone: [...set, ...removed] } : written;
@@ -71,16 +70,19 @@ export function interpret(edits: Edit[], evidence: Evidence): Reading {
   return kind === 'outdated' ? { undone: [...set, ...removed] } : { ...written, ending: { kind, edits: removed } };
 }
 
-/** In doubt, sign out: a cookie that is merely HttpOnly does not continue one that is named like a sign-in. */
+/**
+ * Whether `next` replaces a removed credential. A cookie that is merely HttpOnly does not replace one named like a
+ * session.
+ */
 export function succeeds(next: Omit<Edit, 'old'>, { key, old }: Omit<Edit, 'item'>): boolean {
   if (!next.item || !old || !isInScope([hostOfKey(key)], next.key)) return false;
   return isNamedLikeSignIn(next.item) || !isNamedLikeSignIn(old);
 }
 
 /** The latest requests to the hosts of these edits, or from their pages (M13). */
-function recentFor(edits: Edit[], { past, now }: Evidence, span: number): Exchange[] {
+function recentFor(edits: Edit[], { history, now }: Evidence, span: number): Exchange[] {
   const scope = scopeOf(edits);
-  return past.recent(now, span).filter(({ hosts }) => overlaps(scope, hosts));
+  return history.recent(now, span).filter(({ hosts }) => overlaps(scope, hosts));
 }
 
 function followsLogout(removed: Edit[], evidence: Evidence): boolean {
@@ -88,20 +90,20 @@ function followsLogout(removed: Edit[], evidence: Evidence): boolean {
   return !!recent.findLast((exchange) => exchange.afterLogout || exchange.login !== 'no')?.afterLogout;
 }
 
-function meaningOf(set: Edit[], login: string[] | undefined, evidence: Evidence): Omit<Reading, 'undone'> {
+function meaningOf(set: Edit[], login: string[] | undefined, evidence: Evidence): Omit<Interpretation, 'undone'> {
   const { cause, renewal, routes, provenance } = evidence;
   if (login) return { login };
   if (set.length === 0) return {};
   const visitors = visitorsIn(set, evidence);
   const sessions = set.filter(({ key }) => !provenance.get(key)?.visitor);
-  // Chrome reports a rewritten request with the token that the page gave it, so only its cookies can tell anything.
+  // Chrome reports a rewritten request with its original token, so no route can be learned from it.
   const recent = renewal ? [] : recentFor(set, evidence, REACTION_MS);
-  const learned = routesBehind(sessions, cause, recent, routes);
+  const learned = learnRoutes(sessions, cause, recent, routes);
   if (renewal) return { renewal, learned };
   return { visitors, learned, ...(cause.by === 'page' && learned.length > 0 && { isLearnedRenewal: true }) };
 }
 
-/** M14: a request that cannot have been a login gives a visitor's cookie, unless it came with what may be a session. */
+/** M14: cookies from a request that cannot be a login are a visitor's, unless the host may already have a session. */
 function visitorsIn(set: Edit[], { cause, held, provenance }: Evidence): Edit[] {
   if (cause.by !== 'response' || !cause.exchange.isVisit) return [];
   const hasSession = (edit: Edit) =>
@@ -114,24 +116,28 @@ function visitorsIn(set: Edit[], { cause, held, provenance }: Evidence): Edit[] 
 }
 
 /** M7: credentials that stem from before a sign-out, or from a sign-in that has been replaced. */
-function comesFromThePast(set: Edit[], evidence: Evidence, isLogin: boolean): boolean {
-  const { cause, past, held, now, renewal, tokenHistory } = evidence;
+function isStale(set: Edit[], evidence: Evidence, isLogin: boolean): boolean {
+  const { cause, history, held, now, renewal, tokenHistory } = evidence;
   const usesSignedOutToken = (exchange: Exchange) =>
     exchange.login === 'no' &&
     // A page may take an answer, clear its old tokens, and only then store the new ones.
-    past
+    history
       .outdatedIn(exchange, held)
       .some(
         (old) =>
           isSignedOut(old) &&
-          !(old.why === 'signed-out-here' && exchange.answeredAt < old.at && !past.hadLogoutSince(exchange.startedAt)),
+          !(
+            old.why === 'signed-out-here' &&
+            exchange.answeredAt < old.at &&
+            !history.hadLogoutSince(exchange.startedAt)
+          ),
       );
 
   if (cause.by === 'unknown' || cause.by === 'tool' || cause.by === 'clear') return false;
-  if (renewal && past.wasSignedOutElsewhere(renewal.plan.key, renewal.sentAt)) return true;
+  if (renewal && history.wasSignedOutElsewhere(renewal.plan.key, renewal.sentAt)) return true;
   if (cause.by === 'response') return isLateResponse(set, cause.exchange, evidence, isLogin || !!renewal?.leaseId);
 
-  const writesBack = past.retired.some(
+  const writesBack = history.retired.some(
     (old) =>
       isSignedOut(old) &&
       !old.mayReturn &&
@@ -140,7 +146,7 @@ function comesFromThePast(set: Edit[], evidence: Evidence, isLogin: boolean): bo
   if (writesBack || (!isLogin && set.some(({ key, old, item }) => tokenHistory.isSetBack(key, old, item)))) return true;
   const source = recentFor(set, evidence, REACTION_MS).findLast((exchange) => exchange.mayIssueToken);
   if (!source) return false;
-  const finishesLostLogin = past.hasLoginSince('lost', source.hosts, Math.max(source.startedAt, now - REACTION_MS));
+  const finishesLostLogin = history.hasLoginSince('lost', source.hosts, Math.max(source.startedAt, now - REACTION_MS));
   return finishesLostLogin || usesSignedOutToken(source);
 }
 
@@ -148,11 +154,11 @@ function comesFromThePast(set: Edit[], evidence: Evidence, isLogin: boolean): bo
 function isLateResponse(
   set: Edit[],
   exchange: Exchange,
-  { past, held, provenance, missing }: Evidence,
+  { history, held, provenance, missing }: Evidence,
   outranksRewrites: boolean,
 ): boolean {
   const overwrites = (item: Item) => set.some(({ key }) => key === keyOf(item));
-  const carriedOldOne = past.outdatedIn(exchange, held).some((old) => {
+  const carriedOldOne = history.outdatedIn(exchange, held).some((old) => {
     if (old.item.kind !== 'cookie') return exchange.login === 'no' && isSignedOut(old);
     if (!old.wasMinor) return true;
     // Between visitors the last answer wins, as among tabs: it may be a login form that needs its cookie.
@@ -164,38 +170,38 @@ function isLateResponse(
   const missedSession = ({ key, old }: Edit) =>
     !!old &&
     !provenance.get(key)?.visitor &&
-    (missing.has(key) || past.wasReceivedSince(key, exchange.startedAt)) &&
+    (missing.has(key) || history.wasReceivedSince(key, exchange.startedAt)) &&
     !shows(exchange, old) &&
     !isExpired(expiryOf(old), exchange.answeredAt);
-  const carriedUndoneOne = [...held].some(([key, item]) => past.wasUndone(key) && shows(exchange, item));
+  const carriedUndoneOne = [...held].some(([key, item]) => history.wasUndone(key) && shows(exchange, item));
   return carriedOldOne || carriedUndoneOne || (!outranksRewrites && set.some(missedSession));
 }
 
-/** M10. `outdated` is a clearing aimed at a credential that Chrome no longer held, which hit its successor. */
-function clearingOf(removed: Edit[], { cause, past, held, now }: Evidence): 'sign-out' | 'refusal' | 'outdated' {
+/** M10: classifies a removal. It is `outdated` if the site meant an older credential, and removed its successor. */
+function clearingOf(removed: Edit[], { cause, history, held, now }: Evidence): 'sign-out' | 'refusal' | 'outdated' {
   const keys = new Set(removed.map(({ key }) => key));
   const outdatedIn = (exchange: Exchange) =>
-    past.outdatedIn(exchange, held).filter(({ item }) => keys.has(keyOf(item)));
+    history.outdatedIn(exchange, held).filter(({ item }) => keys.has(keyOf(item)));
   const presents = (exchange: Exchange) =>
     outdatedIn(exchange).length > 0 || removed.some(({ old }) => old && shows(exchange, old));
 
   if (cause.by !== 'response' && cause.by !== 'page') return 'sign-out';
-  const exchange = cause.by === 'response' ? cause.exchange : past.recent(now, REACTION_MS).findLast(presents);
+  const exchange = cause.by === 'response' ? cause.exchange : history.recent(now, REACTION_MS).findLast(presents);
   if (!exchange) return 'sign-out';
   const outdated = outdatedIn(exchange);
   if (exchange.refused) return outdated.length > 0 ? 'outdated' : 'refusal';
   // The request left between the agent's writes of two cookies that belong together.
   const carriedNew = [...held].some(
-    ([key, item]) => past.wasReceivedSince(key, exchange.startedAt - TORN_MS) && shows(exchange, item),
+    ([key, item]) => history.wasReceivedSince(key, exchange.startedAt - TORN_MS) && shows(exchange, item),
   );
-  if (carriedNew && past.outdatedIn(exchange, held).some(({ why }) => why === 'replaced')) return 'outdated';
+  if (carriedNew && history.outdatedIn(exchange, held).some(({ why }) => why === 'replaced')) return 'outdated';
   // M9: the site is clearing a session that has already been signed out.
   return cause.by === 'response' && outdated.some(isSignedOut) ? 'outdated' : 'sign-out';
 }
 
 /** The hosts that a burst logs in to: those of its credentials, and the one that took the password. */
 function loginIn(set: Edit[], evidence: Evidence): string[] | undefined {
-  const { cause, renewal, past, provenance } = evidence;
+  const { cause, renewal, history, provenance } = evidence;
   const hostsWith = (exchange?: Exchange) => toScope([...scopeOf(set), ...(exchange?.hosts.slice(0, 1) ?? [])]);
   if (cause.by === 'response' && cause.exchange.login === 'confirmed') return hostsWith(cause.exchange);
   if (set.length === 0 || cause.by === 'unknown') return undefined;
@@ -204,12 +210,14 @@ function loginIn(set: Edit[], evidence: Evidence): string[] | undefined {
     return hostsWith();
   const exchanges = cause.by === 'response' ? [cause.exchange] : recentFor(set, evidence, REACTION_MS);
   // What a request has just renewed is no login, however soon after one it comes.
-  if (cause.by === 'page' && !renewal && routesBehind(set, cause, exchanges, []).length > 0) return undefined;
-  // Nor is the second value that a credential takes after one.
+  if (cause.by === 'page' && !renewal && learnRoutes(set, cause, exchanges, []).length > 0) return undefined;
+  // Neither is a second new value of a credential after a login.
   const isRewrite = (since: number) =>
     set.every(
       ({ key, old }) =>
-        old && (past.wasWrittenSince(key, since) || past.wasReceivedSince(key, since)) && provenance.get(key)?.login,
+        old &&
+        (history.wasWrittenSince(key, since) || history.wasReceivedSince(key, since)) &&
+        provenance.get(key)?.login,
     );
   const login = exchanges.findLast(
     ({ login, awaitsPage, address, startedAt }) =>

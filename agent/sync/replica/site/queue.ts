@@ -1,13 +1,13 @@
-import type { Change, Operation, Receipt } from '../../../shared/model/change.ts';
-import { isCredential, isIncidental } from '../../../shared/model/credential.ts';
-import { fingerprintOfItem } from '../../../shared/model/fingerprint.ts';
-import { type Item, isCookieKey, sizeOf } from '../../../shared/model/item.ts';
-import { PART_SIZE } from '../../../shared/model/limits.ts';
-import { MAX_RENEWAL_ROUTES } from '../../../shared/model/renewal-routes.ts';
-import { isInScope, overlaps, scopeOf, WHOLE_SITE } from '../../../shared/model/scope.ts';
+import type { Change, Operation, Receipt } from '../../../../shared/model/change.ts';
+import { isCredential, isIncidental } from '../../../../shared/model/credential.ts';
+import { fingerprintOfItem } from '../../../../shared/model/fingerprint.ts';
+import { type Item, isCookieKey, sizeOf } from '../../../../shared/model/item.ts';
+import { PART_SIZE } from '../../../../shared/model/limits.ts';
+import { MAX_RENEWAL_ROUTES } from '../../../../shared/model/renewal-routes.ts';
+import { isInScope, overlaps, scopeOf, WHOLE_SITE } from '../../../../shared/model/scope.ts';
 
 const MAX_LOST = 256;
-const BULKY_SIZE = 256 * 2 ** 10;
+const LARGE_SIZE = 256 * 2 ** 10;
 
 export interface Queued {
   change: Change;
@@ -25,15 +25,15 @@ function credentialOperations(change: Change): Operation[] {
 }
 
 /** The credentials that Chrome held after a change. */
-function printsAfter(change: Change): Map<string, string> {
-  const prints = new Map(change.before.map(([key, { print }]) => [key, print]));
+function fingerprintsAfter(change: Change): Map<string, string> {
+  const fingerprints = new Map(change.before.map(([key, { print }]) => [key, print]));
   for (const { key, item } of change.operations)
-    item && isCredential(item) ? prints.set(key, fingerprintOfItem(item)) : prints.delete(key);
-  return prints;
+    item && isCredential(item) ? fingerprints.set(key, fingerprintOfItem(item)) : fingerprints.delete(key);
+  return fingerprints;
 }
 
-/** Whether two writes may be judged as one. What follows a login or a renewal on its hosts shares its rank. */
-function haveOneRank(first: Change, second: Change): boolean {
+/** Whether two writes may be merged into one. A write after a login or renewal on the same hosts shares its priority. */
+function haveSamePriority(first: Change, second: Change): boolean {
   const [earlier, later] = [credentialOperations(first), credentialOperations(second)];
   const hostsOf = (change: Change, operations: Operation[]) => change.scope ?? scopeOf(operations);
   const isWithin = (operations: Operation[], scope: string[]) => operations.every(({ key }) => isInScope(scope, key));
@@ -45,10 +45,10 @@ function haveOneRank(first: Change, second: Change): boolean {
 
 /** One write with the effect of two, if the second began where the first ended. */
 function coalesce(first: Change, second: Change): Change | undefined {
-  if (first.kind !== 'write' || second.kind !== 'write' || !haveOneRank(first, second)) return undefined;
+  if (first.kind !== 'write' || second.kind !== 'write' || !haveSamePriority(first, second)) return undefined;
   const isSignIn = (change: Change) => !!change.action || credentialOperations(change).length > 0;
   if (isSignIn(first) && isSignIn(second)) {
-    const between = printsAfter(first);
+    const between = fingerprintsAfter(first);
     const continues =
       between.size === second.before.length && second.before.every(([key, { print }]) => between.get(key) === print);
     if (!continues || first.epoch !== second.epoch) return undefined;
@@ -85,11 +85,14 @@ function coalesce(first: Change, second: Change): Change | undefined {
 export class Queue {
   constructor(
     public entries: Queued[] = [],
-    /** Credentials of this orb that the server refused or the agent undoes. What was built on them must not be sent (M2). */
+    /**
+     * Credentials from this orb that the server refused or the agent reverts. Changes based on them must not be sent
+     * (M2).
+     */
     public lost: [key: string, print: string][] = [],
   ) {}
 
-  /** False if the change was folded away and will never count at the server. */
+  /** False if the change was dropped, because it is empty or cancels out an earlier one. */
   add(change: Change): boolean {
     this.dropBuiltOnLost(change);
     if (change.kind === 'write' && change.operations.length === 0 && change.action !== 'login') return false;
@@ -175,10 +178,10 @@ export class Queue {
   }
 
   /** Whether the oldest change is large, and has no credential in it. */
-  get isNextBulky(): boolean {
+  get isNextLarge(): boolean {
     const change = this.entries[0]?.change;
     const size = change?.operations.reduce((sum, { item }) => sum + sizeOf(item), 0) ?? 0;
-    return !!change && size > BULKY_SIZE && credentialOperations(change).length === 0;
+    return !!change && size > LARGE_SIZE && credentialOperations(change).length === 0;
   }
 
   get signsOut(): boolean {
@@ -192,7 +195,7 @@ export class Queue {
     );
     const isTouched = (key: string) => change.operations.some((operation) => operation.key === key);
     const isLogin = change.action === 'login';
-    // A login outranks whatever a visitor's cookie lost to, and a leased renewal any mere rewrite. The server can tell.
+    // A login still counts after a refused visitor's cookie, and so does a leased renewal after a refused rewrite.
     const matters = ([key, seen]: Change['before'][number]) =>
       isLogin ? !!seen.login && !isTouched(key) : !change.leaseId && (isTouched(key) || !isIncidental(key, seen));
     const lostHosts = scopeOf(lost.filter(matters).map(([key]) => ({ key })));

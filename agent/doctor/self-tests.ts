@@ -14,7 +14,7 @@ import { reservePort } from '../chrome/ports.ts';
 import { loadExtension, Watcher } from '../chrome/watcher.ts';
 import { type Home, homeAt } from '../config/home.ts';
 import { Browser } from '../sync/browser.ts';
-import { Holding } from '../sync/local-profile.ts';
+import { LocalProfile } from '../sync/local-profile.ts';
 import { Failure } from '../util/failure.ts';
 
 const NO_NETWORK = [
@@ -27,7 +27,7 @@ const SYNC_TIMEOUT_MS = 20_000;
 const SITE = 'doctor.test';
 const PROFILE = { id: 'doctor', name: 'Doctor', readOnly: false };
 
-/** A home and a port for one trial, so that it disturbs no orb. */
+/** A home and a port for one self-test, so that it disturbs no orb. */
 async function inScratchOrb<T>(
   chrome: ChromeSettings,
   trial: (home: Home, chrome: ChromeSettings) => Promise<T>,
@@ -45,7 +45,7 @@ async function inScratchOrb<T>(
   }
 }
 
-export function tryExtension(settings: ChromeSettings): Promise<string> {
+export function testExtension(settings: ChromeSettings): Promise<string> {
   return inScratchOrb(settings, async (home, scratch) => {
     const chrome = await Chrome.start(home.chrome, scratch);
     try {
@@ -61,18 +61,18 @@ export function tryExtension(settings: ChromeSettings): Promise<string> {
 
 /** Stands in for the server: one site in memory, under the real merge. It starts with one local storage entry. */
 class Hub {
-  private readonly members: Holding[] = [];
+  private readonly members: LocalProfile[] = [];
   private readonly state = new SiteState().apply({
     epoch: 0,
     put: [{ item: { kind: 'entry', storageKey: `https://${SITE}/`, name: 'seeded', value: 'yes' }, born: 0 }],
     remove: [],
   });
 
-  join(): Holding {
-    const send = (message: OrbMessage) => queueMicrotask(() => this.answer(holding, message));
-    const holding: Holding = new Holding(PROFILE, [], { insideOrb: false, send, onProgress: () => {} });
+  join(): LocalProfile {
+    const send = (message: OrbMessage) => queueMicrotask(() => this.answer(localProfile, message));
+    const localProfile: LocalProfile = new LocalProfile(PROFILE, [], { insideOrb: false, send, onProgress: () => {} });
     const items = [...this.state.items.values()];
-    holding.follow({
+    localProfile.follow({
       threadId: 'doctor',
       generation: 1,
       profile: PROFILE,
@@ -81,17 +81,17 @@ class Hub {
       neverSync: [],
       handIn: [],
     });
-    holding.receive({
+    localProfile.receive({
       type: 'sites',
       profileId: PROFILE.id,
       sites: [{ site: SITE, version: randomUUID(), epoch: 0, items }],
     });
-    holding.receive({ type: 'synced', profileId: PROFILE.id });
-    this.members.push(holding);
-    return holding;
+    localProfile.receive({ type: 'synced', profileId: PROFILE.id });
+    this.members.push(localProfile);
+    return localProfile;
   }
 
-  private answer(from: Holding, message: OrbMessage): void {
+  private answer(from: LocalProfile, message: OrbMessage): void {
     if (message.type !== 'change' || message.change.site !== SITE) return;
     const { profileId, change } = message;
     const { delta, receipt } = merge(this.state, change, Date.now());
@@ -103,7 +103,7 @@ class Hub {
 }
 
 /** Runs the agent's own restore, capture and apply on two Chromes. */
-export function trySync(settings: ChromeSettings): Promise<string> {
+export function testSync(settings: ChromeSettings): Promise<string> {
   const hub = new Hub();
   const withBrowser = <T>(use: (browser: Browser) => Promise<T>) =>
     inScratchOrb(settings, async (home, scratch) => {

@@ -4,8 +4,8 @@ import { parseStorageKey, type StoragePlace } from '../../shared/model/storage-k
 import { within } from '../util/waiting.ts';
 import { openHidden } from './cdp.ts';
 
-/** Marks the stand-in's requests, none of which leaves Chrome. */
-export const STAND_IN_PATH = '/.amp-profile-stand-in';
+/** Marks the storage page's requests, none of which leaves Chrome. */
+export const STORAGE_PAGE_PATH = '/.amp-profile-stand-in';
 /** Writes come in runs, and each new origin costs a renderer. */
 const LINGER_MS = 1000;
 const FRAME_TIMEOUT_MS = 10_000;
@@ -20,7 +20,7 @@ function framesAround({ origin, topLevelSite, crossSiteAncestor }: StoragePlace)
  * A hidden page that stands in for a site's own, to reach storage for which no tab is open. Its documents are empty
  * and come from the agent, so the site sees no request and none of its code runs (L7).
  */
-export class StandIn {
+export class StoragePage {
   private readonly serially = pLimit(1);
   private readonly waiting: { origin: string; run(): Promise<void> }[] = [];
   private page?: Promise<{ targetId: string; session: CDPSession }>;
@@ -79,7 +79,7 @@ export class StandIn {
     const innermost = new Promise<CDPSession>((resolve) => {
       this.onInnermost = resolve;
     });
-    await session.send('Page.navigate', { url: `${this.frames[0]}${STAND_IN_PATH}?0` });
+    await session.send('Page.navigate', { url: `${this.frames[0]}${STORAGE_PAGE_PATH}?0` });
     const frame = this.frames.length === 1 ? session : await within(FRAME_TIMEOUT_MS, innermost);
     if (!frame) throw new Error('The frame for a storage partition did not load.');
     return frame;
@@ -126,7 +126,7 @@ export class StandIn {
       responseHeaders: [{ name: 'Content-Type', value: 'text/html' }],
       body: btoa(
         inner
-          ? `<iframe src="${encodeURI(inner).replace(/%5B(.*)%5D/, '[$1]')}${STAND_IN_PATH}?${depth}"></iframe>`
+          ? `<iframe src="${encodeURI(inner).replace(/%5B(.*)%5D/, '[$1]')}${STORAGE_PAGE_PATH}?${depth}"></iframe>`
           : ' ',
       ),
     });

@@ -1,9 +1,8 @@
 import { isCredential } from '../../../../shared/model/credential.ts';
 import { ANY_ADDRESS, type RenewalRoute } from '../../../../shared/model/renewal-routes.ts';
-import { type Cause, type Edit, type Exchange, wordsOf } from '../burst.ts';
-import { isRefreshCookie } from './plan.ts';
+import { type Cause, type Edit, type Exchange, wordsOf } from './burst.ts';
 import { looksLikeRenewal, mayNotRenew } from './request.ts';
-import { isRefreshName, replacedTokens, tokensOf } from './tokens.ts';
+import { isRefreshCookie, isRefreshName, replacedTokens, tokensOf } from './tokens.ts';
 
 const mayHaveRenewed = ({ succeeded, afterLogout, login, address }: Exchange) =>
   succeeded && !afterLogout && !mayNotRenew(address) && (login === 'no' || looksLikeRenewal(address));
@@ -30,7 +29,7 @@ function tokenRoute({ key, old, item }: Edit, recent: readonly Exchange[]): Rene
 }
 
 /** The requests that have replaced a credential which they carried. `recent` are those that a script may be acting on. */
-export function routesBehind(
+export function learnRoutes(
   edits: readonly Edit[],
   cause: Cause,
   recent: readonly Exchange[],

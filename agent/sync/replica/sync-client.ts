@@ -1,35 +1,35 @@
 import { profileDigest } from '../../../shared/model/fingerprint.ts';
 import type { OrbMessage, ServerMessage, Snapshot } from '../../../shared/protocol/sync.ts';
-import { shiftChange } from './clock.ts';
-import type { Queued } from './queue.ts';
-import type { SiteReplica, Surroundings } from './site-replica.ts';
-import type { Sites } from './sites.ts';
+import { shiftChange } from './site/clock.ts';
+import type { Queued } from './site/queue.ts';
+import type { ReplicaDependencies, SiteReplica } from './site/site-replica.ts';
+import type { Sites } from './site/sites.ts';
 
 export type ProfileMessage = Extract<ServerMessage, { profileId: string }>;
 
-/** What a replica says to the server, and makes of its answers. One change a site is in flight. */
-export class Conversation {
-  private link: 'down' | 'subscribing' | 'synced' | 'handing-in' = 'down';
+/** The replica's side of the sync protocol. Each site has at most one change in flight. */
+export class SyncClient {
+  private link: 'down' | 'subscribing' | 'synced' | 'final-upload' = 'down';
   private readonly inFlight = new Set<SiteReplica>();
   private requests: OrbMessage[] = [];
   private unfinished?: Snapshot;
-  /** When the server was last there, and how many connections and attempts have failed so far. */
+  /** When the last connection ended, and how many connections and attempts have failed so far. */
   readonly outage: { since: number; failures: number };
 
   constructor(
     private readonly profileId: string,
     private readonly sites: Sites,
-    private readonly around: Surroundings,
+    private readonly deps: ReplicaDependencies,
   ) {
-    this.outage = { since: around.now(), failures: 0 };
+    this.outage = { since: deps.now(), failures: 0 };
   }
 
   get isDown(): boolean {
     return this.link === 'down';
   }
 
-  get isHandingIn(): boolean {
-    return this.link === 'handing-in';
+  get isInFinalUpload(): boolean {
+    return this.link === 'final-upload';
   }
 
   get isSynced(): boolean {
@@ -40,7 +40,7 @@ export class Conversation {
     return [...this.sites.toSend].reduce((sum, site) => sum + site.queue.entries.length, 0);
   }
 
-  /** Returns a test of whether the server has acknowledged all that is pending now. A busy site is never all done. */
+  /** Returns a test of whether the changes pending now are acknowledged. A busy site's queue may never be empty. */
   watchPending(): () => boolean {
     const last = [...this.sites.toSend].map(({ queue }) => ({ queue, entry: queue.entries.at(-1) }));
     return () => last.every(({ queue, entry }) => !entry || !queue.entries.includes(entry));
@@ -57,13 +57,13 @@ export class Conversation {
     this.request(this.sites.all.size > 0 ? profileDigest(this.versions()) : []);
   }
 
-  /** The thread has left this profile: changes still go out, and nothing comes in (X1). */
-  handIn(): void {
-    this.link = 'handing-in';
+  /** The thread has left this profile: queued changes are still sent, but nothing is received (X1). */
+  startFinalUpload(): void {
+    this.link = 'final-upload';
   }
 
   disconnect(): void {
-    if (this.link !== 'down') this.outage.since = this.around.now();
+    if (this.link !== 'down') this.outage.since = this.deps.now();
     this.outage.failures++;
     this.link = 'down';
     this.inFlight.clear();
@@ -101,7 +101,7 @@ export class Conversation {
     const messages = this.requests.splice(0);
     let retryIn: number | undefined;
     for (const site of this.sites.toSend) {
-      if (this.around.readOnly) this.dropQueue(site);
+      if (this.deps.readOnly) this.dropQueue(site);
       if (site.queue.entries.length === 0) this.sites.toSend.delete(site);
       if (
         !this.sites.toSend.has(site) ||
@@ -111,13 +111,13 @@ export class Conversation {
       )
         continue;
       // L8: a sign-in must not queue up behind every other site's megabytes, so only one large change is on its way.
-      if (site.queue.isNextBulky && [...this.inFlight].some(({ queue }) => queue.isNextBulky)) continue;
-      const delay = site.pacer.delay(this.around.now());
-      const change = delay === 0 && site.queue.take(this.around.newId);
+      if (site.queue.isNextLarge && [...this.inFlight].some(({ queue }) => queue.isNextLarge)) continue;
+      const delay = site.rateLimiter.delay(this.deps.now());
+      const change = delay === 0 && site.queue.take(this.deps.newId);
       if (change) {
-        site.pacer.spend();
+        site.rateLimiter.spend();
         this.inFlight.add(site);
-        this.sites.altered.add(site);
+        this.sites.unstored.add(site);
         messages.push({ type: 'change', profileId: this.profileId, change: shiftChange(change, -site.clockOffset) });
       } else {
         retryIn = Math.min(retryIn ?? delay, delay);
@@ -126,15 +126,15 @@ export class Conversation {
     return { messages, retryIn };
   }
 
-  /** A thread that was made read-only keeps its unsent writes as its own. */
+  /** In a thread that has become read-only, unsent writes become local-only. */
   private dropQueue(site: SiteReplica): void {
-    const isHandedBack = ({ change }: Queued) => this.around.renew && change.action === 'renewal';
+    const isHandedBack = ({ change }: Queued) => this.deps.renew && change.action === 'renewal';
     const dropped = site.queue.entries.filter((entry) => !isHandedBack(entry));
     if (dropped.some(({ sent }) => sent)) this.inFlight.delete(site);
     site.queue.entries = site.queue.entries.filter(isHandedBack);
     for (const { change } of dropped) {
-      for (const { key } of change.operations) site.slots.update(key, { kept: true });
-      this.sites.altered.add(site);
+      for (const { key } of change.operations) site.keyStates.update(key, { localOnly: true });
+      this.sites.unstored.add(site);
     }
   }
 

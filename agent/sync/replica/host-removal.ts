@@ -1,19 +1,19 @@
 import type { Cookie, Item } from '../../../shared/model/item.ts';
 import { NeverSync } from '../../../shared/model/never-sync.ts';
 
-/** X3: what the profile gave this orb of hosts that have been excluded since, and that Chrome still has. */
-export interface Withdrawal {
+/** X3: the data of newly excluded hosts that has yet to be removed from Chrome. */
+export interface HostRemoval {
   cookies: Cookie[];
   storageKeys: string[];
 }
 
 /** Adds what belongs to these hosts. `savedStorageKeys` are those of the site data that came with the profile. */
-export function withdrawing(
-  earlier: Withdrawal | undefined,
+export function planHostRemoval(
+  earlier: HostRemoval | undefined,
   hosts: readonly string[],
   items: readonly Item[],
   savedStorageKeys: readonly string[],
-): Withdrawal {
+): HostRemoval {
   const excluded = new NeverSync(hosts);
   const storageKeys = [
     ...items.flatMap((item) => (item.kind === 'cookie' ? [] : item.storageKey)),

@@ -1,9 +1,9 @@
-import type { Change, ObservedValue } from '../../../shared/model/change.ts';
-import type { Item } from '../../../shared/model/item.ts';
-import type { StoredItem } from '../../../shared/model/site-state.ts';
+import type { Change, ObservedValue } from '../../../../shared/model/change.ts';
+import type { Item } from '../../../../shared/model/item.ts';
+import type { StoredItem } from '../../../../shared/model/site-state.ts';
 
-// L10. The profile gives expiries by the server's clock, and Chrome by the orb's. A replica keeps to the orb's, and
-// moves every expiry by the offset between the two on its way in or out.
+// L10: the server stores expiry times by its own clock, and Chrome by the orb's. The replica uses the orb's, and shifts
+// each expiry as it is received or sent.
 
 /** A smaller difference may be only the time that the server's message took. */
 const TOLERANCE_SECONDS = 5;
@@ -22,7 +22,7 @@ function later<T extends { expires?: number }>(expiring: T, seconds: number): T 
 
 const laterItem = (item: Item, seconds: number) => (item.kind === 'cookie' ? later(item, seconds) : item);
 
-export function shiftHeld(held: StoredItem, seconds: number): StoredItem {
+export function shiftStoredItem(held: StoredItem, seconds: number): StoredItem {
   return seconds === 0 ? held : { ...held, item: laterItem(held.item, seconds) };
 }
 

@@ -1,18 +1,18 @@
 const CAPACITY = 1000;
 const REFILL_PER_MS = 0.2;
-const RESTLESS_COST = 20;
+const BUSY_COST = 20;
 
 /**
  * Slows a site that writes without pause, or answers each write that it receives, to ten changes a second (L8).
  * Its first fifty such changes go at once, and other changes cost next to nothing.
  */
-export class Pacer {
+export class RateLimiter {
   private credit = CAPACITY;
   private checkedAt = 0;
-  private restless = false;
+  private isBusy = false;
 
-  markRestless(): void {
-    this.restless = true;
+  markBusy(): void {
+    this.isBusy = true;
   }
 
   /** Milliseconds until the next change may go. */
@@ -23,7 +23,7 @@ export class Pacer {
   }
 
   spend(): void {
-    this.credit -= this.restless ? RESTLESS_COST : 1;
-    this.restless = false;
+    this.credit -= this.isBusy ? BUSY_COST : 1;
+    this.isBusy = false;
   }
 }

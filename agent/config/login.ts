@@ -1,11 +1,11 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import * as z from 'zod';
-import { homeFrom } from '../config/home.ts';
-import { clientOf, storedIdentity } from '../config/identity.ts';
-import { serviceFrom } from '../config/service.ts';
 import { Failure } from '../util/failure.ts';
 import { placeJsonFile, readJsonFile } from '../util/json-file.ts';
+import { homeFrom } from './home.ts';
+import { clientOf, storedIdentity } from './identity.ts';
+import { serviceFrom } from './service.ts';
 
 const Login = z.object({ url: z.string(), token: z.string() });
 export type Login = z.infer<typeof Login>;
@@ -35,7 +35,7 @@ export function userClient() {
   return clientOf(currentLogin());
 }
 
-/** Speaks as this orb where there is one, else as the user. */
+/** A client with this orb's token if there is an orb, or else with the user's. */
 export function orbOrUserClient() {
   return clientOf(storedIdentity(homeFrom(process.env), process.env) ?? currentLogin());
 }
