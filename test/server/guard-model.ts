@@ -47,7 +47,7 @@ export async function runGuardSteps(nodes, userId, { first, steps }, seen) {
   const freshOrb = async (token) => ({
     caller: await authenticate(store.tables, token, 'header'),
     disk: null,
-    onMessage: null,
+    heard: null,
     outbox: [],
     isOnline: true,
   });
@@ -56,12 +56,12 @@ export async function runGuardSteps(nodes, userId, { first, steps }, seen) {
 
   const doings = {
     async hear() {
-      orb.onMessage = (await orbs.currentAccess(orb.caller)).assignment;
+      orb.heard = (await orbs.currentAccess(orb.caller)).assignment;
     },
     /** Wipes, fetches and writes its report, on what it heard last, however long ago. */
     async follow() {
-      if (!orb.onMessage) return;
-      const { generation, profile } = orb.onMessage;
+      if (!orb.heard) return;
+      const { generation, profile } = orb.heard;
       if (orb.disk !== profile?.id) orb.disk = null;
       orb.outbox.push({ generation, holds: orb.disk, ready: false });
       if (profile && (await orbs.recordMayHold(orb.caller, profile.id)).assignment.profile?.id === profile.id)
