@@ -39,7 +39,7 @@ await Promise.all([
   // One file, since it starts for every save. Given `fetch`, zstddec would load all of that to read its own WebAssembly.
   build({
     ...forCommands,
-    entryPoints: { 'save-worker': 'agent/saves/worker.ts' },
+    entryPoints: { 'save-worker': 'agent/saves/worker/main.ts' },
     splitting: false,
     define: { fetch: 'undefined' },
   }),

@@ -1,4 +1,4 @@
-import type { SaveStatus } from '../saves/summary.ts';
+import type { SaveStatus } from '../saves/state/status.ts';
 
 export interface Status {
   running: boolean;

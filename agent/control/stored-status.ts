@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { cdpUrlOf, type Home } from '../config/home.ts';
 import { chromeSettingsFrom } from '../config/settings.ts';
-import { saveStatus } from '../saves/summary.ts';
+import { saveStatus } from '../saves/state/status.ts';
 import { ReplicaStore } from '../sync/link/replica-store.ts';
 import type { Status } from './status.ts';
 

@@ -1,6 +1,6 @@
 import { PAGE_BYTES, release } from '../../shared/buffers.ts';
 import { CHUNK_LENGTH_BYTES, MAX_CHUNK_BYTES } from '../../shared/protocol/saves.ts';
-import type { Received } from './chunk.ts';
+import type { Received } from './transfer/chunk.ts';
 
 /** The chunks in a download, each lying in `room` until the next is asked for. One that does not fit there ends them. */
 export async function* splitChunks(parts: AsyncIterable<Buffer>, room: ArrayBuffer): AsyncGenerator<Received> {

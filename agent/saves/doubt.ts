@@ -4,8 +4,8 @@ import * as z from 'zod';
 import { flushFiles } from '../chrome-files/flush.ts';
 import { dataFilesUnder, readText } from '../util/files.ts';
 import { placeJsonFile, readJsonFile } from '../util/json-file.ts';
-import { siteFolders } from './folder-digest.ts';
-import type { SaveSetup } from './job.ts';
+import { siteFolders } from './save/folder-digest.ts';
+import type { SaveSetup } from './worker/messages.ts';
 
 // A store that has lost its bytes looks like one that its site has emptied. Two marks name the units for which that
 // cannot be the site's doing.

@@ -1,13 +1,13 @@
 import { isSameBucket, sizeOfContent } from '../../shared/merge/units.ts';
 import type { SavedFile, SiteData, Unit } from '../../shared/protocol/saves.ts';
-import { type LocalBucket, listBuckets } from '../chrome-files/buckets.ts';
-import { FileImage } from '../chrome-files/file-image.ts';
-import { Assembly } from './assembly.ts';
-import { download } from './download.ts';
-import type { Engine } from './job.ts';
-import { ServerAway } from './save-api.ts';
-import { causeOf, type Problem } from './summary.ts';
-import type { Workplace } from './workplace.ts';
+import { type LocalBucket, listBuckets } from '../chrome-files/buckets/read.ts';
+import { FileImage } from '../chrome-files/sqlite/file-image.ts';
+import type { Workplace } from './save/context.ts';
+import { causeOf, type Problem } from './state/status.ts';
+import { Assembly } from './transfer/assembly.ts';
+import { download } from './transfer/download.ts';
+import { ServerAway } from './transfer/save-api.ts';
+import type { Engine } from './worker/messages.ts';
 
 /** Why this Chrome must not be given the data, if it must not (S8). */
 function objection(data: SiteData, engine: Engine): Problem | undefined {

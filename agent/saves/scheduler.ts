@@ -3,10 +3,10 @@ import { chromeVersion, storeFormats } from '../chrome/version.ts';
 import type { Settings } from '../config/settings.ts';
 import { Failure, messageOf } from '../util/failure.ts';
 import { log } from '../util/log.ts';
-import type { Progress } from './job.ts';
-import { Ledger } from './ledger.ts';
-import { Saves } from './saves.ts';
-import { isUnsaved, type SaveStatus, saveStatus } from './summary.ts';
+import { Saves } from './runner.ts';
+import { Ledger } from './state/ledger.ts';
+import { isUnsaved, type SaveStatus, saveStatus } from './state/status.ts';
+import type { Progress } from './worker/messages.ts';
 
 const megabytes = (bytes: number) => Math.round(bytes / 1e6);
 

@@ -1,13 +1,13 @@
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { doubtedKeys, markAtRest } from './doubt.ts';
-import { noteSavedDigest } from './folder-digest.ts';
-import type { Task } from './job.ts';
-import { isSettled } from './ledger.ts';
-import { distrustDamagedSites, prepareFolder } from './prepare-folder.ts';
-import { restore } from './restore.ts';
-import { save } from './save.ts';
-import { compareSite } from './site-changes.ts';
-import type { Workplace } from './workplace.ts';
+import { distrustDamagedSites, prepareFolder } from './restore/prepare-folder.ts';
+import { restore } from './restore/restore.ts';
+import type { Workplace } from './save/context.ts';
+import { noteSavedDigest } from './save/folder-digest.ts';
+import { save } from './save/save.ts';
+import { compareSite } from './save/site-changes.ts';
+import { isSettled } from './state/ledger.ts';
+import type { Task } from './worker/messages.ts';
 
 // What the worker does for each kind of task.
 

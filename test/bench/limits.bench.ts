@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { createHash, randomBytes, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { SaveApi } from '../../agent/saves/save-api.ts';
+import { SaveApi } from '../../agent/saves/transfer/save-api.ts';
 import { KIND_LIMITS } from '../../shared/merge/save-limits.ts';
 import { unitKey } from '../../shared/merge/units.ts';
 import { MAX_PROFILE_SIZE, MAX_SITE_SIZE, MAX_SITES } from '../../shared/model/limits.ts';

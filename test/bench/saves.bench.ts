@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import { askAgent } from '../../agent/control/client.ts';
-import { SaveApi } from '../../agent/saves/save-api.ts';
+import { SaveApi } from '../../agent/saves/transfer/save-api.ts';
 import { startOrb, until, workerOf } from '../support/orb.ts';
 import { startServer } from '../support/server.ts';
 import { startSite } from '../support/site.ts';

@@ -3,7 +3,7 @@ import { cpSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFailed, test } from 'vitest';
 import { findChrome } from '../../agent/chrome/find.ts';
-import { readLocalStorage } from '../../agent/chrome-files/local-storage.ts';
+import { readLocalStorage } from '../../agent/chrome-files/local-storage/store.ts';
 import { useFleet } from '../support/fleet.ts';
 import { until } from '../support/orb.ts';
 

@@ -1,6 +1,6 @@
 import puppeteer from 'puppeteer-core';
 import { expect, onTestFinished, test } from 'vitest';
-import { readLocalStorage } from '../../agent/chrome-files/local-storage.ts';
+import { readLocalStorage } from '../../agent/chrome-files/local-storage/store.ts';
 import { useFleet } from '../support/fleet.ts';
 import { until } from '../support/orb.ts';
 

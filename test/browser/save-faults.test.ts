@@ -62,7 +62,7 @@ test('S7 the same holds on the LevelDB back end', async () => {
 test('S7 Chrome goes on although the process that paused it is killed', async () => {
   const stand = spawn('sleep', ['600'], { detached: true });
   onTestFinished(() => void stand.kill('SIGKILL'));
-  const contents = `import { Pause } from './agent/disk/pause.ts';
+  const contents = `import { Pause } from './agent/chrome-files/snapshot/pause.ts';
     new Pause(${stand.pid}).during(() => { require('node:fs').writeSync(1, 'paused'); for (;;); });`;
   const outfile = join(scratchFolder(), 'pause.cjs');
   buildSync({ stdin: { contents, resolveDir: '.' }, bundle: true, platform: 'node', outfile, logLevel: 'error' });

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { SaveApi } from '../../agent/saves/save-api.ts';
+import { SaveApi } from '../../agent/saves/transfer/save-api.ts';
 import { unitKey } from '../../shared/merge/units.ts';
 import { runCommand } from '../support/orb.ts';
 import { startServer } from '../support/server.ts';

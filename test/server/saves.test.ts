@@ -5,7 +5,7 @@ import { request } from 'node:http';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { SaveApi } from '../../agent/saves/save-api.ts';
+import { SaveApi } from '../../agent/saves/transfer/save-api.ts';
 import { unitKey } from '../../shared/merge/units.ts';
 import { MAX_SAVED_SITE_BYTES } from '../../shared/protocol/saves.ts';
 import { getChunk } from '../support/saved.ts';

@@ -3,9 +3,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { ClassicLevel } from 'classic-level';
 import fc from 'fast-check';
-import { liveEntries } from '../../agent/chrome-files/leveldb-entries.ts';
-import { LogReader, sequenceOf, writesOf } from '../../agent/chrome-files/leveldb-log.ts';
-import { decodeKey, decodeText, encodeKey, encodeText } from '../../agent/chrome-files/local-storage-format.ts';
+import { liveEntries } from '../../agent/chrome-files/leveldb/entries.ts';
+import { LogReader, sequenceOf, writesOf } from '../../agent/chrome-files/leveldb/log.ts';
+import { decodeKey, decodeText, encodeKey, encodeText } from '../../agent/chrome-files/local-storage/format.ts';
 
 // A program of its own, so that a test can cap its memory and time. It mangles a real LevelDB for our own readers.
 

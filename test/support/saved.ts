@@ -1,5 +1,5 @@
 import { createHash, randomUUID } from 'node:crypto';
-import { SaveApi } from '../../agent/saves/save-api.ts';
+import { SaveApi } from '../../agent/saves/transfer/save-api.ts';
 import { unitKey } from '../../shared/merge/units.ts';
 import { siteData } from './units.ts';
 

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { SaveApi } from '../../agent/saves/save-api.ts';
+import { SaveApi } from '../../agent/saves/transfer/save-api.ts';
 import { useFleet } from './fleet.ts';
 import { CHROME_ARGS } from './site.ts';
 

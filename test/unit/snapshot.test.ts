@@ -2,8 +2,8 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
-import { Copies } from '../../agent/chrome-files/copies.ts';
-import { snapshot } from '../../agent/chrome-files/snapshot.ts';
+import { Copies } from '../../agent/chrome-files/snapshot/copies.ts';
+import { snapshot } from '../../agent/chrome-files/snapshot/snapshot.ts';
 import { dataFilesUnder } from '../../agent/util/files.ts';
 import { scratchFolder } from '../support/tools.ts';
 

@@ -4,8 +4,8 @@ import { type Entry, isEntryKey, storageKeyIn } from '../../../shared/model/item
 import { parseStorageKey, siteOfStorageKey } from '../../../shared/model/storage-key.ts';
 import { whenDisconnected } from '../../chrome/cdp.ts';
 import type { Page } from '../../chrome/pages.ts';
-import { readLocalStorage } from '../../chrome-files/local-storage.ts';
-import { LocalStorageTail, type OnFlushed } from '../../chrome-files/local-storage-tail.ts';
+import { readLocalStorage } from '../../chrome-files/local-storage/store.ts';
+import { LocalStorageTail, type OnFlushed } from '../../chrome-files/local-storage/tail.ts';
 import { log } from '../../util/log.ts';
 import type { Survey } from '../replica/differences.ts';
 import { Floodgate } from './floodgate.ts';

@@ -1,0 +1,84 @@
+import { cp, mkdir, readdir, rm } from 'node:fs/promises';
+import { ClassicLevel } from 'classic-level';
+import type { Entry } from '../../../shared/model/item.ts';
+import type { NeverSync } from '../../../shared/model/never-sync.ts';
+import {
+  decodeKey,
+  decodeText,
+  encodeKey,
+  encodeText,
+  encodeUsage,
+  localStorageFolder,
+  localStorageSqliteFiles,
+} from './format.ts';
+
+async function open(folder: string): Promise<ClassicLevel<Buffer, Buffer>> {
+  await mkdir(folder, { recursive: true });
+  const database = new ClassicLevel<Buffer, Buffer>(folder, { keyEncoding: 'buffer', valueEncoding: 'buffer' });
+  await database.open();
+  return database;
+}
+
+/** Makes a stopped Chrome's local storage hold exactly these entries, beside what it has of hosts that never sync. */
+export async function seedLocalStorage(
+  userDataDir: string,
+  entries: readonly Entry[],
+  neverSync: NeverSync,
+): Promise<void> {
+  // Chrome may prefer a store that it has once converted, with tokens that have been signed out since (M7).
+  for (const file of localStorageSqliteFiles(userDataDir)) await rm(file, { force: true });
+  const folder = localStorageFolder(userDataDir);
+  const database = await open(folder).catch(async () => {
+    // Chrome too starts afresh on a store that it cannot open.
+    await rm(folder, { recursive: true, force: true });
+    return open(folder);
+  });
+  try {
+    const batch = database.batch().put(Buffer.from('VERSION'), Buffer.from('1'));
+    for (const key of await database.keys().all()) {
+      const place = decodeKey(key);
+      if (place && !neverSync.excludesStorageKey(place.storageKey)) batch.del(key);
+    }
+    const sizes = new Map<string, number>();
+    for (const { storageKey, name, value } of entries) {
+      batch.put(encodeKey(storageKey, name), encodeText(value));
+      sizes.set(storageKey, (sizes.get(storageKey) ?? 0) + name.length + value.length);
+    }
+    for (const [storageKey, size] of sizes) {
+      const { key, value } = encodeUsage(storageKey, size, Date.now());
+      batch.put(key, value);
+    }
+    await batch.write();
+  } finally {
+    await database.close();
+  }
+}
+
+const COPY_ATTEMPTS = 5;
+
+/** What a running Chrome has flushed so far. Chrome locks its store, so this reads a copy. */
+export async function readLocalStorage(userDataDir: string): Promise<Entry[]> {
+  const folder = localStorageFolder(userDataDir);
+  const copy = `${userDataDir}-local-storage`;
+  for (let attempt = 1; ; attempt++) {
+    try {
+      const files = String(await readdir(folder));
+      await cp(folder, copy, { recursive: true });
+      if (files !== String(await readdir(folder)))
+        throw new Error('Chrome compacted its local storage during every copy.');
+      const database = await open(copy);
+      const rows = await database
+        .iterator()
+        .all()
+        .finally(() => database.close());
+      return rows.flatMap(([key, value]): Entry[] => {
+        const place = decodeKey(key);
+        return place ? [{ kind: 'entry', ...place, value: decodeText(value) }] : [];
+      });
+    } catch (error) {
+      if (attempt === COPY_ATTEMPTS) throw error;
+    } finally {
+      await rm(copy, { recursive: true, force: true });
+    }
+  }
+}
