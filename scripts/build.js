@@ -36,12 +36,11 @@ async function buildAgent() {
 await rm(new URL('../dist', import.meta.url), { recursive: true, force: true });
 await Promise.all([
   buildAgent(),
-  // One file, since it starts for every save. Given `fetch`, zstddec would load all of that to read its own WebAssembly.
+  // One file, which loads faster than chunks.
   build({
     ...forCommands,
     entryPoints: { 'save-worker': 'agent/saves/worker/main.ts' },
     splitting: false,
-    define: { fetch: 'undefined' },
   }),
   build({
     ...forCommands,

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { cdpUrlOf, type Home } from '../config/home.ts';
 import { chromeSettingsFrom } from '../config/settings.ts';
-import { saveStatus } from '../saves/state/status.ts';
+import { SaveState } from '../saves/state/save-state.ts';
 import { ReplicaStore } from '../sync/link/replica-store.ts';
 import type { Status } from './status.ts';
 
@@ -19,7 +19,7 @@ export function storedStatus(home: Home): Status {
     renew: profile?.renew ?? false,
     cdpUrl: cdpUrlOf(chromeSettingsFrom(process.env).cdpPort),
     pending,
-    saves: saveStatus(home.saves).saves,
+    saves: new SaveState(home.saves).status.saves,
     problems: ['The agent is not running; start it with "amp-profile agent --detach".'],
   };
 }

@@ -3,10 +3,12 @@ import { chromeVersion, storeFormats } from '../chrome/version.ts';
 import type { Settings } from '../config/settings.ts';
 import { Failure, messageOf } from '../util/failure.ts';
 import { log } from '../util/log.ts';
-import { Saves } from './runner.ts';
-import { Ledger } from './state/ledger.ts';
-import { isUnsaved, type SaveStatus, saveStatus } from './state/status.ts';
-import type { Progress } from './worker/messages.ts';
+import { SaveRunner } from './runner.ts';
+import type { Progress } from './save/context.ts';
+import { SaveState } from './state/save-state.ts';
+import { isSaveFailure, type SaveStatus } from './state/status.ts';
+import { SaveApi } from './transfer/save-api.ts';
+import { WorkerProcess } from './worker/process.ts';
 
 const megabytes = (bytes: number) => Math.round(bytes / 1e6);
 
@@ -23,12 +25,13 @@ export interface SaveSource {
   liveStorageKeys(site: string): Promise<string[]>;
 }
 
-/** When an orb saves and restores the profile that it holds (S1, S6). */
+/** The orb's interface to saves. It adds the timer, the status and progress messages to the runner (S1, S6). */
 export class SaveScheduler {
   /** Commands that want to hear how far a long save or restore has come. */
   readonly listeners = new Set<(text: string) => void>();
   isRestoring = false;
-  private readonly saves: Saves;
+  private readonly worker: WorkerProcess;
+  private readonly runner: SaveRunner;
   private readonly timer: NodeJS.Timeout;
   private isTicking = false;
   /** Whether any save since the last tick had files to look at. */
@@ -39,18 +42,22 @@ export class SaveScheduler {
     private readonly settings: Settings,
     private readonly orb: SaveSource,
   ) {
-    this.saves = new Saves({
+    this.worker = new WorkerProcess({
+      onProgress: (progress) => this.reportProgress(progress),
+      liveStorageKeys: (site) => orb.liveStorageKeys(site),
+    });
+    this.runner = new SaveRunner({
       setup: () => this.setup(),
+      api: (setup) => new SaveApi(setup),
+      worker: this.worker,
       chromeVersion: () => chromeVersion(settings.chrome),
       chromePid: () => leftRunning(settings.home.chrome)?.pid,
-      onProgress: (progress) => this.tell(progress),
-      liveStorageKeys: (site) => orb.liveStorageKeys(site),
     });
     this.timer = setInterval(() => void this.tick(), settings.saveSeconds * 1000).unref();
   }
 
   get status(): { saves: SaveStatus; problems: string[] } {
-    const { saves, problems } = saveStatus(this.settings.home.saves);
+    const { saves, problems } = new SaveState(this.settings.home.saves).status;
     return {
       saves: { ...saves, failed: !!this.failure || saves.failed },
       problems: this.failure ? [this.failure, ...problems] : problems,
@@ -59,17 +66,22 @@ export class SaveScheduler {
 
   /** The storage keys of the site data that came with the profile. */
   get savedStorageKeys(): string[] {
-    return new Ledger(this.settings.home.saves, () => false).storageKeys;
+    const { sites } = new SaveState(this.settings.home.saves).ledger;
+    return sites.flatMap(({ buckets }) => buckets.map(({ storageKey }) => storageKey));
   }
 
+  /** Call when a switch to this profile begins. If it has saves, their worker starts while the last Chrome ends. */
   expect(profileId: string): void {
-    this.saves.expect({ server: this.orb.server(), profileId });
+    new SaveApi({ server: this.orb.server(), profileId })
+      .head()
+      .then(({ revision }) => revision && this.worker.prestart())
+      .catch(() => {});
   }
 
   async restore(): Promise<void> {
     const began = performance.now();
     this.isRestoring = true;
-    await this.saves.restore().finally(() => {
+    await this.runner.restore().finally(() => {
       this.isRestoring = false;
     });
     log(`Site data was ready in ${Math.round(performance.now() - began)} ms.`);
@@ -79,7 +91,7 @@ export class SaveScheduler {
   async save(options?: { isLast: boolean }): Promise<void> {
     if (!this.orb.mayUpload()) return;
     try {
-      if (await this.saves.save(options)) this.wasBusy = true;
+      if (await this.runner.save(options)) this.wasBusy = true;
       this.failure = undefined;
     } catch (error) {
       this.failure = messageOf(error);
@@ -89,20 +101,20 @@ export class SaveScheduler {
 
   /** Call when Chrome has ended for good. */
   async saveLast(): Promise<void> {
-    await this.saves.flush();
+    await this.runner.flushRestoredFiles();
     await this.save({ isLast: true });
   }
 
-  /** Throws unless the server has all that it would ever take. */
+  /** Like `save`, but it also throws if a unit is left that a later save could still send. */
   async saveAll(): Promise<void> {
     await this.save();
     const isWriting = this.orb.mayUpload() && !this.orb.profile()?.readOnly;
-    const unsaved = isWriting && this.status.saves.problems.find(isUnsaved);
+    const unsaved = isWriting && this.status.saves.problems.find(isSaveFailure);
     if (unsaved) throw new Failure(unsaved.message);
   }
 
   async interrupt(): Promise<void> {
-    await this.saves.interrupt();
+    await this.runner.interrupt();
     this.failure = undefined;
   }
 
@@ -113,10 +125,10 @@ export class SaveScheduler {
   private async tick(): Promise<void> {
     if (this.isTicking) return;
     this.isTicking = true;
-    // For an agent that ended right after a restore.
-    await this.saves.flush();
+    // The last agent may have ended before it could flush its restore.
+    await this.runner.flushRestoredFiles();
     if (this.orb.isOnline()) await this.save().catch((error) => log('Could not save.', error));
-    if (!this.wasBusy) await this.saves.rest();
+    if (!this.wasBusy) await this.runner.releaseWorker();
     this.wasBusy = false;
     this.isTicking = false;
   }
@@ -136,7 +148,7 @@ export class SaveScheduler {
     };
   }
 
-  private tell({ doing, bytes, total }: Progress): void {
+  private reportProgress({ doing, bytes, total }: Progress): void {
     const text = `${doing === 'saving' ? 'Saving' : 'Restoring'} site data: ${megabytes(bytes)} of ${megabytes(total)} MB`;
     for (const listener of this.listeners) listener(text);
   }

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { ClassicLevel } from 'classic-level';
 import fc from 'fast-check';
-import { liveEntries } from '../../agent/chrome-files/leveldb/entries.ts';
+import { readEntries } from '../../agent/chrome-files/leveldb/entries.ts';
 import { LogReader, sequenceOf, writesOf } from '../../agent/chrome-files/leveldb/log.ts';
 import { decodeKey, decodeText, encodeKey, encodeText } from '../../agent/chrome-files/local-storage/format.ts';
 
@@ -17,7 +17,7 @@ await db.compactRange(Buffer.alloc(0), Buffer.from([255]));
 for (let n = 50; n < 70; n++) await put(n);
 await db.close();
 
-const read = () => liveEntries(folder, (key, value) => [decodeKey(key), decodeText(value)]).size;
+const read = () => readEntries(folder, (key, value) => [decodeKey(key), decodeText(value)]).size;
 const whole = read();
 const files = readdirSync(folder).filter((name) => /\.log$|\.ldb$|^MANIFEST|^CURRENT/.test(name));
 const edits = fc.array(

@@ -8,8 +8,8 @@ const apiOf = (url, orb) => new SaveApi({ server: { url, token: orb.token }, pro
 
 export async function getChunk(api, id) {
   let bytes;
-  await api.getChunks([{ id }], (_, { room, length }) => {
-    bytes = Buffer.from(room.subarray(0, length));
+  await api.getChunks([{ id }], (_, packed) => {
+    bytes = packed;
   });
   return bytes;
 }

@@ -3,12 +3,10 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { FileImage } from '../../agent/chrome-files/sqlite/file-image.ts';
-import { splitChunks } from '../../agent/saves/chunk-stream.ts';
-import { Assembly } from '../../agent/saves/transfer/assembly.ts';
 import { hashBlocks } from '../../agent/saves/transfer/blocks.ts';
-import { download } from '../../agent/saves/transfer/download.ts';
+import { splitChunks } from '../../agent/saves/transfer/chunk.ts';
+import { download, StagedSite } from '../../agent/saves/transfer/download.ts';
 import { upload } from '../../agent/saves/transfer/upload.ts';
-import { withChunkRoom } from '../../shared/buffers.ts';
 import { scratchFolder } from '../support/tools.ts';
 import { siteData } from '../support/units.ts';
 
@@ -32,23 +30,25 @@ async function uploaded() {
     return file;
   });
   const api = { hasChunk: async () => false, putChunk: async (id, bytes) => chunks.set(id, Buffer.from(bytes)) };
-  return { data: await upload(api, draft, { images, hashKey: draft.hashKey }, () => {}), chunks };
+  return { data: await upload(api, draft, { images }, () => {}), chunks };
 }
 
 const lengthOf = ({ length }) => Buffer.from(Uint32Array.of(length).buffer).swap32();
 
 async function assemble({ data, chunks }, spoil = (bytes) => bytes, own = new Map()) {
-  const assembly = new Assembly(data, scratchFolder(), () => {});
-  const getChunks = (wanted, take) =>
-    withChunkRoom(async (room) => {
-      const parts = wanted
-        .map(({ id }) => spoil(chunks.get(id)))
-        .flatMap((bytes) => [lengthOf(bytes), Buffer.from(bytes)]);
-      for await (const packed of splitChunks(parts, room)) await take(wanted.shift(), packed);
-    });
-  await assembly.takeOwn(own);
-  await download({ getChunks }, [assembly]);
-  return assembly;
+  const staged = new StagedSite(data, scratchFolder(), () => {});
+  const getChunks = async (wanted, onChunk) => {
+    const body = Buffer.concat(
+      wanted.map(({ id }) => spoil(chunks.get(id))).flatMap((bytes) => [lengthOf(bytes), bytes]),
+    );
+    // The network splits a body anywhere, also inside a length.
+    const parts = [body.subarray(0, 3)];
+    for (let at = 3; at < body.length; at += 50_001) parts.push(body.subarray(at, at + 50_001));
+    for await (const packed of splitChunks(parts)) await onChunk(wanted.shift(), packed);
+  };
+  staged.copyFromLocal(own);
+  await download({ getChunks }, [staged]);
+  return staged;
 }
 
 function expectContents({ paths, failure }) {
@@ -93,5 +93,5 @@ test.each([
 
 test('an orb does not take a path that leaves the folder', () => {
   const data = siteData('a.test', { path: 'IndexedDB/../../../escaped' });
-  expect(() => new Assembly(data, scratchFolder(), () => {})).toThrow(/outside its folder/);
+  expect(() => new StagedSite(data, scratchFolder(), () => {})).toThrow(/outside its folder/);
 });

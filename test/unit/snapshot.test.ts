@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
 import { Copies } from '../../agent/chrome-files/snapshot/copies.ts';
+import { dataFilesUnder } from '../../agent/chrome-files/snapshot/listing.ts';
 import { snapshot } from '../../agent/chrome-files/snapshot/snapshot.ts';
-import { dataFilesUnder } from '../../agent/util/files.ts';
 import { scratchFolder } from '../support/tools.ts';
 
 /** Takes two databases, of which the busy ones count up whenever their files are listed outside a pause. */

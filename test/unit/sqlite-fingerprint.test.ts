@@ -4,16 +4,16 @@ import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Copies, Overtaken } from '../../agent/chrome-files/snapshot/copies.ts';
-import { StoreReader, storesOf, TornStore } from '../../agent/saves/save/stores.ts';
+import { Copies, FileChanged } from '../../agent/chrome-files/snapshot/copies.ts';
+import { databaseFiles, statFile } from '../../agent/chrome-files/snapshot/listing.ts';
+import { CorruptStore, groupIntoStores, StoreReader } from '../../agent/saves/save/stores.ts';
 import { newHashKey } from '../../agent/saves/transfer/blocks.ts';
-import { databaseFiles, stateOf } from '../../agent/util/files.ts';
 import { scratchFolder } from '../support/tools.ts';
 
 const NAME = '1/IndexedDB/AAAA';
 const hashKey = newHashKey();
 
-/** A database with the tables that a print reads, kept open and locked as Chrome keeps it. */
+/** A database with the tables that a fingerprint reads, kept open and locked as Chrome keeps it. */
 function newStore() {
   const folder = scratchFolder();
   const path = join(folder, 'db');
@@ -29,13 +29,13 @@ function newStore() {
   const put = (key, value) =>
     db.prepare('INSERT OR REPLACE INTO records VALUES (NULL, 1, 0, ?, ?)').run(Buffer.from(String(key)), value);
   const take = (copies = new Copies(mkdtempSync(`${folder}/`), true)) => {
-    while (stateOf(path).freshForMs > 0);
+    while (statFile(path).racyForMs > 0);
     for (const [name, file] of databaseFiles(folder, 'db')) copies.take(name.replace('db', NAME), file);
     return copies;
   };
   const describe = (base, copies = take()) =>
     new StoreReader(copies, hashKey, false).describe(
-      [...storesOf(copies.taken.keys()).values()][0],
+      [...groupIntoStores(copies.taken.keys()).values()][0],
       base,
       async () => ({ hasLiveRecords: false, mayBeEmpty: true }),
     );
@@ -58,7 +58,7 @@ const step = fc.oneof(
   fc.record({ checkpoint: fc.constantFrom('PASSIVE', 'TRUNCATE') }),
 );
 
-test('S1 S7 a print made from the changed pages alone differs exactly when the records do, and the image is the database', async () => {
+test('S1 S7 a fingerprint made from the changed pages alone differs exactly when the records do, and the image is the database', async () => {
   let reusedParts = 0;
   const property = fc.asyncProperty(size, fc.array(step, { minLength: 4, maxLength: 10 }), async (size, steps) => {
     const { db, folder, put, take, describe, checkpoint } = newStore();
@@ -68,7 +68,7 @@ test('S1 S7 a print made from the changed pages alone differs exactly when the r
     };
     db.transaction(fill)();
     checkpoint();
-    // Taken again after each step, as a snapshot does with what Chrome has overtaken.
+    // Taken again after each step, as a snapshot does with what Chrome has changed.
     const copies = take();
     let [base, contents] = [await describe(undefined, copies), contentsOf(db)];
     for (const step of steps) {
@@ -118,15 +118,15 @@ function largeStore() {
   return store;
 }
 
-test("S7 reading a borrowed database leaves Chrome's file as it is, and a write by Chrome is noticed", async () => {
+test("S7 reading a hard-linked database leaves Chrome's file as it is, and a write by Chrome is noticed", async () => {
   const { path, put, take, describe, checkpoint } = largeStore();
   put('late', randomBytes(10));
   const [before, copies] = [readFileSync(path), take()];
   await describe(undefined, copies);
-  copies.assertIntact();
+  copies.assertLinksUnchanged();
   expect(readFileSync(path).equals(before)).toBe(true);
   checkpoint();
-  expect(() => copies.assertIntact()).toThrow(Overtaken);
+  expect(() => copies.assertLinksUnchanged()).toThrow(FileChanged);
 });
 
 test.each([
@@ -142,6 +142,6 @@ test.each([
     const page = db.prepare('SELECT min(pageno) FROM dbstat WHERE name = ? AND pagetype = ?').pluck().get(table, type);
     db.close();
     writeFileSync(path, readFileSync(path).fill(byte, (page - 1) * 4096, page * 4096));
-    await expect(describe(base)).rejects.toThrow(TornStore);
+    await expect(describe(base)).rejects.toThrow(CorruptStore);
   },
 );

@@ -1,12 +1,12 @@
-import { mkdirSync, renameSync, rmSync } from 'node:fs';
+import { mkdirSync, renameSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import type { Bucket } from '../../../shared/protocol/saves.ts';
-import { DEFAULT_BUCKET } from '../../../shared/protocol/saves.ts';
+import { DEFAULT_BUCKET, type SiteData } from '../../../shared/protocol/saves.ts';
+import { removeAll } from '../../util/files.ts';
 import { chromeTimeNow } from '../chrome-time.ts';
-import { alter, type Layout } from '../sqlite/database.ts';
-import { type LocalBucket, locate, ORIGINS_DATABASE, originFolderName, QUOTA_DATABASE } from './read.ts';
+import { type DatabaseLayout, modifyDatabase } from '../sqlite/database.ts';
+import { type LocalBucket, locateBucket, ORIGINS_DATABASE, originFolderName, QUOTA_DATABASE } from './read.ts';
 
-const QUOTA_LAYOUT: Layout = {
+const QUOTA_LAYOUT: DatabaseLayout = {
   meta: { version: 11, last_compatible_version: 11, IsBucketsBootstrapped: 1 },
   tables: `
     CREATE TABLE buckets (
@@ -18,44 +18,38 @@ const QUOTA_LAYOUT: Layout = {
     CREATE INDEX buckets_by_host ON buckets (host);`,
 };
 
-const remove = (folder: string) => rmSync(folder, { recursive: true, force: true });
-
 export function emptyBuckets(buckets: readonly LocalBucket[]): void {
-  for (const { folders } of buckets) for (const [, folder] of folders) remove(folder);
+  for (const { folders } of buckets) for (const [, folder] of folders) removeAll(folder);
 }
 
-/** Takes the data of these buckets out of a stopped Chrome's folder. A default bucket stays, empty but for its caches. */
+/** Removes these buckets from a stopped Chrome's folder. A default bucket stays listed, and keeps its caches. */
 export function removeBuckets(profile: string, buckets: readonly LocalBucket[]): void {
   emptyBuckets(buckets);
   const named = buckets.filter(({ bucket }) => bucket.name !== DEFAULT_BUCKET);
   if (named.length === 0) return;
-  alter(join(profile, QUOTA_DATABASE), QUOTA_LAYOUT, (db) => {
+  modifyDatabase(join(profile, QUOTA_DATABASE), QUOTA_LAYOUT, (db) => {
     for (const { id } of named) {
-      remove(join(profile, 'WebStorage', String(id)));
+      removeAll(join(profile, 'WebStorage', String(id)));
       db.prepare('DELETE FROM buckets WHERE id = ?').run(id);
     }
   });
 }
 
-export interface NewBucket {
-  bucket: Bucket;
-  hasFileSystem: boolean;
-}
-
-/** Makes a stopped Chrome know these buckets. Without its row, a bucket's ID would be given to another site. */
-export async function registerBuckets(profile: string, wanted: readonly NewBucket[]): Promise<LocalBucket[]> {
+/** Adds these buckets to a stopped Chrome's list. Chrome would give the ID of an unlisted bucket to another site. */
+export async function registerBuckets(profile: string, wanted: SiteData['buckets']): Promise<LocalBucket[]> {
   if (wanted.length === 0) return [];
-  const origins = wanted.flatMap(({ bucket, hasFileSystem }) => (hasFileSystem && originFolderName(bucket)) || []);
+  const withFiles = wanted.filter(({ stores }) => stores.some(({ format }) => format === 'files'));
+  const origins = withFiles.flatMap((bucket) => originFolderName(bucket) ?? []);
   const fileSystems = origins.length > 0 ? await registerFileSystems(profile, origins) : new Map();
-  return alter(join(profile, QUOTA_DATABASE), QUOTA_LAYOUT, (db) => {
+  return modifyDatabase(join(profile, QUOTA_DATABASE), QUOTA_LAYOUT, (db) => {
     const upsert = db.prepare<unknown[], number>(`
       INSERT INTO buckets (storage_key, host, name, use_count, last_accessed, last_modified, expiration, quota, persistent, durability)
       VALUES (:storageKey, :host, :name, 1, :now, :now, :expiration, :quota, :persistent, :durability)
       ON CONFLICT (storage_key, name) DO UPDATE SET last_modified = :now RETURNING id`);
-    return wanted.map(({ bucket }) => {
+    return wanted.map(({ stores: _, ...bucket }) => {
       const host = new URL(bucket.storageKey).hostname;
       const id = upsert.pluck().get({ ...bucket, host, now: chromeTimeNow(), expiration: BigInt(bucket.expiration) });
-      return locate(profile, Number(id), bucket, fileSystems);
+      return locateBucket(profile, Number(id), bucket, fileSystems);
     });
   });
 }
@@ -82,7 +76,7 @@ async function registerFileSystems(profile: string, origins: string[]): Promise<
 }
 
 /** Moves finished files to their paths in a bucket. */
-export function moveInto({ folders }: LocalBucket, files: readonly { path: string; from: string }[]): void {
+export function moveIntoBucket({ folders }: LocalBucket, files: readonly { path: string; from: string }[]): void {
   const moves = files.map(({ path, from }) => {
     const [prefix, folder] = folders.find(([each]) => path.startsWith(each)) ?? [];
     if (!prefix || !folder) throw new Error('a saved file has no place in its bucket');

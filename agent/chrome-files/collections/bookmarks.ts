@@ -69,7 +69,7 @@ export function writeBookmarks(profile: string, changes: ReadonlyMap<string, Boo
     other: root('2', ROOTS.other),
     synced: root('3', ROOTS.synced),
   };
-  // One orb can delete a folder, or move it into another, while a second orb fills it. Nothing is lost by that.
+  // Changes by two orbs can leave a bookmark without its folder, or folders inside each other. These go to Other bookmarks.
   const guids = new Set(all.map(({ guid }) => guid));
   const [orphans, folders] = [all.filter(({ parent }) => !guids.has(parent)), all.filter(({ url }) => !url)];
   roots.other.children.push(...[...orphans, ...folders, ...all].flatMap(place));

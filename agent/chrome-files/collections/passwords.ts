@@ -4,12 +4,12 @@ import type Database from 'better-sqlite3';
 import * as z from 'zod';
 import { unitKey } from '../../../shared/merge/units.ts';
 import type { Password } from '../../../shared/protocol/saves.ts';
-import { databaseFiles } from '../../util/files.ts';
 import { chromeTimeNow } from '../chrome-time.ts';
 import { Copies } from '../snapshot/copies.ts';
+import { databaseFiles } from '../snapshot/listing.ts';
 import type { Pause } from '../snapshot/pause.ts';
 import { snapshot } from '../snapshot/snapshot.ts';
-import { alter, hasTable, type Layout, withCopy } from '../sqlite/database.ts';
+import { type DatabaseLayout, hasTable, modifyDatabase, withDatabaseCopy } from '../sqlite/database.ts';
 
 const LOGIN_DATA = 'Login Data';
 
@@ -29,7 +29,7 @@ function decrypt(bytes: Buffer | null): string {
   return Buffer.concat([cipher.update(bytes.subarray(3)), cipher.final()]).toString();
 }
 
-const LAYOUT: Layout = {
+const LAYOUT: DatabaseLayout = {
   meta: { version: 43, last_compatible_version: 40 },
   tables: `
     CREATE TABLE logins (
@@ -80,10 +80,10 @@ function rowsOf(db: Database.Database) {
   return Row.array().parse(rows.all());
 }
 
-/** Undefined if Chrome never held a password in this file: a file that it made anew is no deletion. */
+/** Undefined if this file never held a password, so that a file which Chrome has recreated is not taken for a deletion. */
 export function readPasswords(profile: string, scratch: string, pause: Pause): Password[] | undefined {
   if (!snapshot(() => databaseFiles(profile, LOGIN_DATA), new Copies(scratch), pause).has(LOGIN_DATA)) return undefined;
-  return withCopy(join(scratch, LOGIN_DATA), (db) => {
+  return withDatabaseCopy(join(scratch, LOGIN_DATA), (db) => {
     if (!hasTable(db, 'logins') || !db.prepare("SELECT 1 FROM sqlite_sequence WHERE name = 'logins'").get())
       return undefined;
     return rowsOf(db).map(({ realm, username, url, scheme, action, usernameField, passwordField, password, note }) => ({
@@ -96,7 +96,7 @@ export function readPasswords(profile: string, scratch: string, pause: Pause): P
 
 /** Replaces or deletes passwords, by unit key, in a stopped Chrome. */
 export function writePasswords(profile: string, changes: ReadonlyMap<string, Password | null>): void {
-  alter(join(profile, LOGIN_DATA), LAYOUT, (db) => {
+  modifyDatabase(join(profile, LOGIN_DATA), LAYOUT, (db) => {
     const remove = db.prepare('DELETE FROM logins WHERE id = ?');
     for (const row of rowsOf(db)) {
       if (changes.has(unitKey({ ...row, kind: 'password', password: '', note: '' }))) remove.run(row.id);

@@ -6,7 +6,7 @@ import type { Permissions } from '../../../shared/protocol/saves.ts';
 import { readText } from '../../util/files.ts';
 import { placeJsonFile } from '../../util/json-file.ts';
 
-/** What a person decides for a site. Chrome files its own bookkeeping, such as how often a site was visited, beside them. */
+/** The settings that a person chooses. Chrome keeps its own bookkeeping, such as visit counts, in the same section. */
 const TYPES = new Set(
   `ar auto_picture_in_picture automatic_downloads automatic_fullscreen autoplay background_sync bluetooth_guard
   bluetooth_scanning camera_pan_tilt_zoom captured_surface_control clipboard cookies durable_storage

@@ -5,7 +5,7 @@ const BYTES = 16;
 export const digestOf = (name: string, bytes: Uint8Array | string) =>
   createHash('sha256').update(`${name}\n`).update(bytes).digest();
 
-/** A hash of a set of records, which ignores their order and can be put together from the hashes of its parts. */
+/** The XOR of the records' digests. It ignores their order, and can be combined from the sums of parts of the set. */
 export class RecordSum {
   private readonly sum = Buffer.alloc(BYTES);
 
@@ -24,14 +24,14 @@ export class RecordSum {
   }
 }
 
-export interface PrintRules {
+export interface FingerprintOptions {
   /** Records that sync live are left out. */
   hasLiveRecords: boolean;
-  /** Whether a store with no other record has a print. */
+  /** Whether a store with no remaining record has a fingerprint. Without one, it is not saved. */
   mayBeEmpty: boolean;
 }
 
-/** The print of an IndexedDB store. Chrome rewrites the files when a site merely opens them, so only this tells a real change. */
-export function printOf(schema: RecordSum, records: RecordSum, { mayBeEmpty }: PrintRules): string {
+/** Chrome rewrites a store's files when a site merely opens it, so only this fingerprint shows a real change. */
+export function storeFingerprint(schema: RecordSum, records: RecordSum, { mayBeEmpty }: FingerprintOptions): string {
   return records.text || mayBeEmpty ? schema.addSum(records.text).text : '';
 }

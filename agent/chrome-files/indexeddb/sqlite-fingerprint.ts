@@ -2,13 +2,12 @@ import { pathToFileURL } from 'node:url';
 import Database from 'better-sqlite3';
 import { uncompressSync } from 'snappy';
 import { ZSTDDecoder } from 'zstddec';
-import { release } from '../../../shared/buffers.ts';
 import { MAX_SEARCHED_RECORDS } from '../../../shared/model/record.ts';
 import type { StorePart } from '../../../shared/protocol/saves.ts';
 import type { FileImage } from '../sqlite/file-image.ts';
-import { damaged, TablePages } from '../sqlite/pages.ts';
+import { corruptionError, TablePages } from '../sqlite/pages.ts';
 import { liveness, textOfSqliteKey } from './live-record.ts';
-import { digestOf, type PrintRules, printOf, RecordSum } from './record-sum.ts';
+import { digestOf, type FingerprintOptions, RecordSum, storeFingerprint } from './record-sum.ts';
 import { PartSums, type Table } from './sqlite-parts.ts';
 
 // Read by better-sqlite3 when it opens its first database.
@@ -29,68 +28,69 @@ const SCHEMA_QUERIES = [
   'SELECT object_store_id, hex(key), blob_row_id FROM blob_references JOIN records ON records.row_id = record_row_id',
 ];
 
-/** Blobs, and values past 64 KiB. Their numbers start over in a database that is made anew, so their bytes count too. */
+/** Blobs, and values past 64 KiB. Their IDs start over in a recreated database, so their bytes are hashed too. */
 const BLOB_TABLES = [
   { name: 'blobs', blob: 'row_id', details: 'json_array(row_id, mime_type, hex(file_name), last_modified)' },
   { name: 'overflow_blob_chunks', blob: 'blob_row_id', details: 'json_array(blob_row_id, chunk_index)' },
 ];
 
-export interface Reading {
-  rules: PrintRules;
-  /** The parts of an earlier print, and whether a block is the same as it was then. */
-  earlier: StorePart[];
+export interface SqliteReadOptions {
+  options: FingerprintOptions;
+  /** The parts of an earlier fingerprint, and whether a block is unchanged since then. */
+  earlierParts: StorePart[];
   isSame(block: number): boolean;
   /** Whether SQLite is to check the whole file. */
-  isThorough: boolean;
+  checksWholeFile: boolean;
 }
 
 /**
- * The print of a store of the SQLite back end, and the parts from which the next one is made: only the records on
- * changed pages are read. Throws for a store that is torn.
+ * The fingerprint of an IndexedDB store on the SQLite back end, and the parts that the next one can reuse. Only the
+ * records on changed pages are read. Throws if the store is corrupt.
  */
-export function printOfSqlite(
+export function fingerprintSqliteStore(
   image: FileImage,
-  { rules, earlier, isSame, isThorough }: Reading,
-): { print: string; parts: StorePart[] } {
-  // The file may be Chrome's own: a lock of ours would make Chrome fail, and nothing may be written.
+  { options, earlierParts, isSame, checksWholeFile }: SqliteReadOptions,
+): { fingerprint: string; parts: StorePart[] } {
+  // The file may be a hard link to Chrome's own, so it is opened read-only and without locks, which would make Chrome fail.
   const db = new Database(`${pathToFileURL(image.path)}?vfs=unix-none`, { readonly: true });
   try {
     db.exec('PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = OFF; PRAGMA cache_size = -1024');
     const roots = new Map(
       db.prepare<[], [string, number]>('SELECT name, rootpage FROM sqlite_master WHERE rootpage > 0').raw().all(),
     );
-    if (!roots.has('records')) return { print: '', parts: [] };
-    if (isThorough && db.pragma('quick_check(1)', { simple: true }) !== 'ok') throw damaged();
+    if (!roots.has('records')) return { fingerprint: '', parts: [] };
+    if (checksWholeFile && db.pragma('quick_check(1)', { simple: true }) !== 'ok') throw corruptionError();
     const others = new RecordSum();
     for (const query of SCHEMA_QUERIES)
       others.add(digestOf(query, db.prepare(query).raw().all().map(String).sort().join('\n')));
     return image.open((read) => {
       const pages = new TablePages(read, image.size);
-      // Damage is a change too, so it shows on the changed pages, of the indexes as of the tables.
-      for (const root of isThorough ? [] : roots.values())
+      // Damage changes a block too, so checking the changed leaves of all tables and indexes finds it.
+      for (const root of checksWholeFile ? [] : roots.values())
         for (const leaf of pages.leavesOf(root)) if (!isSame(pages.blockOf(leaf))) pages.checkLeaf(leaf);
       const sums = new PartSums(
         pages,
-        earlier.filter(({ blocks }) => blocks.every(isSame)),
+        earlierParts.filter(({ blocks }) => blocks.every(isSame)),
       );
       for (const table of BLOB_TABLES) {
         const root = roots.get(table.name);
-        if (root) others.addSum(sums.sumOf({ name: table.name, root, leavesAPart: 1, rows: blobRows(db, table) }).text);
+        if (root)
+          others.addSum(sums.sumOf({ name: table.name, root, leavesPerPart: 1, rows: blobRows(db, table) }).text);
       }
       const records = sums.sumOf({
-        name: rules.hasLiveRecords ? 'records that are not live' : 'records',
+        name: options.hasLiveRecords ? 'records that are not live' : 'records',
         root: roots.get('records') ?? 0,
-        leavesAPart: 16,
-        rows: recordRows(db, rules.hasLiveRecords),
+        leavesPerPart: 16,
+        rows: recordRows(db, options.hasLiveRecords),
       });
-      return { print: printOf(others, records, rules), parts: sums.parts };
+      return { fingerprint: storeFingerprint(others, records, options), parts: sums.parts };
     });
   } finally {
     db.close();
   }
 }
 
-/** A blob that no record refers to is only waiting for a page to let go of it. */
+/** A blob that no record refers to is left out. Chrome keeps it only while a page still holds it. */
 function blobRows(db: Database.Database, { name, blob, details }: (typeof BLOB_TABLES)[number]): Table['rows'] {
   const select = db.prepare<[number, number], [details: string, isInUse: number, bytes: Buffer]>(`
     SELECT ${details},
@@ -99,8 +99,7 @@ function blobRows(db: Database.Database, { name, blob, details }: (typeof BLOB_T
     FROM ${name} WHERE row_id BETWEEN ? AND ?`);
   return function* (firstId, lastId) {
     for (const [details, isInUse, bytes] of select.raw().iterate(firstId, lastId)) {
-      yield isInUse ? { digest: digestOf(details, bytes) } : { isUncertain: true };
-      release(bytes);
+      yield isInUse ? { digest: digestOf(details, bytes) } : { dependsOnOtherRows: true };
     }
   };
 }
@@ -123,8 +122,10 @@ function recordRows(db: Database.Database, hasLiveRecords: boolean): Table['rows
       };
       const live = hasLiveRecords && liveness(record, bytes.length);
       const isLive = live === 'always' || (live === 'if-searched' && isSearched(store));
-      yield { digest: isLive ? undefined : digestOf(`${store} ${key}`, bytes), isUncertain: live === 'if-searched' };
-      release(bytes);
+      yield {
+        digest: isLive ? undefined : digestOf(`${store} ${key}`, bytes),
+        dependsOnOtherRows: live === 'if-searched',
+      };
     }
   };
 }

@@ -1,27 +1,27 @@
 import type { StorePart } from '../../../shared/protocol/saves.ts';
-import { damaged, type TablePages } from '../sqlite/pages.ts';
+import { corruptionError, type TablePages } from '../sqlite/pages.ts';
 import { digestOf, RecordSum } from './record-sum.ts';
 
-/** What a row adds to its table's sum. It is `uncertain` if that could change while the row stays as it is. */
+/** What a row adds to its table's sum. If that depends on other rows, it can change while the row stays the same. */
 export interface RowDigest {
   digest?: Buffer;
-  isUncertain?: boolean;
+  dependsOnOtherRows?: boolean;
 }
 
 export interface Table {
-  /** Parts are used again only for a table of the same name. */
+  /** Parts are reused only for a table of the same name. */
   name: string;
   root: number;
-  leavesAPart: number;
+  leavesPerPart: number;
   rows(firstId: number, lastId: number): Iterable<RowDigest>;
 }
 
-/** It goes by the leaf's own number, so that a change elsewhere moves no boundary. */
+/** A boundary depends only on the leaf's page number, so that a change elsewhere in the table does not move it. */
 const endsPart = (leaf: number, oneIn: number) => (Math.imul(leaf, 0x9e3779b1) >>> 0) / 2 ** 32 < 1 / oneIn;
 
-/** Sums up tables in parts, each a run of leaves. A part whose blocks are all unchanged is not read again. */
+/** Hashes tables in parts, each a run of leaf pages. A part whose blocks are all unchanged is not read again. */
 export class PartSums {
-  /** To be kept for the next time. */
+  /** These go into the manifest, for the next save to reuse. */
   readonly parts: StorePart[] = [];
   private readonly known: Map<string, StorePart>;
 
@@ -36,7 +36,7 @@ export class PartSums {
     const runs: number[][] = [[]];
     for (const leaf of this.pages.leavesOf(table.root)) {
       runs.at(-1)?.push(leaf);
-      if (endsPart(leaf, table.leavesAPart)) runs.push([]);
+      if (endsPart(leaf, table.leavesPerPart)) runs.push([]);
     }
     const total = new RecordSum();
     for (const leaves of runs) {
@@ -48,14 +48,14 @@ export class PartSums {
     return total;
   }
 
-  /** A part with an uncertain row comes without its blocks, and is read each time. */
+  /** A part with a row that depends on other rows gets no blocks, so it is not kept for reuse. */
   private read(table: Table, leaves: number[]): Omit<StorePart, 'id'> {
     const onLeaves = leaves.map((leaf) => this.pages.rowsOf(leaf));
     const ids = onLeaves.flatMap((each) => each.ids);
     const rows = [...table.rows(ids[0] ?? 1, ids.at(-1) ?? 0)];
-    if (rows.length !== ids.length) throw damaged();
+    if (rows.length !== ids.length) throw corruptionError();
     const sum = rows.reduce((sum, { digest }) => (digest ? sum.add(digest) : sum), new RecordSum()).text;
-    if (rows.some(({ isUncertain }) => isUncertain)) return { sum, blocks: [] };
+    if (rows.some(({ dependsOnOtherRows }) => dependsOnOtherRows)) return { sum, blocks: [] };
     const used = [...leaves, ...onLeaves.flatMap((each) => each.overflow)];
     return { sum, blocks: [...new Set(used.map((page) => this.pages.blockOf(page)))] };
   }

@@ -3,10 +3,10 @@ import { basename, join } from 'node:path';
 import { readLog, readManifest, readTable, type Visit } from './format.ts';
 
 /**
- * What `summarise` makes of each live entry of a LevelDB, by its key in latin1. IndexedDB sorts with a comparator that
- * only Chrome has, so no LevelDB library opens it; this needs no order. The folder must not change meanwhile.
+ * Maps the newest value of each key in a LevelDB through `summarise`. The result's keys are latin1. No LevelDB library
+ * opens IndexedDB's stores, since only Chrome has their comparator. The folder must not change during the call.
  */
-export function liveEntries<T>(
+export function readEntries<T>(
   folder: string,
   summarise: (key: Buffer, value: Buffer) => T | undefined,
 ): Map<string, T> {
@@ -17,7 +17,7 @@ export function liveEntries<T>(
     newest.set(name, { sequence, summary: value ? summarise(key, value) : undefined });
   };
   const names = existsSync(folder) ? readdirSync(folder) : [];
-  // Chrome has only begun to make it.
+  // Chrome is still creating the store.
   if (!names.some((name) => /\.(?:log|ldb)$/.test(name))) return new Map();
   const read = (name: string) => readFileSync(join(folder, basename(name)));
   const { tables, firstLog } = readManifest(read(read('CURRENT').toString().trim()));

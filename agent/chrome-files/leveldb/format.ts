@@ -50,7 +50,7 @@ const EDIT_FIELDS = {
   [EDIT.tableAdded]: 'nnnss',
 };
 
-/** The numbers of the files that count: the tables, and the oldest log that is not in them yet. */
+/** The numbers of the current tables, and of the oldest log that has not been compacted into them. */
 export function readManifest(manifest: Buffer): { tables: Set<number>; firstLog: number } {
   const live = { tables: new Set<number>(), firstLog: 0 };
   for (const edit of new LogReader().records(manifest).map((record) => new ByteReader(record))) {

@@ -11,7 +11,7 @@ const BATCH_HEADER = 12;
 /** A null value is a deletion. */
 export type LogWrite = [key: Buffer, value: Buffer | null];
 
-/** Stops at the first byte that makes no sense. */
+/** The writes in a batch. It stops at the first malformed one, and never throws. */
 export function* writesOf(batch: Buffer): Generator<LogWrite> {
   let at = BATCH_HEADER;
   const slice = (): Buffer | undefined => {
@@ -33,7 +33,7 @@ export function* writesOf(batch: Buffer): Generator<LogWrite> {
   }
 }
 
-/** Writes are numbered through all the logs of a store: a batch's first, and the first after it. */
+/** The sequence numbers of a batch's first write and of the write after the batch. They run on across a store's logs. */
 export function sequenceOf(batch: Buffer): { first: number; next: number } | undefined {
   if (batch.length < BATCH_HEADER) return undefined;
   const first = batch.readUIntLE(0, 6);

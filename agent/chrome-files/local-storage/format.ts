@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { parseStorageKey } from '../../../shared/model/storage-key.ts';
+import { chromeTimeNow } from '../chrome-time.ts';
 
 /*
  * Chrome keeps an entry under `_<storage key>\0<name>`. A name or value starts with a byte that gives its encoding:
@@ -24,32 +25,29 @@ export function decodeText(bytes: Buffer): string {
   return bytes.toString(bytes[0] === 1 ? 'latin1' : 'utf16le', 1);
 }
 
-const spell = (storageKey: string) => storageKey.replace(/\/$/, '');
+const withoutSlash = (storageKey: string) => storageKey.replace(/\/$/, '');
 
 export function encodeKey(storageKey: string, name: string): Buffer {
-  return Buffer.concat([Buffer.from(`_${spell(storageKey)}\0`), encodeText(name)]);
+  return Buffer.concat([Buffer.from(`_${withoutSlash(storageKey)}\0`), encodeText(name)]);
 }
 
 /** Undefined for Chrome's own bookkeeping, and for storage that is not a web site's. */
 export function decodeKey(key: Buffer): { storageKey: string; name: string } | undefined {
   const end = key.indexOf(0);
   if (key.toString('latin1', 0, 1) !== '_' || end < 0) return undefined;
-  const spelled = key.toString('latin1', 1, end);
-  const storageKey = spelled.includes('^') ? spelled : `${spelled}/`;
+  const stored = key.toString('latin1', 1, end);
+  const storageKey = stored.includes('^') ? stored : `${stored}/`;
   return parseStorageKey(storageKey) && { storageKey, name: decodeText(key.subarray(end + 1)) };
 }
-
-const MICROSECONDS_BEFORE_1970 = 11_644_473_600_000_000n;
 
 function varint(number: bigint): number[] {
   return number < 128n ? [Number(number)] : [Number(number & 127n) | 128, ...varint(number >> 7n)];
 }
 
-/** Without this row Chrome does not know that the origin has data, and "clear all" would pass it over. */
-export function encodeUsage(storageKey: string, bytes: number, now: number): { key: Buffer; value: Buffer } {
-  const modified = BigInt(now) * 1000n + MICROSECONDS_BEFORE_1970;
+/** Without this row Chrome does not know that the origin has data, and "clear all" would skip it. */
+export function encodeUsage(storageKey: string, bytes: number): { key: Buffer; value: Buffer } {
   return {
-    key: Buffer.from(`META:${spell(storageKey)}`),
-    value: Buffer.of(8, ...varint(modified), 16, ...varint(BigInt(bytes))),
+    key: Buffer.from(`META:${withoutSlash(storageKey)}`),
+    value: Buffer.of(8, ...varint(chromeTimeNow()), 16, ...varint(BigInt(bytes))),
   };
 }

@@ -19,13 +19,13 @@ async function open(folder: string): Promise<ClassicLevel<Buffer, Buffer>> {
   return database;
 }
 
-/** Makes a stopped Chrome's local storage hold exactly these entries, beside what it has of hosts that never sync. */
+/** Makes a stopped Chrome's local storage hold exactly these entries, and keeps what it has of excluded hosts. */
 export async function seedLocalStorage(
   userDataDir: string,
   entries: readonly Entry[],
   neverSync: NeverSync,
 ): Promise<void> {
-  // Chrome may prefer a store that it has once converted, with tokens that have been signed out since (M7).
+  // Chrome may prefer an older SQLite copy of its local storage, which could hold signed-out tokens (M7).
   for (const file of localStorageSqliteFiles(userDataDir)) await rm(file, { force: true });
   const folder = localStorageFolder(userDataDir);
   const database = await open(folder).catch(async () => {
@@ -36,8 +36,8 @@ export async function seedLocalStorage(
   try {
     const batch = database.batch().put(Buffer.from('VERSION'), Buffer.from('1'));
     for (const key of await database.keys().all()) {
-      const place = decodeKey(key);
-      if (place && !neverSync.excludesStorageKey(place.storageKey)) batch.del(key);
+      const decoded = decodeKey(key);
+      if (decoded && !neverSync.excludesStorageKey(decoded.storageKey)) batch.del(key);
     }
     const sizes = new Map<string, number>();
     for (const { storageKey, name, value } of entries) {
@@ -45,7 +45,7 @@ export async function seedLocalStorage(
       sizes.set(storageKey, (sizes.get(storageKey) ?? 0) + name.length + value.length);
     }
     for (const [storageKey, size] of sizes) {
-      const { key, value } = encodeUsage(storageKey, size, Date.now());
+      const { key, value } = encodeUsage(storageKey, size);
       batch.put(key, value);
     }
     await batch.write();
@@ -72,8 +72,8 @@ export async function readLocalStorage(userDataDir: string): Promise<Entry[]> {
         .all()
         .finally(() => database.close());
       return rows.flatMap(([key, value]): Entry[] => {
-        const place = decodeKey(key);
-        return place ? [{ kind: 'entry', ...place, value: decodeText(value) }] : [];
+        const decoded = decodeKey(key);
+        return decoded ? [{ kind: 'entry', ...decoded, value: decodeText(value) }] : [];
       });
     } catch (error) {
       if (attempt === COPY_ATTEMPTS) throw error;

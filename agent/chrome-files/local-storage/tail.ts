@@ -16,7 +16,7 @@ export class LocalStorageTail {
 
   private nextSequence = Number.POSITIVE_INFINITY;
 
-  /** Only what is flushed from now on is reported. `onGap` hears of a log that came and went before it could be opened. */
+  /** Only what is flushed from now on is reported. `onGap` is called if Chrome deleted a log before it could be opened. */
   constructor(
     userDataDir: string,
     private readonly onFlushed: OnFlushed,
@@ -35,7 +35,7 @@ export class LocalStorageTail {
       for (const [name, { fd, reader }] of this.logs) {
         const bytes = Buffer.allocUnsafe(Math.max(0, fstatSync(fd).size - reader.offset));
         const length = readSync(fd, bytes, 0, bytes.length, reader.offset);
-        for (const batch of reader.records(bytes.subarray(0, length))) this.takeIn(batch, report);
+        for (const batch of reader.records(bytes.subarray(0, length))) this.handleBatch(batch, report);
         if (present.includes(name)) continue;
         closeSync(fd);
         this.logs.delete(name);
@@ -51,13 +51,13 @@ export class LocalStorageTail {
     this.logs.clear();
   }
 
-  private takeIn(batch: Buffer, report: OnFlushed): void {
+  private handleBatch(batch: Buffer, report: OnFlushed): void {
     const { first = 0, next = this.nextSequence } = sequenceOf(batch) ?? {};
     if (first > this.nextSequence) this.onGap();
     this.nextSequence = next;
     for (const [key, value] of writesOf(batch)) {
-      const place = decodeKey(key);
-      if (place) report(place.storageKey, place.name, value && decodeText(value));
+      const decoded = decodeKey(key);
+      if (decoded) report(decoded.storageKey, decoded.name, value && decodeText(value));
     }
   }
 

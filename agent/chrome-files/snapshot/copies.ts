@@ -1,19 +1,20 @@
 import { constants, copyFileSync, linkSync, mkdirSync, rmSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { unlessGone } from '../../util/failure.ts';
-import { type FileState, stateOf } from '../../util/files.ts';
 import { FileImage } from '../sqlite/file-image.ts';
 import { WalCopy } from '../sqlite/wal-copy.ts';
+import { type FileState, statFile } from './listing.ts';
 
 const LARGE_BYTES = 2 ** 20;
 
-/** Chrome has written to a borrowed file, so what was read of it cannot be trusted. */
-export class Overtaken extends Error {
+/** Chrome has written to a hard-linked file, so what was read from it cannot be trusted. */
+export class FileChanged extends Error {
   override message = 'a file changed while it was being read';
 }
 
 function copy({ path, size }: FileState, to: string): void {
-  // A file's time is set when a write begins, so a copy could overtake a long one unnoticed. Linking waits for its end.
+  // A write sets the file's time when it begins, so a copy could miss the end of a long write unnoticed. Making a link
+  // takes the inode's lock, and so waits for that write.
   if (size >= LARGE_BYTES) {
     try {
       linkSync(path, to);
@@ -24,35 +25,35 @@ function copy({ path, size }: FileState, to: string): void {
 }
 
 /**
- * The files of one snapshot, in a folder of their own. A large one can be borrowed by a hard link, which costs nothing
- * but holds only while Chrome leaves it alone.
+ * The files of one snapshot, in a folder of their own. A large file may be a hard link in place of a copy. That is
+ * free, but valid only until Chrome writes to the file.
  */
 export class Copies {
   readonly taken = new Map<string, FileState>();
-  private readonly borrowed = new Set<string>();
+  private readonly linked = new Set<string>();
   private readonly wals = new Map<string, WalCopy>();
 
   constructor(
     readonly folder: string,
-    private readonly mayBorrow = false,
+    private readonly mayLink = false,
   ) {}
 
-  get hasBorrowed(): boolean {
-    return this.borrowed.size > 0;
+  get hasLinks(): boolean {
+    return this.linked.size > 0;
   }
 
   /** How many bytes it would have to copy, not counting a log's latest frames. */
-  costOf(name: string, file: FileState): number {
-    return this.wals.has(name) || this.canBorrow(name, file) ? 0 : file.size;
+  bytesToCopy(name: string, file: FileState): number {
+    return this.wals.has(name) || this.canLink(name, file) ? 0 : file.size;
   }
 
   take(name: string, file: FileState): void {
     const path = join(this.folder, name);
     mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-    this.makeRoomFor(name);
+    this.dropOutdated(name);
     try {
       if (name.endsWith('-wal')) this.walAt(name, path).catchUp(file.path);
-      else if (this.canBorrow(name, file)) this.borrow(name, file.path, path);
+      else if (this.canLink(name, file)) this.link(name, file.path, path);
       else copy(file, path);
       this.taken.set(name, file);
     } catch (error) {
@@ -60,19 +61,19 @@ export class Copies {
     }
   }
 
-  /** Whether this is a log that has only been added to since it was taken. */
+  /** Whether this is a write-ahead log that has only been appended to since it was taken. */
   hasOnlyGrown(name: string, { path }: FileState): boolean {
-    return !!this.wals.get(name)?.isStartOf(path);
+    return !!this.wals.get(name)?.isPrefixOf(path);
   }
 
-  /** Frees a copy that is going to be taken again. A log's is kept, to go on from. */
-  makeRoomFor(name: string): void {
+  /** Deletes a copy that is about to be taken again. A log's copy stays, since only its new frames are needed. */
+  dropOutdated(name: string): void {
     if (!this.wals.has(name)) this.drop(name);
   }
 
   drop(name: string): void {
     if (this.taken.delete(name)) rmSync(join(this.folder, name));
-    this.borrowed.delete(name);
+    this.linked.delete(name);
     this.wals.delete(name);
   }
 
@@ -82,28 +83,28 @@ export class Copies {
       path,
       statSync(path).size,
       this.wals.get(`${name}-wal`),
-      this.borrowed.has(name) ? this.taken.get(name) : undefined,
+      this.linked.has(name) ? this.taken.get(name) : undefined,
     );
   }
 
   /** Call before anything that could write to the copy. */
-  assertOwn(name: string): void {
-    if (this.borrowed.has(name)) throw new Overtaken();
+  assertIsCopy(name: string): void {
+    if (this.linked.has(name)) throw new FileChanged();
   }
 
   /** Call after reading. */
-  assertIntact(): void {
-    const isIntact = (name: string) => stateOf(join(this.folder, name))?.stamp === this.taken.get(name)?.stamp;
-    if (![...this.borrowed].every(isIntact)) throw new Overtaken();
+  assertLinksUnchanged(): void {
+    const isUnchanged = (name: string) => statFile(join(this.folder, name))?.stamp === this.taken.get(name)?.stamp;
+    if (![...this.linked].every(isUnchanged)) throw new FileChanged();
   }
 
-  /** A LevelDB log is never left alone for long. */
-  private canBorrow(name: string, { size, freshForMs }: FileState): boolean {
-    return this.mayBorrow && size >= LARGE_BYTES && freshForMs === 0 && !name.endsWith('.log');
+  /** Chrome appends to a LevelDB log too often for a link to stay valid. */
+  private canLink(name: string, { size, racyForMs }: FileState): boolean {
+    return this.mayLink && size >= LARGE_BYTES && racyForMs === 0 && !name.endsWith('.log');
   }
 
-  private borrow(name: string, original: string, path: string): void {
-    this.borrowed.add(name);
+  private link(name: string, original: string, path: string): void {
+    this.linked.add(name);
     linkSync(original, path);
   }
 

@@ -4,12 +4,12 @@ import { signalChrome } from '../../util/signal.ts';
 
 const STOP_TIMEOUT_MS = 1000;
 
-/** Holds all of Chrome's processes still for a moment. Without a process ID, Chrome is not running. */
+/** Stops all of Chrome's processes with SIGSTOP for a moment. Without a process ID, Chrome is not running. */
 export class Pause {
   longestMs = 0;
   private guard: ChildProcess | undefined;
 
-  constructor(readonly chromePid: number | undefined) {}
+  constructor(private readonly chromePid: number | undefined) {}
 
   during<T>(work: () => T): T {
     const pid = this.chromePid;
@@ -21,7 +21,7 @@ export class Pause {
       while (isRunning(pid) && performance.now() - began < STOP_TIMEOUT_MS);
       return work();
     } finally {
-      // Noted first: once Chrome runs, this process may have to wait for a core.
+      // Measured first: once Chrome runs, this process may have to wait for a core.
       this.longestMs = Math.max(this.longestMs, performance.now() - began);
       signalChrome(pid, 'SIGCONT');
     }
@@ -32,7 +32,7 @@ export class Pause {
   }
 }
 
-/** A shell in a session of its own, whose input ends when this process does, however it dies. It then resumes Chrome. */
+/** Starts a detached shell that resumes Chrome when its input closes, which happens however this process dies. */
 function startGuard(chromePid: number): ChildProcess {
   const guard = spawn('/bin/sh', ['-c', `read _; kill -s CONT -- -${chromePid}`], {
     detached: true,

@@ -1,11 +1,11 @@
 import { readSync } from 'node:fs';
-import { type FileState, withFile } from '../../util/files.ts';
+import { withFile } from '../../util/files.ts';
 import type { WalCopy } from './wal-copy.ts';
 
-/** Fills `into` from this position on, and returns it. */
+/** Fills `into` from this position on, with zeros past the end of the file, and returns it. */
 export type Read = (into: Buffer, position: number) => Buffer;
 
-/** A file of a snapshot. A SQLite database reads as if its log had been played into it. */
+/** A file of a snapshot. A SQLite database reads as if its write-ahead log had been checkpointed. */
 export class FileImage {
   readonly size: number;
 
@@ -13,14 +13,14 @@ export class FileImage {
     readonly path: string,
     size: number,
     private readonly wal?: WalCopy,
-    /** Chrome's own file, if this is a link to it. */
-    readonly original?: FileState,
+    /** Chrome's own file, if this is a hard link to it. */
+    readonly original?: { path: string; stamp: string },
   ) {
     this.size = wal?.databaseSize || size;
   }
 
-  /** Where the pages start that come from the log. */
-  get overlaid(): number[] {
+  /** The positions of the pages that come from the log. */
+  get walPositions(): number[] {
     const { pages = new Map(), pageSize = 0 } = this.wal ?? {};
     return [...pages.keys()].map((page) => (page - 1) * pageSize);
   }
@@ -41,8 +41,8 @@ function overlay(bytes: Buffer, position: number, { pages, pageSize }: WalCopy, 
   for (let done = 0; done < bytes.length; ) {
     const inPage = (position + done) % pageSize;
     const length = Math.min(pageSize - inPage, bytes.length - done);
-    const place = pages.get((position + done - inPage) / pageSize + 1);
-    if (place) readSync(log, bytes, done, length, place + inPage);
+    const positionInLog = pages.get((position + done - inPage) / pageSize + 1);
+    if (positionInLog) readSync(log, bytes, done, length, positionInLog + inPage);
     done += length;
   }
   return bytes;

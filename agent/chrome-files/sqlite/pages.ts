@@ -1,18 +1,18 @@
 import { BLOCK_BYTES } from '../../../shared/protocol/saves.ts';
 import type { Read } from './file-image.ts';
 
-/** A page's first byte says what it is, in a table and in an index. */
+/** The values of a page's first byte: one for a table's page, and one for an index's. */
 const [INTERIOR, LEAF] = [
   [5, 2],
   [13, 10],
 ];
 const MAX_DEPTH = 20;
 
-export const damaged = () => new Error('a database is damaged');
+export const corruptionError = () => new Error('a database is damaged');
 
 /**
- * On which pages a SQLite table keeps its rows. SQLite's own `dbstat` tells that only by reading every page, which is
- * the cost to be avoided.
+ * Walks a SQLite B-tree to find the pages that hold a table's rows, so that a save can skip the rows on unchanged
+ * pages. SQL cannot do that: `dbstat` reads every page, and reading all rows of a 500 MB store takes longer than `tar`.
  */
 export class TablePages {
   readonly pageSize: number;
@@ -31,7 +31,7 @@ export class TablePages {
     this.page = Buffer.alloc(this.pageSize);
   }
 
-  /** In the order of their rows. All leaves are equally deep, so only one of them is read. */
+  /** The leaf pages in the order of their rows. All leaves are equally deep, so only the first has to be read. */
   leavesOf(root: number): number[] {
     let level = [root];
     for (let depth = 0; !LEAF.includes(this.load(level[0] ?? 0).readUInt8(0)); depth++) {
@@ -39,14 +39,14 @@ export class TablePages {
       level = level.flatMap((number) => {
         const cells = this.cellsOf(number, INTERIOR, 12);
         children += cells.length + 1;
-        if (depth === MAX_DEPTH || children > this.pageCount) throw damaged();
+        if (depth === MAX_DEPTH || children > this.pageCount) throw corruptionError();
         return [...cells, 8].map((at) => this.page.readUInt32BE(at));
       });
     }
     return level;
   }
 
-  /** The IDs of a leaf's rows, and the further pages that those which do not fit run on to. */
+  /** The IDs of a leaf's rows, and the overflow pages of the rows that do not fit in it. */
   rowsOf(leaf: number): { ids: number[]; overflow: number[] } {
     const rows = { ids: [] as number[], overflow: [] as number[] };
     const link = Buffer.alloc(4);
@@ -62,7 +62,7 @@ export class TablePages {
       rows.ids.push(varint());
       const local = this.localSize(size);
       for (let left = size - local, number = left && this.page.readUInt32BE(at + local); left > 0; ) {
-        if (rows.overflow.push(number) > this.pageCount) throw damaged();
+        if (rows.overflow.push(number) > this.pageCount) throw corruptionError();
         left -= this.usable - 4;
         if (left > 0) number = this.read(link, this.positionOf(number)).readUInt32BE(0);
       }
@@ -70,10 +70,10 @@ export class TablePages {
     return rows;
   }
 
-  /** Throws unless it looks like a leaf, which a page that was lost or overwritten does not. */
+  /** Throws unless the page looks like a leaf. One that was zeroed or overwritten does not. */
   checkLeaf(leaf: number): void {
     const cells = this.cellsOf(leaf, LEAF, 8);
-    if (cells.some((at) => at < 8 + 2 * cells.length || at >= this.usable)) throw damaged();
+    if (cells.some((at) => at < 8 + 2 * cells.length || at >= this.usable)) throw corruptionError();
   }
 
   blockOf(number: number): number {
@@ -81,7 +81,7 @@ export class TablePages {
   }
 
   private positionOf(number: number): number {
-    if (number < 1 || number > this.pageCount) throw damaged();
+    if (number < 1 || number > this.pageCount) throw corruptionError();
     return (number - 1) * this.pageSize;
   }
 
@@ -95,7 +95,7 @@ export class TablePages {
 
   private cellsOf(number: number, types: number[], headerSize: number): number[] {
     const page = this.load(number);
-    if (!types.includes(page.readUInt8(0))) throw damaged();
+    if (!types.includes(page.readUInt8(0))) throw corruptionError();
     return Array.from({ length: page.readUInt16BE(3) }, (_, index) => page.readUInt16BE(headerSize + 2 * index));
   }
 

@@ -8,25 +8,26 @@ import { unlessMissing, withFile, writeAll } from '../../util/files.ts';
 
 const [HEADER, FRAME_HEADER] = [32, 24];
 const LITTLE_ENDIAN_MAGIC = 0x377f0682;
+const BATCH_BYTES = 2 ** 18;
 
 type Checksum = readonly [number, number];
 
-const batch = Buffer.allocUnsafeSlow(2 ** 18);
-const words = new Int32Array(batch.buffer);
-
-function checksumOf([first, second]: Checksum, from: number, to: number): Checksum {
-  for (let at = from / 4; at < to / 4; at += 2) {
+function checksumOf([first, second]: Checksum, bytes: Buffer): Checksum {
+  const words = new Int32Array(bytes.buffer, bytes.byteOffset, bytes.length / 4);
+  for (let at = 0; at < words.length; at += 2) {
     first = (first + (words[at] as number) + second) | 0;
     second = (second + (words[at + 1] as number) + first) | 0;
   }
   return [first, second];
 }
 
-const isStoredAt = (at: number, [first, second]: Checksum) =>
-  batch.readInt32BE(at) === first && batch.readInt32BE(at + 4) === second;
+const hasChecksumAt = (bytes: Buffer, at: number, [first, second]: Checksum) =>
+  bytes.readInt32BE(at) === first && bytes.readInt32BE(at + 4) === second;
 
 function readHeader(log: number): Buffer {
-  return batch.fill(0, readSync(log, batch, 0, HEADER, 0), HEADER).subarray(0, HEADER);
+  const header = Buffer.alloc(HEADER);
+  readSync(log, header, 0, HEADER, 0);
+  return header;
 }
 
 /** A copy of a log's committed frames. Catching up costs only what was written since the last time. */
@@ -36,7 +37,7 @@ export class WalCopy {
   pageSize = 0;
   /** The size of the database after the last commit. Zero without one. */
   databaseSize = 0;
-  private header = Buffer.alloc(0);
+  private header: Buffer = Buffer.alloc(0);
   private committed?: { end: number; checksum: Checksum };
 
   constructor(readonly path: string) {}
@@ -45,23 +46,23 @@ export class WalCopy {
     withFile(original, 'r', (from) =>
       withFile(this.path, constants.O_WRONLY | constants.O_CREAT, (to) => {
         const header = readHeader(from);
-        if (!header.equals(this.header)) this.beginAnew(header);
+        if (!header.equals(this.header)) this.restart(header);
         writeAll(to, header, 0);
         if (this.committed) this.copyFrames(from, to, this.committed);
       }),
     );
   }
 
-  isStartOf(original: string): boolean {
+  isPrefixOf(original: string): boolean {
     return !!this.committed && !!unlessMissing(() => withFile(original, 'r', readHeader).equals(this.header));
   }
 
-  /** A log starts over with a new salt, with which none of the older frames is valid. */
-  private beginAnew(header: Buffer): void {
+  /** SQLite restarts a log with a new salt, which makes all older frames invalid. */
+  private restart(header: Buffer): void {
     if (header.readUInt32BE(0) === LITTLE_ENDIAN_MAGIC + 1) throw new Error('a database is from a big-endian machine');
-    const checksum = checksumOf([0, 0], 0, HEADER - 8);
-    const isValid = header.readUInt32BE(0) === LITTLE_ENDIAN_MAGIC && isStoredAt(HEADER - 8, checksum);
-    this.header = Buffer.from(header);
+    const checksum = checksumOf([0, 0], header.subarray(0, HEADER - 8));
+    const isValid = header.readUInt32BE(0) === LITTLE_ENDIAN_MAGIC && hasChecksumAt(header, HEADER - 8, checksum);
+    this.header = header;
     this.committed = isValid ? { end: HEADER, checksum } : undefined;
     this.pageSize = header.readUInt32BE(8);
     this.databaseSize = 0;
@@ -70,17 +71,21 @@ export class WalCopy {
 
   private copyFrames(from: number, to: number, { end, checksum }: NonNullable<WalCopy['committed']>): void {
     const frameSize = FRAME_HEADER + this.pageSize;
+    const batch = Buffer.allocUnsafeSlow(BATCH_BYTES);
     const uncommitted: [page: number, position: number][] = [];
     for (let position = end, at = frameSize; at > 0; position += at) {
       const length = readSync(from, batch, 0, batch.length, position);
       for (at = 0; at + frameSize <= length; at += frameSize) {
-        const next = checksumOf(checksumOf(checksum, at, at + 8), at + FRAME_HEADER, at + frameSize);
-        if (batch.compare(this.header, 16, 24, at + 8, at + 16) !== 0 || !isStoredAt(at + 16, next)) break;
+        const frame = batch.subarray(at, at + frameSize);
+        const next = checksumOf(checksumOf(checksum, frame.subarray(0, 8)), frame.subarray(FRAME_HEADER));
+        const hasSameSalt = frame.subarray(8, 16).equals(this.header.subarray(16, 24));
+        if (!hasSameSalt || !hasChecksumAt(frame, 16, next)) break;
         checksum = next;
-        uncommitted.push([batch.readUInt32BE(at), position + at + FRAME_HEADER]);
-        const pageCount = batch.readUInt32BE(at + 4);
+        uncommitted.push([frame.readUInt32BE(0), position + at + FRAME_HEADER]);
+        // Only the last frame of a transaction holds the database's size.
+        const pageCount = frame.readUInt32BE(4);
         if (pageCount === 0) continue;
-        for (const [page, place] of uncommitted.splice(0)) this.pages.set(page, place);
+        for (const [page, positionInLog] of uncommitted.splice(0)) this.pages.set(page, positionInLog);
         this.databaseSize = pageCount * this.pageSize;
         this.committed = { end: position + at + frameSize, checksum };
       }

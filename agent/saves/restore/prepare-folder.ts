@@ -1,86 +1,58 @@
 import { join } from 'node:path';
 import { ZodError } from 'zod';
-import { describeKey } from '../../../shared/merge/units.ts';
 import { removeBuckets } from '../../chrome-files/buckets/install.ts';
-import type { LocalBucket } from '../../chrome-files/buckets/read.ts';
 import { Failure } from '../../util/failure.ts';
-import { doubtedKeys } from '../doubt.ts';
+import { removeAll } from '../../util/files.ts';
 import { COLLECTIONS, type Collection } from '../save/collections.ts';
-import type { Workplace } from '../save/context.ts';
-import { SITE_LIST_KEY, save } from '../save/save.ts';
-import { compareSite } from '../save/site-changes.ts';
-import { isDamage, TORN, TornStore } from '../save/stores.ts';
-import type { Entry } from '../state/ledger.ts';
-import { DAMAGED, isUnsaved } from '../state/status.ts';
-import { type Engine, isAtLeast } from '../worker/messages.ts';
+import { bucketsUnlessCorrupt, markDamagedSites } from '../save/compare.ts';
+import type { SaveContext } from '../save/context.ts';
+import { sendChanges } from '../save/save.ts';
+import { BUCKET_LIST_KEY } from '../save/sites.ts';
+import { type ChromeCapabilities, isDowngrade } from '../state/setup.ts';
+import { isUnsaved } from '../state/unit-state.ts';
 
-// Chrome empties what it cannot read, and that would then be saved as a deletion. So before it starts, the ledger
-// stops vouching for whatever it could not read. The restore brings that back.
-
-const mayBeSaved = ({ print, unanswered }: Entry) => !!(print || unanswered);
-
-export async function prepareFolder(place: Workplace, engine: Engine): Promise<void> {
-  const { ledger } = place;
-  const last = ledger.summary.engine;
-  await distrustDamagedSites(place);
-  for (const collection of COLLECTIONS.filter((each) => isLost(place, each))) {
-    for (const key of ledger.keysOf(collection.kind)) if (mayBeSaved(ledger.entry(key))) ledger.entries.delete(key);
+/**
+ * Chrome empties what it cannot read, and the next save would send that as a deletion. So before Chrome starts, the
+ * ledger marks or forgets all such data, also with the server away. The rest of the restore brings it back.
+ */
+export async function prepareFolder(context: SaveContext, chrome: ChromeCapabilities): Promise<void> {
+  const { state, ledger } = context;
+  await markDamagedSites(context);
+  for (const collection of COLLECTIONS) {
+    if (!isMissingOrCorrupt(context, collection)) continue;
+    for (const key of ledger.keysOfKind(collection.kind)) if (ledger.mayBeOnServer(key)) ledger.untrack(key);
   }
-  if (last && !isAtLeast(engine, last)) await withholdSiteData(place);
-  Object.assign(ledger.summary, { savedFiles: {}, engine: last && engine });
-  if (last) ledger.write();
+  if (isDowngrade(state.lastChrome, chrome)) await saveAndRemoveSiteData(context);
+  state.folderPrepared(chrome);
 }
 
-/** Such a site is not saved until it has been restored. */
-export async function distrustDamagedSites(place: Workplace): Promise<void> {
-  const { ledger } = place;
-  const [sites, doubted] = [readableBuckets(place), doubtedKeys(place.setup)];
-  for (const key of ledger.keysOf('data')) {
-    const entry = ledger.entry(key);
-    if (!mayBeSaved(entry)) continue;
-    const comparison = sites && (await compareSite(place, key, sites.get(describeKey(key).site ?? '') ?? []));
-    if (!sites || comparison instanceof TornStore || (comparison !== 'same' && doubted.has(key)))
-      entry.problem = DAMAGED;
+/** A corrupt file is removed. After any other error the file stays, and its saves fail by name. */
+function isMissingOrCorrupt(context: SaveContext, collection: Collection): boolean {
+  try {
+    return !collection.read(context);
+  } catch (error) {
+    const isCorrupt =
+      error instanceof SyntaxError || /^SQLITE_(?:CORRUPT|NOTADB)/.test(String((error as { code?: string }).code));
+    if (isCorrupt) removeAll(join(context.profile, collection.file));
+    // A file of an unknown shape may be a newer Chrome's, or one that Chrome will empty.
+    return isCorrupt || error instanceof ZodError;
   }
 }
 
-/** The orb's Chrome was swapped for a lesser one (S8). Every site goes: a mere visit may have changed a store's format. */
-async function withholdSiteData(place: Workplace): Promise<void> {
-  const { ledger } = place;
-  if (!place.setup.readOnly) {
-    await save(place);
-    const problems = [...ledger.keysOf('data'), SITE_LIST_KEY].flatMap((key) => ledger.entries.get(key)?.problem ?? []);
-    if (problems.some((problem) => isUnsaved(problem) && problem.detail !== TORN)) {
+/** Before an older Chrome starts (S8). Every site is removed, since a mere visit may have changed a store's format. */
+async function saveAndRemoveSiteData(context: SaveContext): Promise<void> {
+  const { state, ledger } = context;
+  if (!context.setup.readOnly) {
+    await sendChanges(context);
+    const states = [...ledger.keysOfKind('data'), BUCKET_LIST_KEY].map((key) => ledger.get(key).state);
+    // No Chrome could read a corrupt store, so that is no reason to refuse.
+    if (states.some((each) => isUnsaved(each) && each.tag !== 'corrupt')) {
       throw new Failure(
         'This Chrome is older than the last one, and would destroy site data that could not be saved; use that Chrome again, or give the data up with "amp-profile none --discard".',
       );
     }
   }
-  for (const key of ledger.keysOf('data')) ledger.entries.delete(key);
-  ledger.write();
-  removeBuckets(place.profile, [...(readableBuckets(place)?.values() ?? [])].flat());
-}
-
-/** Without its list, the data of Chrome's numbered folders belongs to nobody. */
-function readableBuckets(place: Workplace): Map<string, LocalBucket[]> | undefined {
-  try {
-    return place.bucketsBySite();
-  } catch (error) {
-    if (!isDamage(error)) throw error;
-    for (const name of ['WebStorage', 'File System']) place.remove(join(place.profile, name));
-    return undefined;
-  }
-}
-
-/** A file that is beyond repair is removed. After any other fault it stays, and its saves fail by name. */
-function isLost(place: Workplace, collection: Collection): boolean {
-  try {
-    return !collection.read(place);
-  } catch (error) {
-    const isBeyondRepair =
-      error instanceof SyntaxError || /^SQLITE_(?:CORRUPT|NOTADB)/.test(String((error as { code?: string }).code));
-    if (isBeyondRepair) place.remove(join(place.profile, collection.file));
-    // One of an unknown shape may be a newer Chrome's, or one that Chrome will empty.
-    return isBeyondRepair || error instanceof ZodError;
-  }
+  for (const key of ledger.keysOfKind('data')) ledger.untrack(key);
+  state.persist();
+  removeBuckets(context.profile, [...(bucketsUnlessCorrupt(context)?.values() ?? [])].flat());
 }

@@ -1,82 +1,42 @@
-import { allowedPart, describeKey, printOfContent } from '../../../shared/merge/units.ts';
-import { isLoopback } from '../../../shared/model/never-sync.ts';
-import type { Content, SavedUnits, Unit } from '../../../shared/protocol/saves.ts';
-import { COLLECTIONS, type Collection } from '../save/collections.ts';
-import { type Supervisor, Workplace } from '../save/context.ts';
-import { causeOf } from '../state/status.ts';
-import type { Engine, SaveSetup } from '../worker/messages.ts';
-import { type CompareSite, restoreSites } from './restore-sites.ts';
+import { allowedPart, describeKey } from '../../../shared/merge/units.ts';
+import { ServiceError } from '../../../shared/protocol/errors.ts';
+import type { Unit } from '../../../shared/protocol/saves.ts';
+import { COLLECTIONS } from '../save/collections.ts';
+import type { SaveContext } from '../save/context.ts';
+import type { ChromeCapabilities } from '../state/setup.ts';
+import { restoreCollection } from './collections.ts';
+import { prepareFolder } from './prepare-folder.ts';
+import { restoreSites } from './sites.ts';
 
-/** Brings a stopped Chrome's folder up to the profile, keeping the changes that it can still save. */
-export async function restore(
-  place: Workplace,
-  { units: all }: SavedUnits,
-  engine: Engine,
-  compareSite: CompareSite,
-): Promise<void> {
-  const { ledger } = place;
-  // A unit that only this orb excludes stays out of its ledger, so that it arrives if that changes.
-  const units = all.flatMap((unit) => {
-    const content = allowedPart(unit.content, place.neverSync);
-    return unit.content && !content ? [] : { ...unit, content };
-  });
-  reconcile(place, units);
+export interface RestoreOptions {
+  /** The Chrome that is about to start. */
+  chrome: ChromeCapabilities;
+  isServerAway: boolean;
+}
 
+/** One restore, from start to end. It brings a stopped Chrome's folder up to date, and keeps changes that can still be saved. */
+export async function restore(context: SaveContext, { chrome, isServerAway }: RestoreOptions): Promise<void> {
+  await prepareFolder(context, chrome);
+  const units = isServerAway ? undefined : await listAllowedUnits(context);
+  if (!units) return;
+
+  context.ledger.restoreStarted(units);
   const ofKind = (kind: string) => units.filter(({ key }) => describeKey(key).kind === kind);
-  await restoreSites(place, ofKind('data'), engine, compareSite);
-  for (const collection of COLLECTIONS) restoreCollection(place, collection, ofKind(collection.kind));
-  ledger.summary.engine = engine;
-  ledger.write();
+  await restoreSites(context, ofKind('data'), chrome);
+  for (const collection of COLLECTIONS) restoreCollection(context, collection, ofKind(collection.kind));
+  context.state.restoreFinished(chrome);
 }
 
-export async function restoreNewFolder(
-  setup: SaveSetup,
-  supervisor: Supervisor,
-  saved: SavedUnits,
-  engine: Engine,
-): Promise<void> {
-  const place = new Workplace(setup, supervisor);
-  return restore(place, saved, engine, async () => 'same').finally(() => place.close());
-}
-
-/** Settles what the ledger could not know: which unanswered saves arrived, and what the server no longer has. */
-function reconcile({ ledger }: Workplace, units: Unit[]): void {
-  const byKey = new Map(units.map((unit) => [unit.key, unit]));
-  for (const [key, entry] of ledger.entries) {
-    const unit = byKey.get(key);
-    if (!unit) ledger.entries.delete(key);
-    else if (entry.unanswered?.includes(unit.version)) {
-      const data = unit.content?.kind === 'data' ? unit.content : undefined;
-      const problem = entry.problem?.reason === 'restore_failed' ? entry.problem : undefined;
-      ledger.entries.set(key, { version: unit.version, print: printOfContent(unit.content), data, problem });
-    } else {
-      delete entry.unanswered;
-      if (entry.problem?.reason === 'replaced') delete entry.problem;
-    }
-  }
-}
-
-function restoreCollection(place: Workplace, collection: Collection, units: Unit[]): void {
-  const { ledger } = place;
+/** The server's units, without those that this orb excludes. */
+async function listAllowedUnits({ api, state, neverSync }: SaveContext): Promise<Unit[] | undefined> {
   try {
-    const held = collection.read(place);
-    const due = units.filter(({ key, version }) => ledger.entries.get(key)?.version !== version);
-    const heldPrint = (key: string) => printOfContent(held?.get(key) ?? null);
-    const changes = new Map<string, Content | null>();
-    // X3: the profile takes back what it gave of a host that it now excludes. Loopback is excluded by this orb alone.
-    const isWithdrawn = (key: string) => held?.get(key) === null && !isLoopback(describeKey(key).site ?? '');
-    for (const { key, content } of due)
-      if (heldPrint(key) !== printOfContent(content) || (!content && isWithdrawn(key))) changes.set(key, content);
-    if (changes.size > 0) collection.write(place, changes);
-    for (const { key, version, content } of due) {
-      const wasChangedHere = !!held && changes.has(key) && !isWithdrawn(key) && ledger.differs(key, heldPrint(key));
-      ledger.entries.set(key, {
-        version,
-        print: printOfContent(content),
-        ...(wasChangedHere && { problem: { reason: 'replaced' } }),
-      });
-    }
+    return (await api.units()).units.flatMap((unit) => {
+      const content = allowedPart(unit.content, neverSync);
+      return unit.content && !content ? [] : { ...unit, content };
+    });
   } catch (error) {
-    ledger.entry(collection.fileKey).problem = { reason: 'restore_failed', detail: causeOf(error) };
+    // A Chrome that has run before starts without a failing server, as it does without one that is away (D2).
+    if (error instanceof ServiceError && error.code === 'internal' && !state.isNew) return undefined;
+    throw error;
   }
 }

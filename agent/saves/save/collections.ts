@@ -1,47 +1,70 @@
 import { allowedPart, unitKey } from '../../../shared/merge/units.ts';
-import type { Content } from '../../../shared/protocol/saves.ts';
+import { Content } from '../../../shared/protocol/saves.ts';
 import { readBookmarks, writeBookmarks } from '../../chrome-files/collections/bookmarks.ts';
 import { readPasswords, writePasswords } from '../../chrome-files/collections/passwords.ts';
 import { readPermissions, writePermissions } from '../../chrome-files/collections/permissions.ts';
-import type { Workplace } from './context.ts';
+import { databaseFiles, stampOfAll } from '../../chrome-files/snapshot/listing.ts';
+import type { LocalChange } from '../state/ledger.ts';
+import { isBlockedUntilRestore } from '../state/unit-state.ts';
+import type { SaveContext } from './context.ts';
 
 /** A file of Chrome's that holds many small units of one kind. */
-export interface Collection {
-  kind: Content['kind'];
+export interface Collection<T extends Content = Content> {
+  kind: T['kind'];
   file: string;
-  /** The key under which a fault of the whole file is reported. */
-  fileKey: string;
-  /** Undefined when Chrome has no such file, which is not the same as an empty one. An excluded unit is null. */
-  read(place: Workplace): Map<string, Content | null> | undefined;
-  write(place: Workplace, changes: ReadonlyMap<string, Content | null>): void;
+  /** Undefined if Chrome has no such file. Unlike an empty file, that is no deletion. */
+  read(context: SaveContext): T[] | undefined;
+  /** The server has checked that each content is of the kind that its key names. */
+  write(profile: string, changes: ReadonlyMap<string, T | null>): void;
 }
 
-function collection<T extends Content>(
-  kind: T['kind'],
-  file: string,
-  read: (place: Workplace) => T[] | undefined,
-  write: (profile: string, changes: ReadonlyMap<string, T | null>) => void,
-): Collection {
-  return {
-    kind,
-    file,
-    fileKey: `${kind}-file`,
-    read(place) {
-      const all = read(place);
-      return all && new Map(all.map((content) => [unitKey(content), allowedPart(content, place.neverSync)]));
-    },
-    // The server has checked that each content is of the kind that its key names.
-    write: (place, changes) => write(place.profile, changes as ReadonlyMap<string, T | null>),
-  };
-}
-
-export const COLLECTIONS = [
-  collection(
-    'password',
-    'Login Data',
-    (place) => readPasswords(place.profile, place.newFolder(), place.pause),
-    writePasswords,
-  ),
-  collection('bookmark', 'Bookmarks', (place) => readBookmarks(place.profile), writeBookmarks),
-  collection('permissions', 'Preferences', (place) => readPermissions(place.profile), writePermissions),
+export const COLLECTIONS: Collection[] = [
+  {
+    kind: 'password',
+    file: 'Login Data',
+    read: (context) => readPasswords(context.profile, context.newScratchFolder(), context.pause),
+    write: writePasswords,
+  },
+  { kind: 'bookmark', file: 'Bookmarks', read: ({ profile }) => readBookmarks(profile), write: writeBookmarks },
+  {
+    kind: 'permissions',
+    file: 'Preferences',
+    read: ({ profile }) => readPermissions(profile),
+    write: writePermissions,
+  },
 ];
+
+/** The ledger key under which a fault of the whole file is reported. */
+export const fileKey = ({ kind }: Collection) => `${kind}-file`;
+
+/** The collection's units by key. A unit that Chrome has but this orb excludes is null. */
+export function readUnits(context: SaveContext, collection: Collection): Map<string, Content | null> | undefined {
+  const all = collection.read(context);
+  return all && new Map(all.map((content) => [unitKey(content), allowedPart(content, context.neverSync)]));
+}
+
+export function findCollectionChanges(context: SaveContext, collection: Collection): LocalChange[] {
+  const { state, ledger } = context;
+  try {
+    const files = stampOfAll(databaseFiles(context.profile, collection.file).values());
+    const stamp = files && JSON.stringify([files, context.setup.neverSync]);
+    if (state.isCollectionSaved(collection.file, stamp)) return [];
+    const local = readUnits(context, collection);
+    const changed: LocalChange[] = [];
+    for (const key of local ? new Set([...local.keys(), ...ledger.keysOfKind(collection.kind)]) : []) {
+      const content = local?.get(key);
+      if (content === null && ledger.mayBeOnServer(key)) ledger.untrack(key);
+      if (!isBlockedUntilRestore(ledger.get(key).state) && ledger.differsFrom(key, content ?? null))
+        changed.push({ key, content: content ?? null });
+    }
+    state.collectionScanned(collection.file, changed.length === 0 ? stamp : undefined);
+    return changed.filter(({ key, content }) => {
+      const isWithinLimits = Content.nullable().safeParse(content).success;
+      if (!isWithinLimits) ledger.saveRefused(key, 'too_large');
+      return isWithinLimits;
+    });
+  } catch (error) {
+    ledger.saveFailed(fileKey(collection), error);
+    return [];
+  }
+}

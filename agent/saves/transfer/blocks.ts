@@ -5,7 +5,7 @@ import type { FileImage } from '../../chrome-files/sqlite/file-image.ts';
 export const newHashKey = () => randomBytes(16).toString('base64url');
 
 /**
- * GMAC, which the CPU does several times as fast as SHA-256. Its fixed nonce is safe here: no page sees the key or a
+ * Hashes with GMAC, which is several times as fast as SHA-256. The fixed nonce is safe here: no page sees the key or a
  * hash, so none can make two blocks collide.
  */
 export function blockHasher(hashKey: string): (block: Buffer) => string {
@@ -17,29 +17,29 @@ export function blockHasher(hashKey: string): (block: Buffer) => string {
   };
 }
 
-const block = Buffer.allocUnsafeSlow(BLOCK_BYTES);
+/** Block hashes of large files, by path. While a site writes, Chrome only appends to the log and leaves the database alone. */
+const hashCache = new Map<string, { validFor: string; hashes: string[] }>();
 
-/** By path. While a site keeps writing, Chrome only adds to its database's log, and the large file stays as it is. */
-const lastSeen = new Map<string, { state: string; hashes: string[] }>();
-
-function knownHashes({ original }: FileImage, hashKey: string): string[] {
+function cachedHashes({ original }: FileImage, hashKey: string): string[] {
   if (!original) return [];
-  const [state, last] = [`${hashKey} ${original.stamp}`, lastSeen.get(original.path)];
-  const hashes = last?.state === state ? last.hashes : [];
-  lastSeen.set(original.path, { state, hashes });
+  const [validFor, cached] = [`${hashKey} ${original.stamp}`, hashCache.get(original.path)];
+  const hashes = cached?.validFor === validFor ? cached.hashes : [];
+  hashCache.set(original.path, { validFor, hashes });
   return hashes;
 }
 
+/** The hashes of all of a file's blocks, concatenated. */
 export function hashBlocks(image: FileImage, hashKey: string): string {
-  const [hash, known] = [blockHasher(hashKey), knownHashes(image, hashKey)];
-  const overlaid = new Set(image.overlaid.map((position) => Math.floor(position / BLOCK_BYTES)));
+  const [hash, cached] = [blockHasher(hashKey), cachedHashes(image, hashKey)];
+  const changedByWal = new Set(image.walPositions.map((position) => Math.floor(position / BLOCK_BYTES)));
+  const block = Buffer.allocUnsafe(Math.min(BLOCK_BYTES, image.size));
   return image.open((read) =>
     Array.from({ length: Math.ceil(image.size / BLOCK_BYTES) }, (_, index) => {
       const length = Math.min(BLOCK_BYTES, image.size - index * BLOCK_BYTES);
-      const fresh = () => hash(read(block.subarray(0, length), index * BLOCK_BYTES));
-      if (overlaid.has(index) || length < BLOCK_BYTES) return fresh();
-      known[index] ??= fresh();
-      return known[index];
+      const compute = () => hash(read(block.subarray(0, length), index * BLOCK_BYTES));
+      if (changedByWal.has(index) || length < BLOCK_BYTES) return compute();
+      cached[index] ??= compute();
+      return cached[index];
     }).join(''),
   );
 }

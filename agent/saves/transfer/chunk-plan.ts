@@ -3,62 +3,62 @@ import { BLOCK_BYTES, CHUNK_BYTES, type SavedFile, type SiteData } from '../../.
 
 type Chunk = SiteData['chunks'][number];
 
-/** A block of a file that goes into a new chunk. */
-export interface Piece {
-  file: SavedFile;
-  position: number;
-  length: number;
+export interface NewChunk {
+  /** Its ID is set when it is packed. */
+  chunk: Chunk;
+  /** `position` is in the file, and `offset` in the chunk. */
+  blocks: { file: SavedFile; position: number; length: number; offset: number }[];
 }
 
 /**
- * Finds each block a place: where the base has it, or else in a new chunk. The same blocks pack into the same chunks,
- * so an upload that was cut goes on where it stopped.
+ * Assigns each block to a chunk: one of the base version's if that has the block, otherwise a new one. The same blocks
+ * always give the same chunks, so an interrupted upload can skip the chunks that the server already has.
  */
 export class ChunkPlan {
-  /** Each gets its ID when it is packed. */
-  readonly newChunks: { chunk: Chunk; pieces: Piece[] }[] = [];
-  private readonly places = new Map<string, [chunk: Chunk, offset: number]>();
-  private readonly numbers = new Map<Chunk, number>();
+  readonly newChunks: NewChunk[] = [];
+  private readonly locationsByHash = new Map<string, [chunk: Chunk, offset: number]>();
+  private readonly indexes = new Map<Chunk, number>();
 
   constructor(base: SiteData | undefined) {
     if (!base) return;
     for (const file of filesOf(base)) {
       for (const { chunk, offset, length, position } of runsOf(file, base)) {
         for (let at = 0; chunk && at < length; at += BLOCK_BYTES)
-          this.places.set(hashAt(file, position + at), [chunk, offset + at]);
+          this.locationsByHash.set(hashAt(file, position + at), [chunk, offset + at]);
       }
     }
   }
 
-  /** The chunks that the placed files use, in the order by which their runs name them. */
+  /** The chunks that the placed files use. A file's runs are indexes into this list. */
   get chunks(): Chunk[] {
-    return [...this.numbers.keys()];
+    return [...this.indexes.keys()];
   }
 
+  /** Returns the file with its runs filled in. */
   place(file: SavedFile): SavedFile {
     const runs: SavedFile['runs'] = [];
     for (let position = 0; position < file.size; position += BLOCK_BYTES) {
       const length = Math.min(BLOCK_BYTES, file.size - position);
-      const [chunk, offset] = this.places.get(hashAt(file, position)) ?? this.placeNew({ file, position, length });
-      const number = this.numbers.get(chunk) ?? this.numbers.size;
-      this.numbers.set(chunk, number);
+      const [chunk, offset] = this.locationsByHash.get(hashAt(file, position)) ?? this.append(file, position, length);
+      const index = this.indexes.get(chunk) ?? this.indexes.size;
+      this.indexes.set(chunk, index);
       const last = runs.at(-1);
-      if (last?.[0] === number && last[1] + last[2] === offset) last[2] += length;
-      else runs.push([number, offset, length]);
+      if (last?.[0] === index && last[1] + last[2] === offset) last[2] += length;
+      else runs.push([index, offset, length]);
     }
     return { ...file, runs };
   }
 
-  private placeNew(piece: Piece): [Chunk, number] {
+  private append(file: SavedFile, position: number, length: number): [Chunk, number] {
     let last = this.newChunks.at(-1);
-    if (!last || last.chunk.unpackedSize + piece.length > CHUNK_BYTES) {
-      last = { chunk: { id: '', unpackedSize: 0 }, pieces: [] };
+    if (!last || last.chunk.unpackedSize + length > CHUNK_BYTES) {
+      last = { chunk: { id: '', unpackedSize: 0 }, blocks: [] };
       this.newChunks.push(last);
     }
-    const place: [Chunk, number] = [last.chunk, last.chunk.unpackedSize];
-    this.places.set(hashAt(piece.file, piece.position), place);
-    last.pieces.push(piece);
-    last.chunk.unpackedSize += piece.length;
-    return place;
+    const offset = last.chunk.unpackedSize;
+    this.locationsByHash.set(hashAt(file, position), [last.chunk, offset]);
+    last.blocks.push({ file, position, length, offset });
+    last.chunk.unpackedSize += length;
+    return [last.chunk, offset];
   }
 }

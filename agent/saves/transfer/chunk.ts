@@ -1,37 +1,39 @@
 import { createHash } from 'node:crypto';
 import { compressSync, uncompress } from 'snappy';
-import { release } from '../../../shared/buffers.ts';
+import { CHUNK_LENGTH_BYTES, MAX_CHUNK_BYTES } from '../../../shared/protocol/saves.ts';
 
-// A chunk is one byte that says how it is packed, and then its blocks. Chrome has compressed most large values already.
+// A packed chunk is one byte that names its compression, followed by its blocks.
 
 const [PLAIN, SNAPPY] = [0, 1];
-const WORTH_UNPACKING = 0.9;
-/** Only such a result can be released. */
-const OWN_MEMORY = { copyOutputData: true };
+/** Chrome has already compressed most large values, and a small gain is not worth decompressing. */
+const MAX_COMPRESSED_SHARE = 0.9;
 
-/** Packs, within `buffer`, the `size` bytes that `fill` writes. */
-export function pack(buffer: Buffer, size: number, fill: (bytes: Buffer) => void): { id: string; packed: Buffer } {
-  const bytes = buffer.subarray(1, 1 + size);
-  fill(bytes);
-  const compressed = compressSync(bytes, OWN_MEMORY);
-  buffer[0] = compressed.length < size * WORTH_UNPACKING ? SNAPPY : PLAIN;
-  const packed = buffer.subarray(0, 1 + (buffer[0] === SNAPPY ? compressed.copy(bytes) : size));
-  release(compressed);
+export function packChunk(blocks: Buffer): { id: string; packed: Buffer } {
+  const compressed = compressSync(blocks);
+  const isSmaller = compressed.length < blocks.length * MAX_COMPRESSED_SHARE;
+  const packed = Buffer.concat(isSmaller ? [Buffer.of(SNAPPY), compressed] : [Buffer.of(PLAIN), blocks]);
   return { id: createHash('sha256').update(packed).digest('hex'), packed };
 }
 
-/** A chunk that lies at the start of `room`. */
-export interface Received {
-  room: Buffer;
-  length: number;
+/** The caller must check the blocks against their hashes. */
+export async function unpackChunk(packed: Buffer): Promise<Buffer> {
+  return packed[0] === SNAPPY ? ((await uncompress(packed.subarray(1))) as Buffer) : packed.subarray(1);
 }
 
-/** Unpacks it where it lies. The caller checks the blocks against their hashes. */
-export async function unpack({ room, length }: Received): Promise<Buffer> {
-  if (room[0] !== SNAPPY) return room.subarray(1, length);
-  const unpacked = (await uncompress(room.subarray(1, length), OWN_MEMORY)) as Buffer;
-  const end = 1 + unpacked.copy(room, 1);
-  // Kept through a write, it would set off a full garbage collection every few chunks.
-  release(unpacked);
-  return room.subarray(1, end);
+/** Splits a download, in which each chunk follows its length. It stops at a length that no chunk can have. */
+export async function* splitChunks(parts: AsyncIterable<Uint8Array>): AsyncGenerator<Buffer> {
+  let buffered: Uint8Array[] = [];
+  let [size, needed] = [0, CHUNK_LENGTH_BYTES];
+  for await (const part of parts) {
+    buffered.push(part);
+    size += part.length;
+    while (size >= needed) {
+      const bytes = Buffer.concat(buffered);
+      needed = CHUNK_LENGTH_BYTES + bytes.readUInt32BE();
+      if (needed > CHUNK_LENGTH_BYTES + MAX_CHUNK_BYTES) return;
+      if (size < needed) break;
+      yield bytes.subarray(CHUNK_LENGTH_BYTES, needed);
+      [buffered, size, needed] = [[bytes.subarray(needed)], size - needed, CHUNK_LENGTH_BYTES];
+    }
+  }
 }

@@ -1,6 +1,7 @@
+import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { withChunkRoom } from '../../../shared/buffers.ts';
-import { ErrorBody, ServiceError } from '../../../shared/protocol/errors.ts';
+import { Requester } from '../../../shared/client/requester.ts';
+import { ServiceError } from '../../../shared/protocol/errors.ts';
 import {
   CheckReply,
   CommitReply,
@@ -10,40 +11,40 @@ import {
   SavedUnits,
   SaveHead,
 } from '../../../shared/protocol/saves.ts';
-import { splitChunks } from '../chunk-stream.ts';
-import { type Call, call } from '../http-call.ts';
-import type { SaveSetup } from '../worker/messages.ts';
-import type { Received } from './chunk.ts';
+import type { SaveSetup } from '../state/setup.ts';
+import { splitChunks } from './chunk.ts';
 
 const SILENCE_MS = 20_000;
+/** `fetch` reports no progress of an upload, so a request gets extra time to send its body at this rate. */
+const SLOW_UPLOAD_BYTES_PER_MS = 64;
+const TICKS_PER_TIMEOUT = 10;
 /** Long enough for a server to restart. */
-const DOWNLOAD_PATIENCE_MS = 10_000;
-const RETRY_MS = 250;
+const DOWNLOAD_RETRY_FOR_MS = 10_000;
+const RETRY_EVERY_MS = 250;
 
-type Details = Partial<Pick<Call, 'timeout' | 'read'>> & { body?: { type: string; bytes: Buffer } };
+/** Such an error is temporary, and no fault of the site that is being saved or restored. */
+export const isServerAway = (error: unknown) =>
+  error instanceof ServiceError && (error.code === 'unavailable' || error.code === 'too_fast');
 
-const asJson = (value: object) => ({ type: 'application/json', bytes: Buffer.from(JSON.stringify(value)) });
+const cutOff = () =>
+  new ServiceError('unavailable', 'The server did not finish its answer; check that it runs, and try again.');
 
-export class ServerAway extends ServiceError {
-  constructor(message: string) {
-    super('unavailable', message);
-  }
-}
+/** A pooled connection may have closed while the event loop was blocked. Every request here is safe to repeat. */
+const fetchWithRetry: typeof fetch = (url, init) => fetch(url, init).catch(() => fetch(url, init));
 
-const serverAway = (cause: string) =>
-  new ServerAway(`The server did not answer (${cause}); check that it runs, and try again.`);
-
-export type Source = Pick<SaveSetup, 'server' | 'profileId'>;
-
-/** The routes of one profile's saves. */
+/** The HTTP routes of one profile's saves. */
 export class SaveApi {
-  constructor(
-    private readonly setup: Source,
-    private readonly signal?: AbortSignal,
-  ) {}
+  private readonly requester: Requester;
+  private readonly root: string;
 
-  async head(silenceMs = SILENCE_MS) {
-    const head = SaveHead.parse(await this.json('GET', '/head', undefined, silenceMs));
+  constructor({ server, profileId }: Pick<SaveSetup, 'server' | 'profileId'>) {
+    // The address was checked for plain HTTP when the orb was given it.
+    this.requester = new Requester({ ...server, allowPlainHttp: true, fetch: fetchWithRetry });
+    this.root = `/v1/saves/${profileId}`;
+  }
+
+  async head(silenceMs?: number) {
+    const head = SaveHead.parse(await json(this.request('GET', '/head', undefined, silenceMs)));
     if (head.format === SAVE_FORMAT) return head;
     throw new ServiceError(
       'protocol_mismatch',
@@ -52,77 +53,69 @@ export class SaveApi {
   }
 
   async units() {
-    return SavedUnits.parse(await this.json('GET', ''));
+    return SavedUnits.parse(await json(this.request('GET', '')));
   }
 
   async check(intents: Intent[]) {
-    return CheckReply.parse(await this.json('POST', '/check', { intents })).verdicts;
+    return CheckReply.parse(await json(this.request('POST', '/check', { intents }))).verdicts;
   }
 
   async commit(commit: Omit<SaveCommit, 'format'>) {
-    return CommitReply.parse(await this.json('POST', '', { format: SAVE_FORMAT, ...commit }));
+    return CommitReply.parse(await json(this.request('POST', '', { format: SAVE_FORMAT, ...commit })));
   }
 
-  /** A chunk that the server has is kept for the coming commit. */
+  /** If the server has the chunk, it also keeps it for the coming commit. */
   async hasChunk(id: string): Promise<boolean> {
-    return (await this.json('POST', `/chunks/${id}/keep`, {})) === true;
+    return (await json(this.request('POST', `/chunks/${id}/keep`, {}))) === true;
   }
 
-  async putChunk(id: string, bytes: Buffer): Promise<void> {
-    await this.send('PUT', `/chunks/${id}`, { body: { type: 'application/octet-stream', bytes } });
+  async putChunk(id: string, packed: Buffer): Promise<void> {
+    for await (const _ of this.request('PUT', `/chunks/${id}`, packed));
   }
 
-  /** The bytes are only lent to `take`. A download that is cut, as by a proxy's deadline or a restart, goes on where it stopped. */
-  getChunks<T extends { id: string }>(wanted: T[], take: (chunk: T, packed: Received) => Promise<void>): Promise<void> {
-    return withChunkRoom(async (room) => {
-      const left = [...wanted];
-      const read = async (parts: AsyncIterable<Buffer>) => {
-        for await (const packed of splitChunks(parts, room)) {
+  /** A download that is cut, for example by a proxy's deadline or a restart, resumes with the chunks that are left. */
+  async getChunks<T extends { id: string }>(wanted: T[], onChunk: (chunk: T, packed: Buffer) => Promise<void>) {
+    const left = [...wanted];
+    for (let stuckSince: number | undefined; left.length > 0; ) {
+      try {
+        for await (const packed of splitChunks(this.request('POST', '/chunks', { ids: left.map(({ id }) => id) }))) {
           const chunk = left.shift();
-          if (chunk) await take(chunk, packed);
+          if (!chunk) return;
+          stuckSince = undefined;
+          await onChunk(chunk, packed);
         }
-        if (left.length > 0) throw new Error('a download was cut short');
-      };
-      for (let stuckSince: number | undefined; left.length > 0; ) {
-        const ids = left.map(({ id }) => id);
-        try {
-          await this.send('POST', '/chunks', { body: asJson({ ids }), read });
-        } catch (error) {
-          if (left.length < ids.length) stuckSince = undefined;
-          stuckSince ??= performance.now();
-          if (!(error instanceof ServerAway) || performance.now() - stuckSince > DOWNLOAD_PATIENCE_MS) throw error;
-          await sleep(RETRY_MS, undefined, { signal: this.signal });
-        }
+        if (left.length > 0) throw cutOff();
+      } catch (error) {
+        stuckSince ??= performance.now();
+        if (!isServerAway(error) || performance.now() - stuckSince > DOWNLOAD_RETRY_FOR_MS) throw error;
+        await sleep(RETRY_EVERY_MS);
       }
-    });
+    }
   }
 
-  private async json(method: string, path: string, value?: object, silenceMs?: number): Promise<unknown> {
-    return JSON.parse(await this.send(method, path, { body: value && asJson(value), timeout: silenceMs }));
-  }
+  /** Streams the body of a successful response. It fails once the server has been silent for too long. */
+  private async *request(method: string, path: string, payload?: object, silenceMs = SILENCE_MS) {
+    const isChunk = payload instanceof Buffer;
+    const body = isChunk ? payload : payload && JSON.stringify(payload);
+    const headers = payload && { 'content-type': isChunk ? 'application/octet-stream' : 'application/json' };
 
-  private async send(method: string, path: string, { body, timeout = SILENCE_MS, read }: Details): Promise<string> {
-    const { server, profileId } = this.setup;
-    const url = new URL(`${server.url}/v1/saves/${profileId}${path}`);
-    const headers = { authorization: `Bearer ${server.token}`, ...(body && { 'content-type': body.type }) };
-    const { status, text } = await call(url, {
-      method,
-      headers,
-      body: body?.bytes,
-      timeout,
-      signal: this.signal,
-      read,
-    }).catch((error: NodeJS.ErrnoException) => Promise.reject(serverAway(error.code ?? error.message)));
-    if (status < 300) return text;
-    throw errorOf(status, text);
+    // Reading a large store blocks the event loop. Counting ticks, not the clock, keeps that from counting as silence.
+    const [timeout, tickMs] = [new AbortController(), silenceMs / TICKS_PER_TIMEOUT];
+    let msLeft = silenceMs + (body?.length ?? 0) / SLOW_UPLOAD_BYTES_PER_MS;
+    const timer = setInterval(() => {
+      msLeft -= tickMs;
+      if (msLeft <= 0) timeout.abort();
+    }, tickMs);
+    try {
+      const response = await this.requester.send(this.root + path, { method, headers, body, signal: timeout.signal });
+      for await (const part of (response.body ?? []) as AsyncIterable<Uint8Array>) {
+        msLeft = silenceMs;
+        yield part;
+      }
+    } catch (error) {
+      throw error instanceof ServiceError ? error : cutOff();
+    } finally {
+      clearInterval(timer);
+    }
   }
-}
-
-/** Anything but our own error body comes from a proxy in front of the server. */
-function errorOf(status: number, text: string): Error {
-  const body = ErrorBody.safeParse(text.startsWith('{"error"') ? JSON.parse(text) : undefined);
-  if (!body.success) return serverAway(`HTTP ${status}`);
-  const { code, message } = body.data.error;
-  // These are no fault of the site in hand, and pass.
-  return code === 'unavailable' || code === 'too_fast' ? new ServerAway(message) : new ServiceError(code, message);
 }

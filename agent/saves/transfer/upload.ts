@@ -1,50 +1,50 @@
 import pLimit from 'p-limit';
-import { withChunkRoom } from '../../../shared/buffers.ts';
 import { hashAt } from '../../../shared/merge/units.ts';
-import type { SiteData } from '../../../shared/protocol/saves.ts';
-import { Overtaken } from '../../chrome-files/snapshot/copies.ts';
-import type { Capture } from '../save/capture.ts';
+import type { SavedFile, SiteData } from '../../../shared/protocol/saves.ts';
+import { FileChanged } from '../../chrome-files/snapshot/copies.ts';
+import type { FileImage } from '../../chrome-files/sqlite/file-image.ts';
 import { blockHasher } from './blocks.ts';
-import { pack } from './chunk.ts';
-import { ChunkPlan, type Piece } from './chunk-plan.ts';
+import { packChunk } from './chunk.ts';
+import { ChunkPlan, type NewChunk } from './chunk-plan.ts';
 import type { SaveApi } from './save-api.ts';
 
 /** Asking whether the server has a smaller chunk takes as long as sending it. */
 const LARGE_BYTES = 2 ** 18;
-/** Large chunks go one at a time, whatever their site. More would keep the server from sign-ins, for little gain. */
+/** Large chunks go one at a time across all sites. More would delay the server's live sync, for little gain. */
 const largeChunks = pLimit(1);
 
-/** Sends the blocks of `draft` that its base lacks, and returns the finished manifest. */
+export interface BlockSource {
+  /** The saved version whose chunks may be reused. */
+  base: SiteData | undefined;
+  /** The contents of each file that is not taken over from the base. */
+  images: ReadonlyMap<SavedFile, FileImage>;
+}
+
+/** Sends the blocks of `data` that its base lacks, and returns the manifest with its chunks filled in. */
 export async function upload(
   api: SaveApi,
-  draft: SiteData,
-  capture: Capture,
+  data: SiteData,
+  { base, images }: BlockSource,
   onChunk: (unpackedBytes: number, sentBytes: number) => void,
 ): Promise<SiteData> {
-  const plan = new ChunkPlan(capture.base);
-  const buckets = draft.buckets.map((bucket) => ({
+  const [plan, hashBlock] = [new ChunkPlan(base), blockHasher(data.hashKey)];
+  const buckets = data.buckets.map((bucket) => ({
     ...bucket,
     stores: bucket.stores.map((store) => ({ ...store, files: store.files.map((file) => plan.place(file)) })),
   }));
-  const send = ({ chunk, pieces }: ChunkPlan['newChunks'][number]) =>
-    withChunkRoom(async (room) => {
-      const { id, packed } = pack(Buffer.from(room), chunk.unpackedSize, (bytes) => gather(capture, pieces, bytes));
-      chunk.id = id;
-      const isThere = packed.length >= LARGE_BYTES && (await api.hasChunk(id));
-      if (!isThere) await api.putChunk(id, packed);
-      onChunk(chunk.unpackedSize, isThere ? 0 : packed.length);
-    });
-  for (const planned of plan.newChunks)
-    await (planned.chunk.unpackedSize < LARGE_BYTES ? send(planned) : largeChunks(() => send(planned)));
-  return { ...draft, buckets, chunks: plan.chunks };
-}
-
-function gather({ images, hashKey }: Capture, pieces: Piece[], bytes: Buffer): void {
-  const hashBlock = blockHasher(hashKey);
-  let offset = 0;
-  for (const { file, position, length } of pieces) {
-    const block = images.get(file)?.open((read) => read(bytes.subarray(offset, offset + length), position));
-    if (!block || hashBlock(block) !== hashAt(file, position)) throw new Overtaken();
-    offset += length;
-  }
+  const send = async ({ chunk, blocks }: NewChunk) => {
+    const bytes = Buffer.allocUnsafe(chunk.unpackedSize);
+    for (const { file, position, length, offset } of blocks) {
+      const block = images.get(file)?.open((read) => read(bytes.subarray(offset, offset + length), position));
+      if (!block || hashBlock(block) !== hashAt(file, position)) throw new FileChanged();
+    }
+    const { id, packed } = packChunk(bytes);
+    chunk.id = id;
+    const isOnServer = packed.length >= LARGE_BYTES && (await api.hasChunk(id));
+    if (!isOnServer) await api.putChunk(id, packed);
+    onChunk(chunk.unpackedSize, isOnServer ? 0 : packed.length);
+  };
+  for (const each of plan.newChunks)
+    await (each.chunk.unpackedSize < LARGE_BYTES ? send(each) : largeChunks(() => send(each)));
+  return { ...data, buckets, chunks: plan.chunks };
 }

@@ -1,42 +1,51 @@
 import { setFlagsFromString } from 'node:v8';
-import { Workplace } from '../save/context.ts';
-import { runRestore, runSave } from '../tasks.ts';
-import { describeFailure, type Job, type Order, type Report } from './messages.ts';
+import { restore } from '../restore/restore.ts';
+import { type SaveCallbacks, SaveContext } from '../save/context.ts';
+import { save } from '../save/save.ts';
+import { SaveState } from '../state/save-state.ts';
+import { SaveApi } from '../transfer/save-api.ts';
+import { encodeFailure, type FromWorker, type Job, type ToWorker } from './messages.ts';
 
-// The process that reads Chrome's stores, so that live sync never waits for that and the agent does not keep its memory.
+// The worker process. Saves and restores run here, so that they neither block live sync nor grow the agent's memory.
 
-// Not on the command line, where any flag makes Node compile its own modules anew.
+// Keeps the young heap small. As a command-line flag it would make Node recompile its own modules at every start.
 setFlagsFromString('--semi-space-growth-factor=1');
 
-/** A worker that a large job has left with more than this is not kept. */
-const MAX_RESTING_BYTES = 100 * 2 ** 20;
-
 const agentPid = process.ppid;
-const report = (message: Report) => void process.send?.(message);
-const questions: ((liveStorageKeys: string[]) => void)[] = [];
-let place: Workplace | undefined;
+const send = (message: FromWorker) => void process.send?.(message);
+const pendingQuestions = new Map<number, (storageKeys: string[]) => void>();
+let lastQuestionId = 0;
+let context: SaveContext | undefined;
 
-async function take({ setup, task }: Job): Promise<void> {
+const callbacks: SaveCallbacks = {
+  onProgress: (progress) => send({ type: 'progress', progress }),
+  liveStorageKeys: (site) =>
+    new Promise((resolve) => {
+      pendingQuestions.set(++lastQuestionId, resolve);
+      send({ type: 'live-keys', id: lastQuestionId, site });
+    }),
+};
+
+async function run(job: Job): Promise<void> {
+  const state = new SaveState(job.setup.stateFolder, () => process.ppid === agentPid);
+  context = new SaveContext(job.setup, state, new SaveApi(job.setup), callbacks, job.chromePid);
   try {
-    place = new Workplace(setup, {
-      chromePid: task.type === 'save' ? task.chromePid : undefined,
-      isInCharge: () => process.ppid === agentPid,
-      onProgress: (progress) => report({ type: 'progress', progress }),
-      liveStorageKeys: (site) => new Promise((answer) => questions.push(answer) && report({ type: 'live-keys', site })),
-    });
-    await (task.type === 'save' ? runSave(place, task) : runRestore(place, task));
-    const isTooLarge = process.memoryUsage.rss() > MAX_RESTING_BYTES;
-    // Tidying can wait for the answer only if the agent is not about to end this process.
-    if (isTooLarge || !place.pause.chromePid) place.close();
-    report({ type: 'done', isTooLarge });
-    place.close();
-  } catch (error) {
-    // The agent ends a worker that has failed, so this cannot wait.
-    place?.close();
-    report({ type: 'failed', ...describeFailure(task.type, error) });
+    await (job.type === 'save' ? save(context, job) : restore(context, job));
+  } finally {
+    context.close();
   }
 }
 
-process.once('exit', () => place?.close());
+process.once('exit', () => context?.close());
 process.once('disconnect', () => process.exit(1));
-process.on('message', (order: Order) => ('task' in order ? take(order) : questions.shift()?.(order.liveStorageKeys)));
+process.on('message', (message: ToWorker) => {
+  if (message.type === 'live-keys') {
+    pendingQuestions.get(message.id)?.(message.storageKeys);
+    pendingQuestions.delete(message.id);
+    return;
+  }
+  run(message).then(
+    () => send({ type: 'done', residentBytes: process.memoryUsage.rss() }),
+    (error) => send(encodeFailure(message, error)),
+  );
+});

@@ -1,78 +1,39 @@
 import { ServiceError } from '../../../shared/protocol/errors.ts';
-import type { StoreFormat } from '../../../shared/protocol/saves.ts';
 import { Failure } from '../../util/failure.ts';
+import type { RestoreOptions } from '../restore/restore.ts';
+import type { Progress } from '../save/context.ts';
+import type { SaveOptions } from '../save/save.ts';
+import type { SaveSetup } from '../state/setup.ts';
 import { causeOf } from '../state/status.ts';
-import { ServerAway } from '../transfer/save-api.ts';
+import { isServerAway } from '../transfer/save-api.ts';
 
-/** What a Chrome can open without destroying it (S8). */
-export interface Engine {
-  chrome: number;
-  formats: StoreFormat[];
-}
+/** It travels over the IPC channel, since the token in `setup` must not be a process argument. */
+export type Job = { setup: SaveSetup; chromePid?: number } & (
+  | ({ type: 'save' } & SaveOptions)
+  | ({ type: 'restore' } & RestoreOptions)
+);
 
-export function isAtLeast(engine: Engine, other: Engine): boolean {
-  return engine.chrome >= other.chrome && other.formats.every((format) => engine.formats.includes(format));
-}
+export type ToWorker = Job | { type: 'live-keys'; id: number; storageKeys: string[] };
 
-/** Where a profile's saves come from and go to. */
-export interface SaveSetup {
-  /** Chrome's user data folder. */
-  chromeFolder: string;
-  /** Our own record of what that folder has from the server. The two are wiped together. */
-  stateFolder: string;
-  formats: StoreFormat[];
-  profileId: string;
-  server: { url: string; token: string };
-  neverSync: { hosts: readonly string[]; loopback: boolean };
-  readOnly: boolean;
-}
+export type JobResult = { type: 'done'; residentBytes: number } | JobFailure;
+export type FromWorker =
+  JobResult | { type: 'progress'; progress: Progress } | { type: 'live-keys'; id: number; site: string };
 
-export type Task =
-  | { type: 'save'; chromePid: number | undefined; digest: string; isLast: boolean }
-  | { type: 'restore'; engine: Engine; isServerAway: boolean };
-
-export interface Progress {
-  doing: 'saving' | 'restoring';
-  bytes: number;
-  total: number;
-}
-
-/** What a save or a restore needs of the agent while it runs. */
-export interface Overseer {
-  onProgress(progress: Progress): void;
-  /** The site's storage keys whose sign-in records sync live (M12), counting every record written before the call. */
-  liveStorageKeys(site: string): Promise<string[]>;
-}
-
-/** From the agent to the worker, over the IPC channel: a token must not be a process argument. */
-export interface Job {
-  setup: SaveSetup;
-  task: Task;
-}
-
-/** To the worker: a job, or the answer to its oldest `live-keys` question. */
-export type Order = Job | { liveStorageKeys: string[] };
-
-export type Report =
-  | { type: 'live-keys'; site: string }
-  | { type: 'progress'; progress: Progress }
-  | { type: 'done'; isTooLarge: boolean }
-  | ({ type: 'failed' } & Failed);
-
-interface Failed {
+interface JobFailure {
+  type: 'failed';
   message: string;
   isServerAway: boolean;
 }
 
-export function describeFailure(task: Task['type'], error: unknown): Failed {
-  const message =
-    error instanceof ServiceError || error instanceof Failure
-      ? error.message
-      : `The ${task} failed (${causeOf(error)}); put that right and try again.`;
-  return { message, isServerAway: error instanceof ServerAway };
+export function encodeFailure(job: Job, error: unknown): JobFailure {
+  const isForUser = error instanceof ServiceError || error instanceof Failure;
+  const message = isForUser
+    ? error.message
+    : `The ${job.type} failed (${causeOf(error)}); put that right and try again.`;
+  return { type: 'failed', message, isServerAway: isServerAway(error) };
 }
 
-export const failureOf = ({ message, isServerAway }: Failed) =>
-  isServerAway ? new ServerAway(message) : new Failure(message);
+export const decodeFailure = ({ message, isServerAway }: JobFailure) =>
+  isServerAway ? new ServiceError('unavailable', message) : new Failure(message);
 
-export const interrupted = (task: Task['type']) => new Failure(`The ${task} was interrupted; try again.`);
+export const interrupted = (job: Job) => new Failure(`The ${job.type} was interrupted; try again.`);
