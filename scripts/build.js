@@ -8,7 +8,7 @@ import { build } from 'esbuild';
 const common = { absWorkingDir: fileURLToPath(new URL('..', import.meta.url)), bundle: true, logLevel: 'warning' };
 
 /** Chunks lie beside the entry points, so that any module finds the built assets from `import.meta.url`. */
-const forNode = { ...common, platform: 'node', target: 'node20', format: 'esm', splitting: true, outdir: 'dist' };
+const forNode = { ...common, platform: 'node', target: 'node26', format: 'esm', splitting: true, outdir: 'dist' };
 
 /** Libraries are bundled into the commands, which start several times faster for it. */
 const forCommands = {
@@ -36,12 +36,11 @@ async function buildAgent() {
 await rm(new URL('../dist', import.meta.url), { recursive: true, force: true });
 await Promise.all([
   buildAgent(),
-  // One file, since it starts for every save. Given `fetch`, zstddec would load all of that to read its own WebAssembly.
+  // One file, which loads faster than chunks.
   build({
     ...forCommands,
-    entryPoints: { 'save-worker': 'agent/saves/worker.ts' },
+    entryPoints: { 'save-worker': 'agent/saves/worker/main.ts' },
     splitting: false,
-    define: { fetch: 'undefined' },
   }),
   build({
     ...forCommands,

@@ -4,10 +4,20 @@ import { Connection as CdpConnection } from 'puppeteer-core/internal/cdp/Connect
 import { NodeWebSocketTransport } from 'puppeteer-core/internal/node/NodeWebSocketTransport.js';
 
 const COMMAND_TIMEOUT_MS = 30_000;
+/** CDP messages hold cookies, so Puppeteer must never log them. */
+const noLogger = () => undefined;
 
 export async function connect(endpoint: string): Promise<Connection> {
-  const transport = await NodeWebSocketTransport.create(endpoint);
-  return new CdpConnection(endpoint, transport, 0, COMMAND_TIMEOUT_MS) as unknown as Connection;
+  const transport = await NodeWebSocketTransport.create(endpoint, undefined, noLogger);
+  return new CdpConnection(
+    endpoint,
+    transport,
+    0,
+    COMMAND_TIMEOUT_MS,
+    false,
+    undefined,
+    noLogger,
+  ) as unknown as Connection;
 }
 
 /** Puppeteer announces the end of a connection or session under a symbol that it does not export. */

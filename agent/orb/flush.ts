@@ -18,7 +18,7 @@ export async function flush(
   const isAcknowledged = profiles.watchPending();
   const isDone = () => !profiles.mayUpload || isAcknowledged();
   const isUp = () => uplink.state.is === 'up';
-  for (let breaks = 0; isUp() && !isDone(); ) {
+  for (let breaks = 0; isUp() && !isDone();) {
     const waitedFrom = performance.now();
     await conditions.until(() => isDone() || !isUp(), STALL_MS);
     if (isUp() && uplink.movedAt < waitedFrom) break;

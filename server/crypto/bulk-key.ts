@@ -1,4 +1,4 @@
-import { type Cipher, createCipheriv, createDecipheriv, type Decipher, randomBytes } from 'node:crypto';
+import { type Cipheriv, createCipheriv, createDecipheriv, type Decipheriv, randomBytes } from 'node:crypto';
 import { yieldAfterBytes } from '../util/yield-after-bytes.ts';
 
 const [NONCE_BYTES, TAG_BYTES] = [12, 16];
@@ -7,7 +7,7 @@ export const SEAL_BYTES = NONCE_BYTES + TAG_BYTES;
 const SLICE_BYTES = 2 ** 16;
 
 /** Runs the cipher a slice at a time, so that other requests are served in between. */
-async function transform(bytes: Buffer, cipher: Cipher | Decipher): Promise<Buffer[]> {
+async function transform(bytes: Buffer, cipher: Cipheriv | Decipheriv): Promise<Buffer[]> {
   const output: Buffer[] = [];
   for (let at = 0; at < bytes.length; at += SLICE_BYTES) {
     await yieldAfterBytes(SLICE_BYTES);

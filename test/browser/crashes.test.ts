@@ -3,7 +3,7 @@ import { cpSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } fr
 import { join } from 'node:path';
 import { expect, onTestFailed, test } from 'vitest';
 import { findChrome } from '../../agent/chrome/find.ts';
-import { readLocalStorage } from '../../agent/chrome-files/local-storage.ts';
+import { readLocalStorage } from '../../agent/chrome-files/local-storage/store.ts';
 import { useFleet } from '../support/fleet.ts';
 import { until } from '../support/orb.ts';
 

@@ -62,7 +62,7 @@ async function inOrbs(seed) {
   const orbs = Array.from({ length: TABS }, (_, index) => world.addOrb(`orb-${index}`));
   await world.settle();
   const moveFor = async (ms) => {
-    for (const end = world.now + ms; world.now < end; ) if (!(await world.move())) world.pass(100);
+    for (const end = world.now + ms; world.now < end;) if (!(await world.move())) world.pass(100);
   };
   const tabs = orbs.map((orb) => new OrbTab(world, orb));
   return play(world, seed, tabs, async ({ mishap, victim }) => {

@@ -1,5 +1,5 @@
 import { createHash, randomUUID } from 'node:crypto';
-import { SaveApi } from '../../agent/saves/save-api.ts';
+import { SaveApi } from '../../agent/saves/transfer/save-api.ts';
 import { unitKey } from '../../shared/merge/units.ts';
 import { siteData } from './units.ts';
 
@@ -8,8 +8,8 @@ const apiOf = (url, orb) => new SaveApi({ server: { url, token: orb.token }, pro
 
 export async function getChunk(api, id) {
   let bytes;
-  await api.getChunks([{ id }], (_, { room, length }) => {
-    bytes = Buffer.from(room.subarray(0, length));
+  await api.getChunks([{ id }], (_, packed) => {
+    bytes = packed;
   });
   return bytes;
 }

@@ -4,8 +4,8 @@ import { isEntryKey, type LocalStorageEntry, storageKeyIn } from '../../../share
 import { parseStorageKey, siteOfStorageKey } from '../../../shared/model/storage-key.ts';
 import { whenDisconnected } from '../../chrome/cdp.ts';
 import type { Page } from '../../chrome/pages.ts';
-import { readLocalStorage } from '../../chrome-files/local-storage.ts';
-import { LocalStorageTail, type OnFlushed } from '../../chrome-files/local-storage-tail.ts';
+import { readLocalStorage } from '../../chrome-files/local-storage/store.ts';
+import { LocalStorageTail, type OnFlushed } from '../../chrome-files/local-storage/tail.ts';
 import { log } from '../../util/log.ts';
 import type { ChromeScan } from '../replica/site/differences.ts';
 import { type AreaContext, StorageArea } from './storage-area.ts';

@@ -108,7 +108,7 @@ export class SqlSiteStore implements SiteStore {
   /** Empties a large or damaged site without reading its items. It counts as a sign-out. */
   async discard(profileId: string, site: string): Promise<void> {
     const key = await this.keyring.of(profileId);
-    for (let isDone = false; !isDone; ) {
+    for (let isDone = false; !isDone;) {
       const { seq = 0, sites = [] } = (await this.head(profileId, -1)) ?? {};
       const old = sites.find((head) => head.site === site);
       if (!old) return;
@@ -149,7 +149,7 @@ type HeadRow = { siteHash: string; sealed: Buffer };
 
 /** SQLite is synchronous, so this yields to the event loop between pages. */
 async function* inPages(query: SelectQueryBuilder<Schema, 'sites', HeadRow>, size: number): AsyncGenerator<HeadRow[]> {
-  for (let after: string | undefined = ''; after !== undefined; ) {
+  for (let after: string | undefined = ''; after !== undefined;) {
     const rows: HeadRow[] = await query.where('siteHash', '>', after).orderBy('siteHash').limit(size).execute();
     yield rows;
     after = rows[size - 1]?.siteHash;
