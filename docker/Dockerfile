@@ -1,16 +1,14 @@
 # From the repository's root:  docker build -f docker/Dockerfile --target server -t amp-profile-server .
-# The targets are server, orb and workspace. BASE is any Debian image with Node 20.19 or later and a user named node.
-ARG BASE=node:20-bookworm-slim
+# The targets are server, orb and workspace. BASE is any Debian image with Node 26 or later and a user named node.
+ARG BASE=node:26-bookworm-slim
 
 FROM ${BASE} AS build
-# better-sqlite3 compiles itself where no binary can be fetched.
-RUN apt-get update && apt-get install -y --no-install-recommends g++ make python3
 WORKDIR /opt/amp-profile
 COPY package.json package-lock.json ./
-RUN npm ci --ignore-scripts --no-audit --no-fund && npm rebuild better-sqlite3 classic-level esbuild
+RUN npm ci --ignore-scripts --no-audit --no-fund && npm rebuild esbuild
 COPY . .
 RUN npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund \
-  && rm -rf node_modules/better-sqlite3/deps node_modules/better-sqlite3/build/Release/obj*
+  && rm -rf node_modules/better-sqlite3/deps
 
 FROM ${BASE} AS installed
 COPY --from=build /opt/amp-profile/package.json /opt/amp-profile/
@@ -49,7 +47,7 @@ CMD ["amp-profile", "agent"]
 # For working on this repository in a container (.ampm/environment.json). It starts nothing by itself.
 FROM browser AS workspace
 USER root
-RUN apt-get update && apt-get install -y --no-install-recommends g++ make openssl python3 python3-django zstd \
+RUN apt-get update && apt-get install -y --no-install-recommends openssl python3 python3-django zstd \
   && rm -rf /var/lib/apt/lists/*
 # Only test sites are opened here, and Docker's default seccomp profile leaves Chrome no sandbox.
 ENV AMP_PROFILE_CHROME_ARGS='["--no-sandbox"]'

@@ -19,21 +19,18 @@ type StartRequest = Extract<Request, { command: 'ready' | 'choose' }>;
 
 /** Carries out the CLI's commands on an orb. A new token replaces the orb, but keeps the process for its supervisor. */
 export class Commands {
+  private readonly ending = Promise.withResolvers<{ error?: unknown }>();
   /** Resolves once the agent has stopped. `error` is why its first Chrome did not start. */
-  readonly ended: Promise<{ error?: unknown }>;
+  readonly ended = this.ending.promise;
   private orb: Orb;
   private adopted: Promise<void>;
   private phase: 'starting' | 'started' | 'failed' | 'stopping' = 'starting';
-  private resolveEnded: (result: Promise<{ error?: unknown }>) => void = () => {};
   private readonly serially = pLimit(1);
 
   constructor(
     private readonly settings: Settings,
     identity: Identity,
   ) {
-    this.ended = new Promise((resolve) => {
-      this.resolveEnded = resolve;
-    });
     this.orb = this.newOrb(identity);
     this.adopted = this.orb.lifeCycle.adopt();
     this.adopted.catch((error) => this.stop(error));
@@ -55,7 +52,7 @@ export class Commands {
   stop(error?: unknown): void {
     if (this.isEnding) return;
     this.phase = error ? 'failed' : 'stopping';
-    this.resolveEnded(this.orb.stop().then(() => ({ error })));
+    this.ending.resolve(this.orb.stop().then(() => ({ error })));
   }
 
   async handle(request: Request, onProgress: (text: string) => void): Promise<Status> {

@@ -1,16 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { useFleet } from '../support/fleet.ts';
 import { until } from '../support/orb.ts';
-import {
-  deferred,
-  expectCookies,
-  goOffline,
-  logOf,
-  openTab,
-  openTabs,
-  problemsOf,
-  settle,
-} from '../support/sign-ins.ts';
+import { expectCookies, goOffline, logOf, openTab, openTabs, problemsOf, settle } from '../support/sign-ins.ts';
 
 const fleet = useFleet();
 let sites = 0;
@@ -157,7 +148,7 @@ describe('a login and a visitor', () => {
     const host = newHost();
     const code = form(pathTo('/x/9', { to: '/home' }), '<input name="c" autocomplete="one-time-code">');
     const password = form(pathTo('/x/8', { set: secret('sid=ada'), html: code }), ODD.field);
-    const late = deferred();
+    const late = Promise.withResolvers();
     fleet.site.route(`/late-${host}`, () => late.promise);
     // The visitor's request leaves with no cookie, and is answered between the two steps.
     const visiting = respond(b, host, secret('sid=visitor'), `/late-${host}`);
@@ -208,7 +199,7 @@ describe('a login and a visitor', () => {
 
   test.each(['a', 'b'])('M14: two orbs open a form that is bound to a cookie, and %s submits it', async (name) => {
     const host = newHost();
-    const together = deferred();
+    const together = Promise.withResolvers();
     let opened = 0;
     fleet.site.route('/realms/main', async (_request, response) => {
       const id = ++opened;

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { startStrictSite } from '../sites/strict.ts';
 import { useFleet } from '../support/fleet.ts';
-import { deferred, openTab, openTabs, problemsOf, settle } from '../support/sign-ins.ts';
+import { openTab, openTabs, problemsOf, settle } from '../support/sign-ins.ts';
 
 const fleet = useFleet();
 const tokensOf = (user) => ({
@@ -27,7 +27,7 @@ async function signedIn(host, auth?) {
 
 /** Sends `count` requests at once. The site answers the first `atOnce`, and the rest only when all have arrived. */
 async function expectParallel(page, path, count, init?, atOnce = 0) {
-  const all = deferred();
+  const all = Promise.withResolvers();
   let arrived = 0;
   fleet.site.route(path.split('?')[0], async (_request, response) => {
     if (++arrived === count) all.resolve();

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Replica } from '../../agent/sync/replica/replica.ts';
 import { keyOf, siteOf } from '../../shared/model/item.ts';

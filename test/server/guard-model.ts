@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { expect } from 'vitest';
 import { authenticate } from '../../server/accounts/callers.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';

@@ -62,7 +62,7 @@ test("D5: once a profile's notes are large, each site adds only a little, and st
   const lease = (id, subject) =>
     new Promise((done, failed) => {
       const request = { id, subject, token: subject };
-      room.lease({ proposal: { site: 'a.test', threadId: id, request }, done, failed });
+      room.lease({ pending: { site: 'a.test', threadId: id, request }, done, failed });
     });
   for (let at = 0; at < 64; at++) await lease(`lease ${at}`, `subject ${at}`);
 

@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { onTestFinished } from 'vitest';
-import { deferred } from '../support/sign-ins.ts';
 import { startSite } from '../support/site.ts';
 
 /** Long enough for requests that start together to overlap. */
@@ -161,7 +160,7 @@ export async function startStrictSite({ host, carrier = 'json', store = 'local',
     },
     /** Stops the next renewal `before` or `after` its token is used up. */
     stallNext(when) {
-      const [arrived, released] = [deferred(), deferred()];
+      const [arrived, released] = [Promise.withResolvers(), Promise.withResolvers()];
       stall = { when, wait: () => arrived.resolve() ?? released.promise };
       return { arrived: arrived.promise, release: released.resolve };
     },

@@ -2,7 +2,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'n
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { ClassicLevel } from 'classic-level';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { readEntries } from '../../agent/chrome-files/leveldb/entries.ts';
 import { LogReader, sequenceOf, writesOf } from '../../agent/chrome-files/leveldb/log.ts';
 import { decodeKey, decodeText, encodeKey, encodeText } from '../../agent/chrome-files/local-storage/format.ts';

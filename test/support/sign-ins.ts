@@ -44,12 +44,3 @@ export async function timed(work) {
   const startedAt = Date.now();
   return { result: await work(), ms: Date.now() - startedAt };
 }
-
-/** `Promise.withResolvers`, which Node 20 lacks. */
-export function deferred() {
-  let resolve;
-  const promise = new Promise((done) => {
-    resolve = done;
-  });
-  return { promise, resolve };
-}

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Copies, FileChanged } from '../../agent/chrome-files/snapshot/copies.ts';
 import { databaseFiles, statFile } from '../../agent/chrome-files/snapshot/listing.ts';

@@ -51,10 +51,8 @@ export class Response {
     this.clearsCookies = headerValues(report.responseHeaders, 'clear-site-data').some((types) =>
       /cookies|\*/.test(types),
     );
-    let resolve = () => {};
-    this.stored = new Promise((done) => {
-      resolve = done;
-    });
+    const { promise, resolve } = Promise.withResolvers<void>();
+    this.stored = promise;
     this.markStored = () => {
       this.isStored = true;
       resolve();
