@@ -168,13 +168,13 @@ export class CommitBuilder {
       const hosts = hostsOfRoute(route);
       return !overlaps(forgotten, hosts) && ![site, ...hosts].some(isExcluded);
     });
-    const history = delta.routes ? allowed.slice(countOverLimit(allowed, listLimit)) : allowed;
+    const trimmed = delta.routes ? allowed.slice(countOverLimit(allowed, listLimit)) : allowed;
     const unnamed = Math.max(
       signOuts.findLastIndex(([host]) => isExcluded(host)) + 1,
       delta.signOuts ? countOverLimit(signOuts, listLimit) : 0,
     );
-    if (history.length === routes.length && unnamed === 0) return planned;
-    return { ...delta, routes: history, signOuts: withoutOldest(signOuts, unnamed) };
+    if (trimmed.length === routes.length && unnamed === 0) return planned;
+    return { ...delta, routes: trimmed, signOuts: withoutOldest(signOuts, unnamed) };
   }
 
   private apply(site: string, state: SiteState, delta: Delta, updatedAt: number): Update {

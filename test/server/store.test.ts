@@ -87,7 +87,7 @@ describe.each(['SQLite', 'PostgreSQL'])('the store contract on %s', (kind) => {
     const attempt = (name) =>
       commit(id, 0, {
         sites: [written(name, 'v', 0, [])],
-        receipts: [{ site: 'a.test', threadId: 't', kept: kept(name) }],
+        receipts: [{ site: 'a.test', threadId: 't', history: kept(name) }],
       });
     expect(await Promise.all([attempt('first'), attempt('second'), commit(other.id, 0, {})])).toEqual([
       true,

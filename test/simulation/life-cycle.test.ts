@@ -1,7 +1,7 @@
-import * as fc from 'fast-check';
 import { afterEach, expect, test, vi } from 'vitest';
 import { choose } from '../../agent/orb/choose.ts';
 import { Machine, SimAgent } from './sim-life-cycle.ts';
+import { World } from './world.ts';
 
 const { SEED, SEEDS = 1200 } = process.env;
 const seeds = SEED ? [Number(SEED)] : Array.from({ length: Math.ceil(SEEDS / 3) }, (_, index) => index + 1);
@@ -42,10 +42,8 @@ async function stop(machine) {
 
 async function randomRun(seed) {
   vi.useFakeTimers({ now: 0 });
-  const numbers = fc.sample(fc.noBias(fc.nat(2 ** 30 - 1)), { seed, numRuns: 500 });
-  let drawn = 0;
-  const random = () => numbers[drawn++ % numbers.length] / 2 ** 30;
-  const pick = (list) => list[Math.floor(random() * list.length)];
+  const world = new World(seed);
+  const [random, pick] = [() => world.random(), (list) => world.pick(list)];
   const machine = new Machine(random);
   const { faults } = machine;
   const events = [
