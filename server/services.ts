@@ -49,7 +49,13 @@ export async function openServices(config: Config, log: Logger = createLog(confi
   };
   const storage = await openStorage(config);
   const store = new Store(storage.engine, await unlock(storage, config), config.neverSync, reportError);
-  const rooms = new SyncRooms({ store: store.sites, now: Date.now, newId: randomName, afterPendingInput: endOfTurn });
+  const rooms: SyncRooms = new SyncRooms({
+    store: store.sites,
+    now: Date.now,
+    newId: randomName,
+    afterPendingInput: endOfTurn,
+    onSignIn: (event) => sites.announce(event),
+  });
   const saves = new Saves(store, new Chunks(storage.chunks));
   const sites = new Sites(store, rooms, saves);
   const profiles = new Profiles(store, sites, saves);

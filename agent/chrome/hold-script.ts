@@ -10,6 +10,7 @@ export type HoldReport =
 
 /** What the agent can call in the page once `holdRequests` has run. */
 export interface Holder {
+  attach(targetId: string): Promise<void>;
   setRules(changed: [site: string, rule: HoldRule | null][]): Promise<void>;
   release(decision: RequestDecision): void;
 }
@@ -285,6 +286,10 @@ export async function holdRequests(defaultContextId: string | undefined): Promis
   }, filter);
 
   page.holder = {
+    async attach(targetId) {
+      const attached = await command<{ sessionId: string }>('Target.attachToTarget', { targetId, flatten: true });
+      if (attached) await adjust(attached.sessionId, true);
+    },
     release,
     async setRules(changed) {
       for (const [site, rule] of changed) rule ? rules.set(site, rule) : rules.delete(site);

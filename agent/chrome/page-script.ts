@@ -1,14 +1,20 @@
+import type { LoginForm } from './login-form-script.ts';
+
 /** What our script in a page reports. It never includes what was typed or stored. */
 export type PageMessage =
   /** `form`: it asks for a password, a one-time code or the like. `typing`: that has been filled in. */
   | { is: 'form' | 'typing' | 'no-form' }
+  /** A top frame's login form, when it has loaded and whenever that changes. */
+  | { is: 'shows'; form: LoginForm; isFirst: boolean }
+  /** `touched`: the first click or key. `tab-token`: its sessionStorage holds what looks like a token. */
+  | { is: 'touched' | 'tab-token' }
   /** The names in its local storage when it had loaded, with no one having touched it. */
   | { is: 'loaded'; names: string[]; at: number }
   /** Another page has stored an entry that this one did not hear being removed. */
   | { is: 'stored-elsewhere'; name: string; since: number };
 
 /** Runs in every frame, in the extension's own world, which the site's scripts cannot see (L7). */
-export function watchPage(): void {
+export function watchPage(loginFormOf: () => LoginForm): void {
   const SECRET =
     'input:is([type=password], [autocomplete~=one-time-code], [autocomplete~=current-password], [autocomplete~=webauthn], ' +
     '[name*=otp i], [name*="2fa" i], [name*=mfa i], [name=passcode i])';
@@ -38,7 +44,36 @@ export function watchPage(): void {
   /** Also a field in a shadow tree, which no selector finds. */
   let typedInto: Element | undefined;
   let typedAt = 0;
+  let shown: LoginForm | undefined;
+  let hasTabToken = false;
+  function lookAtTopFrame(): void {
+    // Finding the form takes a layout, which most pages are spared.
+    const form =
+      shown === undefined || document.querySelector('input') || typedInto || shown !== 'none' ? loginFormOf() : 'none';
+    if (form !== shown) send({ is: 'shows', form, isFirst: shown === undefined });
+    shown = form;
+    if (!hasTabToken && form === 'none' && holdsTabToken()) send({ is: 'tab-token' });
+  }
+
+  function holdsTabToken(): boolean {
+    const TOKEN = /eyJ[\w-]{6,}\.[\w-]{6,}\.|"(?:access|id|auth)[_-]?token"\s*:\s*"[^"]/i;
+    const isToken = ([name, value]: [string, string]) =>
+      !/csrf|xsrf|captcha|anon|guest|device/i.test(name) &&
+      ((/token$|jwt$/i.test(name) && value.length >= 8) || TOKEN.test(value.slice(0, 16_384)));
+    try {
+      hasTabToken = sessionStorage.length <= MAX_NAMES && Object.entries<string>(sessionStorage).some(isToken);
+    } catch {
+      // A sandboxed page has no storage.
+    }
+    return hasTabToken;
+  }
+
   function look(): void {
+    lookForSecretFields();
+    if (window === top) lookAtTopFrame();
+  }
+
+  function lookForSecretFields(): void {
     const isLoginAddress = /log.?in|sign.?in|auth|interaction/i.test(location.pathname);
     const fields = [...document.querySelectorAll(isLoginAddress ? `${SECRET}, ${USER_NAME}` : SECRET)];
     const shows = [...fields, typedInto].some((field) => field?.checkVisibility({ visibilityProperty: true }));
@@ -79,6 +114,7 @@ export function watchPage(): void {
 
   let wasTouched = false;
   const touch = () => {
+    if (!wasTouched) send({ is: 'touched' });
     wasTouched = true;
   };
   for (const type of ['pointerdown', 'keydown'])
@@ -98,7 +134,10 @@ export function watchPage(): void {
     }
     reportLoaded(!wasTouched);
     // An app's own start-up often runs on past the load event. A tool's script counts as a touch here.
-    setTimeout(() => reportLoaded(!wasTouched && !navigator.userActivation.isActive), SETTLE_MS);
+    setTimeout(() => {
+      reportLoaded(!wasTouched && !navigator.userActivation.isActive);
+      lookAtTopFrame();
+    }, SETTLE_MS);
   });
 
   // Chrome does not say which page wrote an entry, but a page hears only of the writes of others.

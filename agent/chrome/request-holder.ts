@@ -27,6 +27,11 @@ export class RequestHolder {
     if (changed.length > 0) await this.call('setRules', changed);
   }
 
+  /** Also holds the requests of a hidden page, which the script does not find by itself. */
+  attach(targetId: string): Promise<void> {
+    return this.call('attach', targetId);
+  }
+
   release(decision: RequestDecision): Promise<void> {
     return this.call('release', decision);
   }

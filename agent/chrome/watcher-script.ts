@@ -31,13 +31,13 @@ export interface StoredReport {
   url: string;
 }
 
-/** A message from a page's script, or `gone` when its port has closed. */
+/** A message from a page's script, `gone` when its port has closed, or `closed` when its tab has. */
 export interface PageReport {
   type: 'page';
   frame: string;
   document: string;
   url: string;
-  message: PageMessage | { is: 'gone' };
+  message: PageMessage | { is: 'gone' | 'closed' };
 }
 
 export type Report = CookieReport | ResponseReport | StoredReport | PageReport | HoldReport;
@@ -63,6 +63,9 @@ export async function watch(storagePagePath: string, pageScript: string): Promis
     port.onMessage.addListener(pass);
     port.onDisconnect.addListener(() => pass({ is: 'gone' }));
   });
+  chrome.tabs.onRemoved.addListener((tabId) =>
+    send({ type: 'page', frame: `${tabId}:0`, document: '', url: '', message: { is: 'closed' } }),
+  );
   // Pages that were open before this agent started have no script that can reach it.
   for (const { id: tabId = 0 } of await chrome.tabs.query({ url: ['http://*/*', 'https://*/*'] }))
     chrome.scripting.executeScript({ target: { tabId, allFrames: true }, files: [pageScript] }).catch(() => {});

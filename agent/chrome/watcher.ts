@@ -4,6 +4,7 @@ import type { CDPSession, Connection } from 'puppeteer-core';
 import { Failure } from '../util/failure.ts';
 import { within } from '../util/waiting.ts';
 import { openHidden, run, whenDisconnected } from './cdp.ts';
+import { loginFormOf } from './login-form-script.ts';
 import { watchPage } from './page-script.ts';
 import { STORAGE_PAGE_PATH } from './storage-page.ts';
 import { type Report, watch } from './watcher-script.ts';
@@ -37,7 +38,7 @@ export async function loadExtension(cdp: Connection, folder: string): Promise<st
   await mkdir(folder, { recursive: true });
   await writeFile(join(folder, 'manifest.json'), JSON.stringify(MANIFEST));
   await writeFile(join(folder, 'watcher.html'), '<!doctype html>');
-  await writeFile(join(folder, PAGE_SCRIPT), `(${watchPage})()`);
+  await writeFile(join(folder, PAGE_SCRIPT), `(${watchPage})(${loginFormOf})`);
   try {
     const { id } = await cdp.send('Extensions.loadUnpacked', { path: folder });
     // With extensions switched off, Chrome gives an ID and loads nothing. Not every Chrome can list them.

@@ -3,9 +3,12 @@ import { count, print, table } from './output.ts';
 
 const SITES_SHOWN = 5;
 
+const firstOf = (names: readonly string[]) =>
+  names.slice(0, SITES_SHOWN).join(', ') + (names.length > SITES_SHOWN ? ', …' : '');
+
 function describeSites(sites: readonly string[]): string {
   if (sites.length === 0) return 'not signed in anywhere';
-  return `signed in to ${count(sites.length, 'site')}: ${sites.slice(0, SITES_SHOWN).join(', ')}${sites.length > SITES_SHOWN ? ', …' : ''}`;
+  return `signed in to ${count(sites.length, 'site')}: ${firstOf(sites)}`;
 }
 
 export function list(program: Command): void {
@@ -19,7 +22,12 @@ export function list(program: Command): void {
       print(
         command,
         { profiles },
-        table(profiles.map(({ name, signedInSites }) => [name, describeSites(signedInSites)])) || none,
+        table(
+          profiles.map(({ name, signedInSites, expiredHosts }) => [
+            name,
+            describeSites(signedInSites) + (expiredHosts.length > 0 ? `; expired: ${firstOf(expiredHosts)}` : ''),
+          ]),
+        ) || none,
       );
     });
 }

@@ -2,6 +2,7 @@
 import { Command, CommanderError } from 'commander';
 import { describeError } from '../util/failure.ts';
 import { agent } from './agent.ts';
+import { check } from './check.ts';
 import { create } from './create.ts';
 import { remove } from './delete.ts';
 import { doctor } from './doctor.ts';
@@ -32,7 +33,7 @@ import { use } from './use.ts';
 
 /** Each of these files imports its heavy modules only when it runs, so that every other command starts fast. */
 const GROUPS = {
-  'In an orb:': [use, none, list, status, save, suggest, agent, stop, env, shim, doctor],
+  'In an orb:': [use, none, list, status, check, save, suggest, agent, stop, env, shim, doctor],
   'With a user token:': [login, create, rename, set, remove, fork, sites, signOut, forget, activity, token],
   'With your tools:': [open, importFile, exportFile, run, init],
 };

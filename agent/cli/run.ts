@@ -28,8 +28,10 @@ async function assertSignedIn(client: Client, wanted: string, sites: string[]): 
     .map((site) => new NamedHost(site))
     .flatMap((named) => (profile && !named.isSignedIn(profile) ? named.host : []));
   if (missing.length === 0) return;
+  const hasExpired = (name: string) => profile?.expiredHosts.some((host) => `.${host}`.endsWith(`.${name}`));
+  const hosts = missing.map((name) => (hasExpired(name) ? `${name} (expired)` : name));
   throw new Failure(
-    `${profile?.name} is not signed in to ${missing.join(', ')}; sign in with "amp-profile open ${profile?.name}".`,
+    `${profile?.name} is not signed in to ${hosts.join(', ')}; sign in with "amp-profile open ${profile?.name}".`,
   );
 }
 

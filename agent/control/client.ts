@@ -1,16 +1,15 @@
 import { connect } from 'node:net';
 import type { Home } from '../config/home.ts';
 import { Failure, unlessGone } from '../util/failure.ts';
-import type { Reply, Request } from './requests.ts';
+import type { AnswerTo, Reply, Request } from './requests.ts';
 import { openSocketPath } from './socket-path.ts';
-import type { Status } from './status.ts';
 
 /** Undefined if no agent runs in this home. The answer to `stop` comes once the agent has ended. */
-export async function askAgent(
+export async function askAgent<R extends Request>(
   home: Home,
-  request: Request,
+  request: R,
   onProgress?: (text: string) => void,
-): Promise<Status | undefined> {
+): Promise<AnswerTo<R> | undefined> {
   let place: ReturnType<typeof openSocketPath>;
   try {
     place = openSocketPath(home.root);
@@ -19,7 +18,7 @@ export async function askAgent(
   }
   return new Promise((resolve, reject) => {
     let text = '';
-    let status: Status | undefined;
+    let status: AnswerTo<R> | undefined;
     const socket = connect(place.path, () => socket.write(`${JSON.stringify(request)}\n`)).setEncoding('utf8');
     socket.on('data', (chunk) => {
       const lines = (text + chunk).split('\n');
@@ -27,7 +26,7 @@ export async function askAgent(
       for (const reply of lines.map((line): Reply => JSON.parse(line))) {
         if ('progress' in reply) onProgress?.(reply.progress);
         else if ('error' in reply) reject(new Failure(reply.error.message, reply.error.code));
-        else status = reply.status;
+        else status = reply.status as AnswerTo<R>;
         if ('error' in reply || (status && request.command !== 'stop')) socket.destroy();
       }
     });

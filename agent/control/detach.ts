@@ -5,8 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { assertLinux, type Home } from '../config/home.ts';
 import { Failure } from '../util/failure.ts';
 import { askAgent } from './client.ts';
-import type { Request } from './requests.ts';
-import type { Status } from './status.ts';
+import type { AnswerTo, Request } from './requests.ts';
 
 /** What a detached agent tells the command that started it. */
 export type Greeting = { listening: true } | { error: { code: string; message: string } };
@@ -18,12 +17,12 @@ const RIVAL_ATTEMPTS = 400;
  * Asks the agent, and starts it first if it is not running. A new agent starts no Chrome before this request, so that
  * `use` does not start one only to replace it.
  */
-export async function askOrStartAgent(
+export async function askOrStartAgent<R extends Request>(
   home: Home,
-  request: Request,
+  request: R,
   onProgress?: (text: string) => void,
   env = process.env,
-): Promise<Status> {
+): Promise<AnswerTo<R>> {
   assertLinux();
   for (let attempt = 0; attempt < RIVAL_ATTEMPTS; attempt++) {
     const status = await askAgent(home, request, onProgress);

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import type { SiteSummary } from '../../shared/protocol/profiles.ts';
 import type { Status } from './status.ts';
 
 /** The server and token in the environment of a command. A new token attaches the agent to that token's thread. */
@@ -20,8 +21,30 @@ export const Request = z.discriminatedUnion('command', [
   }),
   z.object({ command: z.literal('save') }),
   z.object({ command: z.literal('stop') }),
+  z.object({ command: z.literal('sites') }),
+  z.object({ command: z.literal('check'), url: z.string() }),
 ]);
 export type Request = z.infer<typeof Request>;
 
+export interface OrbSites {
+  profile: string;
+  sites: SiteSummary[];
+}
+
+export interface CheckResult {
+  host: string;
+  isLoginPage: boolean;
+  /** The HTTP status of the last page. */
+  status: number;
+}
+
+type Answers = { sites: OrbSites; check: CheckResult };
+/** Every other command answers with the orb's status. */
+export type AnswerTo<R extends Request> = R['command'] extends infer Name
+  ? Name extends keyof Answers
+    ? Answers[Name]
+    : Status
+  : never;
+
 /** Any number of progress lines, then one of the others. */
-export type Reply = { progress: string } | { status: Status } | { error: { code: string; message: string } };
+export type Reply = { progress: string } | { status: AnswerTo<Request> } | { error: { code: string; message: string } };

@@ -3,11 +3,10 @@ import { chmodSync, rmSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { createInterface } from 'node:readline';
 import { describeError } from '../util/failure.ts';
-import { type Reply, Request } from './requests.ts';
+import { type AnswerTo, type Reply, Request } from './requests.ts';
 import { openSocketPath } from './socket-path.ts';
-import type { Status } from './status.ts';
 
-export type Handler = (request: Request, onProgress: (text: string) => void) => Promise<Status>;
+export type Handler = (request: Request, onProgress: (text: string) => void) => Promise<AnswerTo<Request>>;
 
 /** Listens on the orb's Unix socket. The caller holds the orb's lock, so a socket that is there is a dead agent's. */
 export async function serveControl(folder: string, handle: Handler): Promise<{ close(): void }> {

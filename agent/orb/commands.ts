@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { type Identity, isNewToken } from '../config/identity.ts';
 import type { Settings } from '../config/settings.ts';
-import type { Request } from '../control/requests.ts';
+import type { AnswerTo, Request } from '../control/requests.ts';
 import type { Status } from '../control/status.ts';
 import { Failure } from '../util/failure.ts';
 import { writeJsonFile } from '../util/json-file.ts';
@@ -12,6 +12,7 @@ import { flushAndSave } from './flush.ts';
 import { liveStatus } from './live-status.ts';
 import { Orb } from './orb.ts';
 import { prepareNewToken } from './replace-token.ts';
+import { check, listSites } from './sign-ins.ts';
 
 const SETTLE_MS = 500;
 
@@ -55,7 +56,7 @@ export class Commands {
     this.ending.resolve(this.orb.stop().then(() => ({ error })));
   }
 
-  async handle(request: Request, onProgress: (text: string) => void): Promise<Status> {
+  async handle(request: Request, onProgress: (text: string) => void): Promise<AnswerTo<Request>> {
     const before = this.orb;
     if (request.command === 'ready' || request.command === 'choose') await this.takeNewToken(request);
     const { listeners } = this.orb.saves;
@@ -80,7 +81,7 @@ export class Commands {
     });
   }
 
-  private async answer(request: Request): Promise<Status> {
+  private async answer(request: Request): Promise<AnswerTo<Request>> {
     const { browser } = this.orb.lifeCycle;
     switch (request.command) {
       case 'stop':
@@ -91,6 +92,10 @@ export class Commands {
         // So that `pending` counts a write that was made a moment ago.
         if (browser) await within(SETTLE_MS, browser.settle());
         return this.status;
+      case 'sites':
+        return listSites(this.orb);
+      case 'check':
+        return check(this.orb, request.url);
       case 'save':
         await flushAndSave(this.orb, browser);
         return this.status;

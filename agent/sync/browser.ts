@@ -1,6 +1,7 @@
 import { Chrome } from '../chrome/chrome.ts';
 import type { ChromeSettings } from '../chrome/flags.ts';
 import type { Home } from '../config/home.ts';
+import { Failure } from '../util/failure.ts';
 import { log } from '../util/log.ts';
 import { LiveSync, seedFolder } from './live-sync.ts';
 import type { LocalProfile } from './local-profile.ts';
@@ -82,6 +83,11 @@ export class Browser {
 
   async settleRecords(site: string): Promise<void> {
     await this.sync?.capture.settleRecords(site).catch(() => {});
+  }
+
+  async check(url: string): Promise<{ isLoginPage: boolean; status: number }> {
+    if (!this.sync) throw new Failure('Chrome is restarting; try again.');
+    return this.sync.capture.check(url);
   }
 
   /** Ends Chrome cleanly, and queues what it writes as it ends. */

@@ -47,7 +47,7 @@ export class Profiles {
     } catch (error) {
       // One damaged profile must not hide the others.
       if (!(error instanceof DamagedDataError)) throw error;
-      return { ...shown, signedInSites: [], signedInHosts: [], damaged: true };
+      return { ...shown, signedInSites: [], signedInHosts: [], expiredHosts: [], signedOutHosts: [], damaged: true };
     }
   }
 

@@ -4,6 +4,7 @@ import { PART_SIZE } from '../../shared/model/limits.ts';
 import { NamedHost } from '../../shared/model/named-host.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
 import { hostsOfRoute } from '../../shared/model/renewal-routes.ts';
+import { countsAsSignedIn, type SignInState, stateOf } from '../../shared/model/sign-in-state.ts';
 import { siteOfHost } from '../../shared/model/site.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { ActivityKind, LogEntry, Profile, SiteSummary } from '../../shared/protocol/profiles.ts';
@@ -11,16 +12,18 @@ import { DamagedDataError } from '../crypto/secret-key.ts';
 import type { Saves } from '../saves/saves.ts';
 import type { Store } from '../store/store.ts';
 import type { ProfileRecord } from '../store/tables/profiles.ts';
-import type { SiteHead, StoredSite } from '../sync/interfaces.ts';
+import { NO_STATE, type SignInEvent, type SiteHead, type StoredSite } from '../sync/interfaces.ts';
 import type { SyncRooms } from '../sync/rooms.ts';
 import { batchSitesBySize } from '../sync/snapshots.ts';
 import { endOfTurn } from '../util/event-loop.ts';
+import { slices } from '../util/slices.ts';
+import { signedInHostsIn, summaryOf } from './site-summaries.ts';
 
 const CACHED_PROFILES = 2000;
 
 interface SignIns {
   seq: number;
-  bySite: Map<string, readonly (readonly [host: string, until: number])[]>;
+  bySite: Map<string, Pick<SiteHead, 'site' | 'signedInUntil' | 'signedInHosts' | 'signIns'>>;
 }
 
 /** The owner's operations on a profile's sites: list, sign out, forget and purge. */
@@ -29,6 +32,7 @@ export class Sites {
   readonly neverSyncHash: string;
   /** A cache by profile. The web app asks for sign-ins often, so only the sites that have changed are read again. */
   private readonly signIns = new Map<string, SignIns>();
+  private readonly signInListeners: ((event: SignInEvent) => void)[] = [];
 
   constructor(
     private readonly store: Store,
@@ -39,43 +43,60 @@ export class Sites {
     store.bus.on('erased', ({ profileId }) => this.signIns.delete(profileId));
   }
 
-  async list(profileId: string): Promise<SiteSummary[]> {
-    const now = Date.now();
-    const shown = new Map<string, Pick<SiteHead, 'site' | 'signedInUntil' | 'count' | 'updatedAt'>>();
-    for (const [site, updatedAt] of await this.saves.savedSites(profileId)) {
-      shown.set(site, { site, signedInUntil: 0, count: 0, updatedAt });
-    }
-    for (const head of await this.heads(profileId))
-      if (head.count > 0 && (head.lastExpiry ?? now) >= now) shown.set(head.site, head);
-    return [...shown.values()]
-      .sort((a, b) => (a.site < b.site ? -1 : 1))
-      .map(({ site, signedInUntil, count, updatedAt }) => ({
-        site,
-        signedIn: signedInUntil > now,
-        items: count,
-        updatedAt: new Date(updatedAt).toISOString(),
-      }));
+  /** The listener must not throw. */
+  onSignIn(listener: (event: SignInEvent) => void): void {
+    this.signInListeners.push(listener);
   }
 
-  async signedIn(profile: ProfileRecord): Promise<Pick<Profile, 'signedInSites' | 'signedInHosts'>> {
+  announce(event: SignInEvent): void {
+    for (const listener of this.signInListeners) listener(event);
+  }
+
+  async list(profileId: string): Promise<SiteSummary[]> {
+    const now = Date.now();
+    const saved = await this.saves.savedSites(profileId);
+    const shown = new Map<string, SiteHead>();
+    for (const [site, { savedAt }] of saved) shown.set(site, { ...NO_STATE, site, updatedAt: savedAt });
+    for (const head of await this.heads(profileId)) {
+      const hasItems = head.count > 0 && (head.lastExpiry ?? now) >= now;
+      const hasState = head.signIns?.some((record) => stateOf(record, now) !== 'signed_out');
+      if (hasItems || hasState) shown.set(head.site, head);
+    }
+    const summaries: SiteSummary[] = [];
+    for (const heads of slices([...shown.values()].sort((a, b) => (a.site < b.site ? -1 : 1)))) {
+      if (summaries.length > 0) await endOfTurn();
+      summaries.push(...heads.map((head) => summaryOf(head, saved.get(head.site), now)));
+    }
+    return summaries;
+  }
+
+  async signedIn(
+    profile: ProfileRecord,
+  ): Promise<Pick<Profile, 'signedInSites' | `${'signedIn' | 'signedOut' | 'expired'}Hosts`>> {
     let known: SignIns = this.signIns.get(profile.id) ?? { seq: -1, bySite: new Map() };
     const news = known.seq < profile.seq && (await this.store.sites.head(profile.id, known.seq));
     if (news) {
       known = { seq: news.seq, bySite: new Map(known.bySite) };
-      // `signedInHosts` is absent if the list is too long, or if a site of format 1 has not been swept yet.
-      for (const { site, signedInUntil, signedInHosts = [[`.${site}`, signedInUntil] as const] } of news.sites)
-        signedInUntil ? known.bySite.set(site, signedInHosts) : known.bySite.delete(site);
+      for (const { site, signedInUntil, signedInHosts, signIns } of news.sites)
+        signedInUntil || signIns
+          ? known.bySite.set(site, { site, signedInUntil, signedInHosts, signIns })
+          : known.bySite.delete(site);
       if (this.signIns.size >= CACHED_PROFILES) this.signIns.clear();
       this.signIns.set(profile.id, known);
       await endOfTurn();
     }
     const now = Date.now();
-    const live = [...known.bySite].map(([site, hosts]) => ({ site, hosts: hosts.filter(([, until]) => until > now) }));
+    const live = [...known.bySite.values()].map((head) => ({ ...head, hosts: signedInHostsIn(head, now) }));
+    const signedIn = live.filter(({ hosts }) => hosts.length > 0);
+    const hostsWhere = (sites: typeof live, holds: (state: SignInState) => boolean) =>
+      sites
+        .flatMap(({ signIns = [] }) => signIns.flatMap((record) => (holds(stateOf(record, now)) ? record.host : [])))
+        .sort();
     return {
-      signedInSites: live.flatMap(({ site, hosts }) => (hosts.length > 0 ? site : [])).sort(),
-      signedInHosts: live
-        .flatMap(({ site, hosts }) => hosts.flatMap(([host]) => (siteOfHost(host) === site ? host : [])))
-        .sort(),
+      signedInSites: signedIn.map(({ site }) => site).sort(),
+      signedInHosts: signedIn.flatMap(({ site, hosts }) => hosts.filter((host) => siteOfHost(host) === site)).sort(),
+      signedOutHosts: hostsWhere(signedIn, (state) => !countsAsSignedIn(state)),
+      expiredHosts: hostsWhere(live, (state) => state === 'expired'),
     };
   }
 
@@ -127,11 +148,13 @@ export class Sites {
     if (!head) return;
     const neverSync = new NeverSync(head.neverSync);
     const isExcluded = (item: Item) => neverSync.excludes(item);
-    // Routes and sign-outs name hosts too. Any change to a site removes the excluded hosts from them.
-    const namesExcluded = ({ site, routes = [], signOuts = [] }: SiteHead) =>
-      [...routes.flatMap((route) => [site, ...hostsOfRoute(route)]), ...signOuts.map(([host]) => host)].some((host) =>
-        neverSync.excludesHost(host),
-      );
+    // Routes, sign-outs and states name hosts too. Any change to a site removes the excluded hosts from them.
+    const namesExcluded = ({ site, routes = [], signOuts = [], signIns = [] }: SiteHead) =>
+      [
+        ...routes.flatMap((route) => [site, ...hostsOfRoute(route)]),
+        ...signOuts.map(([host]) => host),
+        ...signIns.map(({ host }) => host),
+      ].some((host) => neverSync.excludesHost(host));
     for await (const sites of this.readAll(profileId)) {
       const affected = sites.filter(
         ({ head, items }) => namesExcluded(head) || items.some(({ item }) => isExcluded(item)),

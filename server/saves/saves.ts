@@ -10,6 +10,7 @@ import {
 } from '../../shared/merge/units.ts';
 import type { NamedHost } from '../../shared/model/named-host.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
+import { hostOfUrl } from '../../shared/model/site.ts';
 import {
   type CommitReply,
   MAX_SAVED_PROFILE_BYTES,
@@ -50,9 +51,15 @@ async function remainingQuota(table: SaveTable): Promise<RemainingQuota> {
   return { bytes: MAX_SAVED_PROFILE_BYTES - size, units: MAX_UNITS - units };
 }
 
+export interface SavedSite {
+  savedAt: number;
+  /** How many passwords each host has. */
+  passwords: Map<string, number>;
+}
+
 /** A profile's saved units, which do not sync live: site data, permissions, passwords and bookmarks. */
 export class Saves {
-  private readonly listedSites = new Map<string, { revision: string; sites: Map<string, number> }>();
+  private readonly listedSites = new Map<string, { revision: string; sites: Map<string, SavedSite> }>();
 
   constructor(
     private readonly store: Store,
@@ -111,22 +118,33 @@ export class Saves {
           const stored = current.get(key);
           return { key, version, content: withDetailsOf(stored?.content, content), bases: [stored?.version ?? ''] };
         });
-        return this.merge(table, changes, neverSync);
+        const outcomes = await this.merge(table, changes, neverSync);
+        const sites = units.flatMap(
+          ({ key }, at) => (outcomes[at]?.verdict === 'accepted' && describeKey(key).site) || [],
+        );
+        await table.log(
+          [...new Set(sites)].map((site) => ({ at: Date.now(), kind: 'imported', site, threadId: null })),
+        );
+        return outcomes;
       }),
     );
   }
 
   /** Returns each saved site with the time of its last save. The web app asks often, so it is cached by revision. */
-  async savedSites(profileId: string): Promise<ReadonlyMap<string, number>> {
+  async savedSites(profileId: string): Promise<ReadonlyMap<string, SavedSite>> {
     const table = await this.tableOf(profileId);
     const { revision } = await table.head();
     const known = this.listedSites.get(profileId);
     if (known?.revision === revision) return known.sites;
-    const sites = new Map<string, number>();
+    const sites = new Map<string, SavedSite>();
     for await (const units of table.pages()) {
       for (const { key, content, savedAt } of units) {
         const { site } = describeKey(key);
-        if (site && content) sites.set(site, Math.max(savedAt, sites.get(site) ?? 0));
+        if (!site || !content) continue;
+        const saved = sites.getOrInsert(site, { savedAt, passwords: new Map() });
+        saved.savedAt = Math.max(saved.savedAt, savedAt);
+        const host = content.kind === 'password' && (hostOfUrl(content.realm) ?? site);
+        if (host) saved.passwords.set(host, (saved.passwords.get(host) ?? 0) + 1);
       }
     }
     if (this.listedSites.size >= LISTED_PROFILES) this.listedSites.clear();

@@ -1,19 +1,24 @@
 import { prunableItems } from '../../shared/merge/ageing.ts';
 import { decideLease } from '../../shared/merge/leases.ts';
 import { isOnlyRenewal, merge, type Plan, refusalOf } from '../../shared/merge/merge.ts';
+import { afterChange, afterEvidence, afterImport } from '../../shared/merge/sign-in-states.ts';
 import type { Change, Receipt } from '../../shared/model/change.ts';
 import { keyOf, sizeOf } from '../../shared/model/item.ts';
 import type { LeaseAnswer, LeaseRequest } from '../../shared/model/lease.ts';
 import { hostsOfRoute } from '../../shared/model/renewal-routes.ts';
 import { overlaps, type Scope } from '../../shared/model/scope.ts';
+import type { HostSignIn, SignInEvidence } from '../../shared/model/sign-in-state.ts';
 import { withoutOldest } from '../../shared/model/sign-outs.ts';
+import { siteOfHost } from '../../shared/model/site.ts';
 import type { Delta, SiteState } from '../../shared/model/site-state.ts';
 import type { ActivityKind } from '../../shared/protocol/profiles.ts';
 import type { Update } from '../../shared/protocol/sync.ts';
 import { countOverLimit } from './head-lists.ts';
+import type { SignInEvent } from './interfaces.ts';
 import { type Activity, type Commit, EMPTY_SITE_MS, type SiteHead, type SyncDependencies } from './interfaces.ts';
 import type { LoadedSite, ProfileCache } from './profile-cache.ts';
 import { withReceipt } from './receipts.ts';
+import { eventsOf, withRecords } from './sign-in-records.ts';
 import { headOf, SiteEdits } from './site-edits.ts';
 
 /** An orb's change, or the owner's. The owner's is built from the site's current state, and can set its log entry. */
@@ -32,6 +37,12 @@ export interface PendingLease {
   request: LeaseRequest;
 }
 
+export interface PendingEvidence {
+  site: string;
+  threadId: string;
+  evidence: SignInEvidence;
+}
+
 /** On a site that rewrites its cookie in every response, orbs conflict constantly, which must not fill the log. */
 const CONFLICT_LOG_GAP_MS = 60_000;
 
@@ -42,6 +53,7 @@ export interface ChangeResult {
 
 /** Merges changes into one commit. It mutates the cached sites, so they must be unloaded if the commit fails. */
 export class CommitBuilder {
+  readonly signInEvents: SignInEvent[] = [];
   private readonly sites: SiteEdits;
   private readonly receipts = new Map<string, Commit['receipts'][number]>();
   private readonly activity: Activity[] = [];
@@ -91,6 +103,19 @@ export class CommitBuilder {
     return answer;
   }
 
+  /** Returns an update only if this creates the site, as a token in sessionStorage alone does. */
+  addEvidence({ site, threadId, evidence }: PendingEvidence, { state }: LoadedSite): Update | undefined {
+    if (this.cache.neverSync.excludesHost(evidence.host)) return undefined;
+    const now = this.deps.now();
+    const changed = afterEvidence(state, evidence, now);
+    if (changed.length === 0) return undefined;
+    this.setSignIns(state, changed, threadId, evidence.saw === 'login' || evidence.saw === 'tool');
+    const head = this.sites.headOf(site);
+    if (!head) return this.apply(site, state, { epoch: 0, put: [], remove: [] }, now);
+    this.sites.write(headOf(site, state, head.version, head.updatedAt, this.sites.listLimit));
+    return undefined;
+  }
+
   /** Removes expired and surplus cookies (D7). Returns an update if the site lost items and still exists. */
   sweep(site: string, { state }: LoadedSite): Update | undefined {
     const head = this.sites.headOf(site);
@@ -129,7 +154,7 @@ export class CommitBuilder {
     const untouched = { epoch: change.epoch, refused: [], tooLarge: [] };
     if (!this.sites.headOf(site) && neverSync.excludesHost(site)) return { receipt: untouched };
     const now = this.deps.now();
-    const wasSignedIn = state.isSignedIn(now);
+    const wasSignedIn = state.hasLogin(now);
     const mayLackSpace = operations.reduce((sum, { item }) => sum + sizeOf(item), 0) > this.sites.freeSpace;
     const plan = merge(
       state,
@@ -144,15 +169,35 @@ export class CommitBuilder {
         return { receipt: { ...untouched, tooLarge: change.operations.map(({ key }) => key) } };
       this.sites.evictForSpace(growth);
     }
-    const delta = this.withListsTrimmed(site, state, plan.delta, loggedAs === 'forgot' ? (change.scope ?? []) : []);
-    const update = delta ? this.apply(site, state, delta, now) : undefined;
-    const kind = loggedAs ?? activityOf(change, plan, wasSignedIn, state.isSignedIn(now));
+    const forgotten = loggedAs === 'forgot' ? (change.scope ?? []) : [];
+    const delta = this.withListsTrimmed(site, state, plan.delta, forgotten);
+    const { signIns } = state;
+    if (plan.delta) {
+      const isImport = loggedAs === 'imported';
+      const changed = isImport ? afterImport(state, change, now) : afterChange(state, change, plan.delta, now);
+      const isWanted = ({ host }: HostSignIn) => siteOfHost(host) === site && !overlaps(forgotten, [host]);
+      this.setSignIns(state, changed.filter(isWanted), threadId, isImport);
+    }
+    const isRemoved = ({ host }: HostSignIn) => overlaps(forgotten, [host]) || neverSync.excludesHost(host);
+    if (state.signIns.some(isRemoved)) state.signIns = state.signIns.filter((record) => !isRemoved(record));
+    const written = delta ?? (state.signIns !== signIns && { epoch: state.epoch, put: [], remove: [] });
+    const update = written ? this.apply(site, state, written, now) : undefined;
+    const kind = loggedAs ?? activityOf(change, plan, wasSignedIn, state.hasLogin(now));
     const isRoutine = kind === 'lost-conflict' && !change.action;
     if (kind && !(isRoutine && now - (loaded.conflictLoggedAt ?? 0) < CONFLICT_LOG_GAP_MS)) {
       this.activity.push({ at: now, kind, site, threadId });
       if (isRoutine) loaded.conflictLoggedAt = now;
     }
     return { receipt: plan.receipt, update };
+  }
+
+  private setSignIns(state: SiteState, changed: HostSignIn[], threadId: string | null, isNew: boolean): void {
+    if (changed.length === 0) return;
+    const { profileId } = this.cache;
+    for (const event of eventsOf(state.signIns, changed, isNew))
+      this.signInEvents.push({ ...event, profileId, threadId });
+    state.signIns = withRecords(state.signIns, changed, this.sites.listLimit);
+    this.notable = true;
   }
 
   /**

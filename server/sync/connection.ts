@@ -2,6 +2,8 @@ import pLimit from 'p-limit';
 import { refusalOf } from '../../shared/merge/merge.ts';
 import type { Change, Receipt } from '../../shared/model/change.ts';
 import type { LeaseAnswer, LeaseRequest } from '../../shared/model/lease.ts';
+import type { SignInEvidence } from '../../shared/model/sign-in-state.ts';
+import { hostOfUrl, siteOfHost } from '../../shared/model/site.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { type OrbMessage, PROTOCOL_VERSION, type ServerMessage } from '../../shared/protocol/sync.ts';
 import type { OrbAccess, OrbThread, Transport } from './interfaces.ts';
@@ -89,15 +91,17 @@ export class OrbConnection {
     if (this.ended) return finished();
     const message = parseOrbMessage(text);
     if (this.hasHello === (message.type === 'hello')) throw badMessage('a message out of turn');
-    if (message.type !== 'change' && message.type !== 'lease') return this.handle(message).then(finished);
+    if (message.type === 'hello' || message.type === 'state' || message.type === 'subscribe')
+      return this.handle(message).then(finished);
     const { profileId } = message;
     if (this.isFinalUploadOver) await this.refresh();
     if (this.needsMayHoldRecord(profileId)) this.updateAccess(await this.thread.recordMayHold(profileId));
     if (message.type === 'change') this.change(profileId, message.change, finished, failed);
-    else this.lease(profileId, message.site, message.lease, finished, failed);
+    else if (message.type === 'lease') this.lease(profileId, message.site, message.lease, finished, failed);
+    else this.evidence(profileId, message.evidence, finished, failed);
   }
 
-  private async handle(message: Exclude<OrbMessage, { type: 'change' | 'lease' }>): Promise<void> {
+  private async handle(message: Exclude<OrbMessage, { type: 'change' | 'lease' | 'evidence' }>): Promise<void> {
     if (message.type === 'hello') {
       if (message.protocol !== PROTOCOL_VERSION) {
         const versions = `The orb speaks protocol ${message.protocol} and the server ${PROTOCOL_VERSION}`;
@@ -175,6 +179,23 @@ export class OrbConnection {
       const pending = { site, threadId, connection: this.id, change, renewalsOnly: may === 'renew' };
       this.rooms.of(profileId).submit({ pending, done, failed });
     }
+  }
+
+  private evidence(
+    profileId: string,
+    evidence: SignInEvidence,
+    finished: () => void,
+    failed: (error: unknown) => void,
+  ): void {
+    const { threadId, may } = this.permissionFor(profileId);
+    const done = () => {
+      this.send({ type: 'recorded', profileId });
+      finished();
+    };
+    const pending = { site: siteOfHost(evidence.host), threadId, evidence };
+    if (may === 'write' && hostOfUrl(`https://${evidence.host}`) === evidence.host)
+      this.rooms.of(profileId).addEvidence({ pending, done, failed });
+    else done();
   }
 
   private lease(

@@ -1,6 +1,6 @@
 import type { SiteHead } from './interfaces.ts';
 
-// A site's head has four lists: routes, sign-outs, leases and signed-in hosts. A node keeps every head of an open
+// A site's head has five lists: routes, sign-outs, leases, signed-in hosts and their states. A node keeps every head of an open
 // profile in memory, so the lists have their own limits (D5). Sizes are in characters of JSON.
 
 /** A real site's lists are shorter. */
@@ -13,7 +13,8 @@ export const sizeOfList = (list: readonly unknown[] | undefined) => (list ? JSON
 
 export function sizeOfLists(head: SiteHead | undefined): number {
   if (!head) return 0;
-  return sizeOfList(head.routes) + sizeOfList(head.signOuts) + sizeOfList(head.leases) + sizeOfList(head.signedInHosts);
+  const { routes, signOuts, leases, signedInHosts, signIns } = head;
+  return [routes, signOuts, leases, signedInHosts, signIns].reduce((sum, list) => sum + sizeOfList(list), 0);
 }
 
 /** The limit for one list, given the total size of the profile's lists. */

@@ -2,6 +2,7 @@ import type { Age } from '../../shared/merge/ageing.ts';
 import type { Receipt } from '../../shared/model/change.ts';
 import type { Lease } from '../../shared/model/lease.ts';
 import type { RenewalRoute } from '../../shared/model/renewal-routes.ts';
+import type { HostSignIn } from '../../shared/model/sign-in-state.ts';
 import type { SignOuts } from '../../shared/model/sign-outs.ts';
 import type { StoredItem } from '../../shared/model/site-state.ts';
 import type { ActivityKind } from '../../shared/protocol/profiles.ts';
@@ -19,8 +20,9 @@ export interface SiteHead extends Age {
   /** The site counts as signed in before this time. */
   signedInUntil: number;
   updatedAt: number;
-  /** This list and the next three are omitted when empty. */
+  /** This list and the next four are omitted when empty. */
   signedInHosts?: [host: string, until: number][];
+  signIns?: HostSignIn[];
   signOuts?: SignOuts;
   routes?: RenewalRoute[];
   leases?: Lease[];
@@ -62,6 +64,14 @@ export interface Activity {
   threadId: string | null;
 }
 
+/** A host has gained a sign-in, or has turned one away. `threadId` is null for what the owner did. */
+export interface SignInEvent {
+  profileId: string;
+  host: string;
+  state: 'signed_in' | 'unknown' | 'expired';
+  threadId: string | null;
+}
+
 export interface Commit {
   profileId: string;
   /** The profile's `seq` when the changes were merged. The commit raises it by one. */
@@ -94,6 +104,8 @@ export interface SyncDependencies {
   newId(): string;
   /** Resolves once the messages that have already arrived have been read. */
   afterPendingInput(): Promise<void>;
+  /** Called once the event is durable, on the node that committed it. */
+  onSignIn?(event: SignInEvent): void;
 }
 
 export interface Transport {

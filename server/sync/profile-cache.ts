@@ -83,9 +83,9 @@ export class ProfileCache {
     let loaded = this.loaded.get(site);
     if (!loaded) {
       const [stored] = this.heads.has(site) ? await this.store.read(this.profileId, [site]) : [];
-      const { epoch = 0, signOuts, routes, leases = [] } = stored?.head ?? {};
+      const { epoch = 0, signOuts, routes, leases = [], signIns = [] } = stored?.head ?? {};
       const state = new SiteState().apply({ epoch, signOuts, routes, put: stored?.items ?? [], remove: [] });
-      state.leases = leases;
+      Object.assign(state, { leases, signIns });
       loaded = { state, receipts: new Map() };
       this.loaded.set(site, loaded);
     }

@@ -2,7 +2,8 @@ import pLimit from 'p-limit';
 import type { Receipt } from '../../shared/model/change.ts';
 import type { LeaseAnswer } from '../../shared/model/lease.ts';
 import { PART_SIZE } from '../../shared/model/limits.ts';
-import { CommitBuilder, type PendingChange, type PendingLease } from './commit-builder.ts';
+import type { Update } from '../../shared/protocol/sync.ts';
+import { CommitBuilder, type PendingChange, type PendingEvidence, type PendingLease } from './commit-builder.ts';
 import { NO_STATE, type SiteHead, type StoredSite, type SyncDependencies } from './interfaces.ts';
 import { encode } from './messages.ts';
 import { type LoadedSite, ProfileCache, ProfileDeletedError } from './profile-cache.ts';
@@ -46,7 +47,7 @@ export class SyncRoom {
     const addTo = (builder: CommitBuilder, loaded: LoadedSite) => {
       const { update, receipt } = builder.add(pending, loaded);
       return () => {
-        if (update) this.broadcast([encode({ type: 'update', profileId: this.profileId, update })]);
+        this.broadcastUpdate(update);
         done(receipt);
       };
     };
@@ -62,13 +63,24 @@ export class SyncRoom {
     this.enqueue({ pending, addTo, failed });
   }
 
+  addEvidence({ pending, done, failed }: Submission<PendingEvidence, void>): void {
+    const addTo = (builder: CommitBuilder, loaded: LoadedSite) => {
+      const update = builder.addEvidence(pending, loaded);
+      return () => {
+        this.broadcastUpdate(update);
+        done();
+      };
+    };
+    this.enqueue({ pending, addTo, failed });
+  }
+
   /** Removes a site's expired and surplus cookies (D7). */
   sweep(site: string): Promise<void> {
     return new Promise((done, failed) => {
       const addTo = (builder: CommitBuilder, loaded: LoadedSite) => {
         const update = builder.sweep(site, loaded);
         return () => {
-          if (update) this.broadcast([encode({ type: 'update', profileId: this.profileId, update })]);
+          this.broadcastUpdate(update);
           if (this.subscribers.size === 0) this.cache.loaded.delete(site);
           done();
         };
@@ -185,6 +197,10 @@ export class SyncRoom {
     });
   }
 
+  private broadcastUpdate(update: Update | undefined): void {
+    if (update) this.broadcast([encode({ type: 'update', profileId: this.profileId, update })]);
+  }
+
   private broadcast(messages: string[]): void {
     for (const subscription of this.subscribers) subscription.send(messages);
   }
@@ -228,6 +244,7 @@ export class SyncRoom {
       if (!committed) for (const { pending } of batch) this.cache.loaded.delete(pending.site);
     }
     for (const answer of answers) answer();
+    for (const event of builder.signInEvents) this.deps.onSignIn?.(event);
     return true;
   }
 }

@@ -1,4 +1,5 @@
 import { ageOf } from '../../shared/merge/ageing.ts';
+import { currentSignIns, signedInHostsOf } from '../../shared/merge/sign-in-states.ts';
 import { keyOf } from '../../shared/model/item.ts';
 import { MAX_EMPTY_SITES, MAX_PROFILE_SIZE, MAX_SITES } from '../../shared/model/limits.ts';
 import type { Delta, SiteState, StoredItem } from '../../shared/model/site-state.ts';
@@ -16,11 +17,14 @@ const isDispensable = (head: SiteHead) => head.count > 0 && !!head.isDispensable
 
 /** Builds a site's head. If `signedInHosts` is longer than `limit`, it is omitted and all hosts count as signed in. */
 export function headOf(site: string, state: SiteState, version: string, updatedAt: number, limit: number): SiteHead {
-  const { epoch, size, items, signedInUntil, signedInHosts, signOuts, routes, leases } = state;
+  const { epoch, size, items, signOuts, routes, leases } = state;
+  const [signIns, signedInHosts] = [currentSignIns(state), signedInHostsOf(state)];
+  const signedInUntil = signedInHosts.reduce((last, [, until]) => Math.max(last, until), 0);
   return {
     ...{ site, version, epoch, size, count: items.size, signedInUntil, updatedAt },
     ...ageOf(state),
     ...(signedInHosts.length > 0 && sizeOfList(signedInHosts) <= limit && { signedInHosts }),
+    ...(signIns.length > 0 && { signIns }),
     ...(signOuts.length > 0 && { signOuts }),
     ...(routes.length > 0 && { routes }),
     ...(leases.length > 0 && { leases }),

@@ -138,6 +138,9 @@ export class Client extends Requester {
   assignment(): Promise<Assignment> {
     return this.json(Assignment, 'GET', '/v1/orb');
   }
+  async listOrbSites(): Promise<SiteSummary[]> {
+    return (await this.json(SiteList, 'GET', '/v1/orb/sites')).sites;
+  }
   chooseProfile(choice: OrbChoice): Promise<Assignment> {
     return this.json(Assignment, 'PUT', '/v1/orb/profile', choice);
   }

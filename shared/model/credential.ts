@@ -102,6 +102,14 @@ export function isCredential(item: Item | null | undefined): boolean {
   return result;
 }
 
+/** Wider than `isCredential`, for imports: a cookie with any name can hold a session if its value looks random (H6). */
+export function mayHoldSignIn(item: Item): boolean {
+  if (isCredential(item)) return true;
+  return (
+    item.kind === 'cookie' && !KNOWN_HARMLESS_COOKIE.test(item.name) && /^(?=.*\d)(?=.*[a-z])\S{12,}$/i.test(item.value)
+  );
+}
+
 /** An entry that a page is likely to remove again at once. */
 export function isTransientEntry(item: Item | null): boolean {
   return item?.kind === 'entry' && TRANSIENT_ENTRY.test(item.name);

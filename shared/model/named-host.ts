@@ -33,8 +33,13 @@ export class NamedHost {
     return siteOfHost(host) === this.site && `.${host}`.endsWith(`.${this.host}`);
   }
 
-  isSignedIn({ signedInSites, signedInHosts }: { signedInSites: string[]; signedInHosts: string[] }): boolean {
-    return signedInSites.includes(this.site) && (this.isWholeSite || overlaps(this.scope, signedInHosts));
+  isSignedIn(profile: Record<'signedInSites' | 'signedInHosts' | 'signedOutHosts', string[]>): boolean {
+    if (!profile.signedInSites.includes(this.site)) return false;
+    if (this.isWholeSite) return true;
+    const isSignedOut = profile.signedOutHosts.includes(this.host);
+    return profile.signedInHosts.some((host) =>
+      isSignedOut ? `.${host}`.endsWith(`.${this.host}`) : overlaps(this.scope, [host]),
+    );
   }
 
   /** Returns the parent domains of this host to which some of these keys belong. Other hosts share their cookies. */

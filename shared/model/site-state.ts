@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import { Epoch, Provenance } from './change.ts';
 import { isCredential } from './credential.ts';
-import { expiryOf, Item, keyOf, sizeOf } from './item.ts';
+import { expiryOf, Item, isExpired, keyOf, sizeOf } from './item.ts';
 import type { Lease } from './lease.ts';
 import type { RenewalRoute } from './renewal-routes.ts';
-import { hostOfKey } from './scope.ts';
+import type { HostSignIn } from './sign-in-state.ts';
 import { type SignOuts, signOutsOf } from './sign-outs.ts';
 
 /** An item as the profile holds it. */
@@ -27,8 +27,6 @@ export interface Delta {
   routes?: RenewalRoute[];
 }
 
-const FOREVER = Number.MAX_SAFE_INTEGER;
-
 /** One site's state in a profile. Credentials have their own index, so a merge need not scan the other items. */
 export class SiteState {
   epoch = 0;
@@ -36,6 +34,7 @@ export class SiteState {
   signOuts: SignOuts = [];
   routes: RenewalRoute[] = [];
   leases: Lease[] = [];
+  signIns: HostSignIn[] = [];
   readonly items = new Map<string, StoredItem>();
   readonly credentials = new Map<string, StoredItem>();
   readonly cookies = new Map<string, StoredItem>();
@@ -56,27 +55,9 @@ export class SiteState {
     return this;
   }
 
-  /** The site counts as signed in before this time. Only a credential's expiry ends that without a change. */
-  get signedInUntil(): number {
-    let until = 0;
-    for (const { item, login } of this.credentials.values()) {
-      if (login) until = Math.max(until, (expiryOf(item) ?? FOREVER) * 1000);
-    }
-    return Math.min(until, FOREVER);
-  }
-
-  /** `signedInUntil` for each host that has a login, in the notation of `Scope`. */
-  get signedInHosts(): [host: string, until: number][] {
-    const hosts = new Map<string, number>();
-    for (const [key, { item, login }] of this.credentials) {
-      const until = Math.min((expiryOf(item) ?? FOREVER) * 1000, FOREVER);
-      if (login) hosts.set(hostOfKey(key), Math.max(until, hosts.get(hostOfKey(key)) ?? 0));
-    }
-    return [...hosts];
-  }
-
-  isSignedIn(now: number): boolean {
-    return this.signedInUntil > now;
+  /** Whether a credential from a login is left, whatever pages have shown of it. */
+  hasLogin(now: number): boolean {
+    return this.credentials.values().some(({ item, login }) => login && !isExpired(expiryOf(item), now));
   }
 
   private delete(key: string): void {

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { ProfileName } from '../model/names.ts';
+import { SignInState } from '../model/sign-in-state.ts';
 
 const HOST_RULE = 'A never-sync entry is a host name without scheme, port or path, such as bank.example.';
 export const Host = z
@@ -25,6 +26,10 @@ export const Profile = z.object({
   signedInSites: z.array(z.string()),
   /** The hosts of those sign-ins. One with a leading dot is a cookie that all hosts of that domain share. */
   signedInHosts: z.array(z.string()),
+  /** The hosts that have turned the profile's sign-in away. */
+  expiredHosts: z.array(z.string()),
+  /** Hosts that are known not to be signed in, although a cookie in `signedInHosts` may reach them. */
+  signedOutHosts: z.array(z.string()),
   /** The profile's sites cannot be read, so `signedInSites` is empty whatever it holds. */
   damaged: z.literal(true).optional(),
   createdAt: z.iso.datetime(),
@@ -32,9 +37,23 @@ export const Profile = z.object({
 export type Profile = z.infer<typeof Profile>;
 export const ProfileList = z.object({ profiles: z.array(Profile) });
 
+export const HostSummary = z.object({
+  host: z.string(),
+  state: SignInState,
+  /** When a page last showed that the sign-in works. */
+  workedAt: z.iso.datetime().nullable(),
+  passwords: z.int(),
+});
+export type HostSummary = z.infer<typeof HostSummary>;
+
 export const SiteSummary = z.object({
   site: z.string(),
+  /** Whether `state` is `signed_in` or `unknown`. */
   signedIn: z.boolean(),
+  /** The best of its hosts' states. */
+  state: SignInState,
+  hosts: z.array(HostSummary),
+  passwords: z.int(),
   /** How many cookies and storage entries it has. */
   items: z.int(),
   updatedAt: z.iso.datetime(),

@@ -3,6 +3,7 @@ import { Change, Epoch, Receipt } from '../model/change.ts';
 import { LeaseAnswer, LeaseRequest } from '../model/lease.ts';
 import { MAX_EMPTY_SITES, MAX_SITES } from '../model/limits.ts';
 import { RenewalRoute } from '../model/renewal-routes.ts';
+import { SignInEvidence } from '../model/sign-in-state.ts';
 import { SignOuts } from '../model/sign-outs.ts';
 import { StoredItem } from '../model/site-state.ts';
 import { ErrorCode } from './errors.ts';
@@ -48,6 +49,8 @@ export const OrbMessage = z.discriminatedUnion('type', [
   z.object({ type: z.literal('change'), profileId: Id, change: Change }),
   /** Asks for the exclusive right to renew a token, or reports the outcome (M17). */
   z.object({ type: z.literal('lease'), profileId: Id, site: Site, lease: LeaseRequest }),
+  /** What a page showed of a sign-in (H6). It follows the changes that it is about. */
+  z.object({ type: z.literal('evidence'), profileId: Id, evidence: SignInEvidence }),
 ]);
 export type OrbMessage = z.infer<typeof OrbMessage>;
 
@@ -87,6 +90,8 @@ export const ServerMessage = z.discriminatedUnion('type', [
   z.object({ type: z.literal('ack'), profileId: Id, site: Site, id: Id, receipt: Receipt }),
   /** The answer to a lease request. A subscriber receives every earlier update before this. */
   z.object({ type: z.literal('leased'), profileId: Id, id: Id, answer: LeaseAnswer }),
+  /** The answer to `evidence`, once that is durable or has been ignored. */
+  z.object({ type: z.literal('recorded'), profileId: Id }),
   /** A viewer wants the Desktop of this generation. The orb answers by opening `/v1/orb/desktop/<session>`. */
   z.object({ type: z.literal('watch'), session: Id, generation: z.int() }),
   /** Why the server is about to close this socket. */

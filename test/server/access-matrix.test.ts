@@ -31,7 +31,7 @@ const POLICY = {
     'POST /v1/suggestions/{id}/answer',
   ],
   orb: [
-    'GET /v1/sync /v1/orb/desktop/{session} /v1/orb/suggestions/{id}',
+    'GET /v1/sync /v1/orb/desktop/{session} /v1/orb/suggestions/{id} /v1/orb/sites',
     'GET DELETE /v1/orb',
     'PUT /v1/orb/profile',
     'POST /v1/orb/suggestions',

@@ -36,7 +36,7 @@ const PAGE = `<!doctype html><link rel="icon" href="data:,"><script>
  */
 export async function startSite() {
   const requests = [];
-  const routes = new Map();
+  const [routes, hosts] = [new Map(), new Map()];
   const state = { connections: 0 };
   const handle = async (request, response) => {
     const url = new URL(request.url, `http://${request.headers.host}`);
@@ -47,6 +47,8 @@ export async function startSite() {
       body: await text(request),
     };
     requests.push(seen);
+    if (hosts.has(seen.host))
+      return hosts.get(seen.host)({ ...seen, url, headers: request.headers, method: request.method }, response);
     if (
       (await routes.get(url.pathname)?.({ ...seen, url, headers: request.headers }, response)) ||
       response.headersSent
@@ -81,6 +83,8 @@ export async function startSite() {
     secureUrl: addressOn('https', servers[1]),
     /** The handler answers by itself, or returns nothing to leave the answer to the query. */
     route: (path, handler) => routes.set(path, handler),
+    /** Hands every request for one host to a handler. */
+    host: (name, handler) => hosts.set(name, handler),
     close: () => {
       sockets.close();
       for (const server of servers) server.close().closeAllConnections();

@@ -12,15 +12,19 @@ import { within } from '../../util/waiting.ts';
 import type { Exchange } from '../replica/evidence/burst.ts';
 import type { Replica } from '../replica/replica.ts';
 import type { ChromeScan } from '../replica/site/differences.ts';
+import { visitUnseen } from './check.ts';
 import { Clearings } from './clearings.ts';
 import { Collector } from './collector.ts';
 import { CookieCapture } from './cookies.ts';
+import { asksToLogIn } from './landing.ts';
 import { LocalStorageCapture } from './local-storage.ts';
 import { LoginTracker } from './login-tracker.ts';
 import { PageLoads } from './page-loads.ts';
 import { RecordCapture } from './records.ts';
 import { Removals } from './removals.ts';
+import { SignInReporter } from './sign-in-reporter.ts';
 import type { AreaContext } from './storage-area.ts';
+import { Visits } from './visits.ts';
 
 /** A page that is stuck must not hold a sign-out back for longer than this. */
 const READ_TIMEOUT_MS = 1000;
@@ -34,6 +38,8 @@ export class Capture {
   readonly storage: LocalStorageCapture;
   private readonly cookies: CookieCapture;
   private readonly logins: LoginTracker;
+  private readonly reporter: SignInReporter;
+  private readonly visits: Visits;
   private readonly loads = new PageLoads();
   private readonly clearings: Clearings;
   private readonly pages: Pages;
@@ -68,7 +74,10 @@ export class Capture {
       onObserved,
     );
     this.cookies = new CookieCapture(replica, this.collector, onObserved, (...heard) => this.recordExchange(...heard));
+    this.reporter = new SignInReporter(replica, this.collector, onObserved);
+    this.visits = new Visits((landing, first) => void this.reporter.onLanding(landing, first.startedAt, first.cookies));
     this.logins = new LoginTracker({
+      onOutcome: (saw, attempt) => this.reporter.onLoginOutcome(saw, attempt),
       onStage: (frame, page) => {
         replica.setLoginPage(frame, page);
         onObserved();
@@ -148,9 +157,19 @@ export class Capture {
     await within(READ_TIMEOUT_MS, settled);
   }
 
+  /** `amp-profile check` (H6). */
+  async check(url: string): Promise<{ isLoginPage: boolean; status: number }> {
+    const since = Date.now();
+    const landing = await visitUnseen(this.chrome.cdp, url, (targetId) => this.holder.attach(targetId));
+    await this.settle();
+    await this.reporter.onLanding(landing, since);
+    return { isLoginPage: asksToLogIn(landing), status: landing.status };
+  }
+
   beginClosing(): void {
     this.phase = { is: 'closing' };
     this.logins.stop();
+    this.visits.stop();
     this.replica.renewals.abandon();
     this.storage.beginClosing();
     this.opened?.records.stop();
@@ -181,6 +200,8 @@ export class Capture {
     if (report.type === 'page') {
       this.logins.onPageReport(report);
       this.loads.onPageReport(report);
+      this.visits.onPageReport(report);
+      this.reporter.onPageReport(report);
     } else if (report.type === 'held' || report.type === 'expired' || report.type === 'answered') {
       this.onHoldReport(report);
     } else {
@@ -192,6 +213,7 @@ export class Capture {
     if (exchange.logout) this.clearings.noteLogout();
     this.logins.onResponse(report, exchange);
     this.loads.onResponse(report, exchange);
+    this.visits.onResponse(report, exchange);
   }
 
   private onHoldReport(report: HoldReport): void {

@@ -24,6 +24,8 @@ const REFUSING_STATUS = [400, 401, 403];
 /** `userLogout` says it as clearly as `user_logout`. */
 const apart = (text: string) => text.replace(/([a-z])([A-Z])/g, '$1 $2');
 
+export const isLoginAddress = (url: string) => LOGIN.test(apart(new URL(url).pathname));
+
 const parametersOf = (url: URL) => [...url.searchParams].filter(([name]) => !DESTINATION.test(name));
 
 /** A field that is named so or has just that value, or a GraphQL mutation. A text that mentions the word is not. */

@@ -14,7 +14,8 @@ import { awaits, restart, settle, takeChromeWrites } from './site/chrome-writes.
 import { type ChromeScan, differences } from './site/differences.ts';
 import type { ChromeWrite } from './site/key-states.ts';
 import { mayWriteCredential } from './site/key-states.ts';
-import { observe, observePage, type PageEvidence } from './site/observe.ts';
+import { type LoginEvidence, observe, observePage } from './site/observe.ts';
+import { addEvidence, type PageObservation } from './site/sign-in-evidence.ts';
 import type { ReplicaDependencies, SiteReplica } from './site/site-replica.ts';
 import { Sites, type StoredSite } from './site/sites.ts';
 import { type ProfileMessage, SyncClient } from './sync-client.ts';
@@ -115,9 +116,18 @@ export class Replica {
   }
 
   /** A page has shown that the requests to these hosts since then were a login, or only fetched its form. */
-  observePage(shows: PageEvidence, hosts: string[], since: number): void {
+  observePage(shows: LoginEvidence, hosts: string[], since: number): void {
     for (const [site, own] of groupBy(hosts, siteOfHost))
       if (this.sites.all.get(site)?.keyStates.credentials.size) observePage(this.sites.touch(site), shows, own, since);
+  }
+
+  /** H6: a page has shown something of a host's sign-in. */
+  addEvidence(observation: PageObservation): void {
+    const name = siteOfHost(observation.host);
+    const site = observation.saw === 'tab-login' ? this.sites.get(name) : this.sites.all.get(name);
+    if (!site) return;
+    addEvidence(site, observation);
+    if (site.unsentEvidence.length > 0) this.sites.toSend.add(site);
   }
 
   observe(burst: Burst): void {
@@ -149,6 +159,12 @@ export class Replica {
   /** Whether a page or response in this orb has written under this key since then. */
   wasWrittenSince(site: string, key: string, since: number): boolean {
     return !!this.sites.all.get(site)?.history.wasWrittenSince(key, since);
+  }
+
+  /** Whether this host has been given a credential in this orb since then. */
+  hasCredentialSince(host: string, since: number): boolean {
+    const { keyStates, history } = this.sites.get(siteOfHost(host));
+    return history.keysWrittenSince(since).some((key) => isInScope([host], key) && keyStates.credentials.has(key));
   }
 
   /** The site's requests that were answered since then. */

@@ -2,6 +2,7 @@ import { profileDigest } from '../../../shared/model/fingerprint.ts';
 import type { OrbMessage, ServerMessage, Snapshot } from '../../../shared/protocol/sync.ts';
 import { shiftChange } from './site/clock.ts';
 import type { Queued } from './site/queue.ts';
+import { takeEvidence } from './site/sign-in-evidence.ts';
 import type { ReplicaDependencies, SiteReplica } from './site/site-replica.ts';
 import type { Sites } from './site/sites.ts';
 
@@ -12,6 +13,7 @@ export class SyncClient {
   private link: 'down' | 'subscribing' | 'synced' | 'final-upload' = 'down';
   private readonly inFlight = new Set<SiteReplica>();
   private requests: OrbMessage[] = [];
+  private unrecordedEvidence = 0;
   private unfinished?: Snapshot;
   /** When the last connection ended, and how many connections and attempts have failed so far. */
   readonly outage: { since: number; failures: number };
@@ -34,6 +36,10 @@ export class SyncClient {
 
   get isSynced(): boolean {
     return this.link === 'synced';
+  }
+
+  get hasUnrecordedEvidence(): boolean {
+    return this.unrecordedEvidence > 0 || this.sites.toSend.values().some((site) => site.unsentEvidence.length > 0);
   }
 
   get pending(): number {
@@ -67,6 +73,7 @@ export class SyncClient {
     this.outage.failures++;
     this.link = 'down';
     this.inFlight.clear();
+    this.unrecordedEvidence = 0;
     this.requests = [];
     this.unfinished = undefined;
   }
@@ -88,6 +95,9 @@ export class SyncClient {
       case 'update':
         this.sites.touch(message.update.site).receive(message.update);
         break;
+      case 'recorded':
+        this.unrecordedEvidence--;
+        break;
       case 'ack': {
         const site = this.sites.touch(message.site);
         if (site.queue.entries[0]?.change.id === message.id) this.inFlight.delete(site);
@@ -102,14 +112,13 @@ export class SyncClient {
     let retryIn: number | undefined;
     for (const site of this.sites.toSend) {
       if (this.deps.readOnly) this.dropQueue(site);
-      if (site.queue.entries.length === 0) this.sites.toSend.delete(site);
-      if (
-        !this.sites.toSend.has(site) ||
-        this.inFlight.has(site) ||
-        this.link === 'down' ||
-        this.link === 'subscribing'
-      )
-        continue;
+      const isConnected = this.link === 'synced' || this.link === 'final-upload';
+      for (const evidence of isConnected ? takeEvidence(site) : []) {
+        messages.push({ type: 'evidence', profileId: this.profileId, evidence });
+        this.unrecordedEvidence++;
+      }
+      if (site.queue.entries.length + site.unsentEvidence.length === 0) this.sites.toSend.delete(site);
+      if (site.queue.entries.length === 0 || this.inFlight.has(site) || !isConnected) continue;
       // L8: a sign-in must not queue up behind every other site's megabytes, so only one large change is on its way.
       if (site.queue.isNextLarge && [...this.inFlight].some(({ queue }) => queue.isNextLarge)) continue;
       const delay = site.rateLimiter.delay(this.deps.now());

@@ -3,9 +3,10 @@ import { count } from '../../../shared/model/count.ts';
 
 export { count };
 
-export function signedInTo({ signedInSites: { length }, damaged }: Profile): string {
+export function signedInTo({ signedInSites: { length }, expiredHosts, damaged }: Profile): string {
   if (damaged) return 'damaged on the server';
-  return length === 0 ? 'not signed in anywhere' : `signed in to ${count(length, 'site')}`;
+  const signedIn = length === 0 ? 'not signed in anywhere' : `signed in to ${count(length, 'site')}`;
+  return expiredHosts.length > 0 ? `${signedIn}, ${expiredHosts.length} expired` : signedIn;
 }
 
 export const titleOf = (thread?: Pick<Thread, 'title'>) => thread?.title ?? 'Untitled thread';

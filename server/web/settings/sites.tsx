@@ -1,12 +1,17 @@
 import { useState } from 'preact/hooks';
-import type { Profile } from '../../../shared/client/index.ts';
+import type { Profile, SiteSummary } from '../../../shared/client/index.ts';
 import { OFFLINE_ORB_NOTICE } from '../../../shared/client/offline-orbs.ts';
 import { api, useLive } from '../lib/api.ts';
 import { count } from '../lib/labels.ts';
 import { confirmThen, Dialog, openDialog } from '../ui/dialog.tsx';
 import { Empty, Rows } from '../ui/states.tsx';
+import { HostState } from './host-state.tsx';
 
 const SITES_SHOWN = 300;
+
+/** What needs the owner comes first. */
+const rankOf = ({ hosts, signedIn }: SiteSummary) =>
+  hosts.some(({ state }) => state === 'expired') ? 0 : signedIn ? 1 : 2;
 
 /** Lists a profile's sites, with actions to sign out of one or forget it (H1). */
 export function Sites({ profile }: { profile: Profile }) {
@@ -14,8 +19,10 @@ export function Sites({ profile }: { profile: Profile }) {
   const { data: all, error } = useLive(() => api.listSites(id), id);
   const [filter, setFilter] = useState('');
   const matching = all
-    ?.filter(({ site }) => site.includes(filter.trim().toLowerCase()))
-    .sort((a, b) => +b.signedIn - +a.signedIn);
+    ?.filter(({ site, hosts }) =>
+      [site, ...hosts.map(({ host }) => host)].some((name) => name.includes(filter.trim().toLowerCase())),
+    )
+    .sort((a, b) => rankOf(a) - rankOf(b));
 
   const signOut = (site: string) =>
     confirmThen(
@@ -51,11 +58,18 @@ export function Sites({ profile }: { profile: Profile }) {
         />
       )}
       <Rows live={{ data: matching?.slice(0, SITES_SHOWN), error }} label="Sites" none={none}>
-        {({ site, signedIn }) => (
+        {({ site, signedIn, hosts }) => (
           <li key={site}>
             <div class="grow">
               <span class="name clip">{site}</span>
-              <span class={`status ${signedIn ? 'good' : 'idle'}`}>{signedIn ? 'Signed in' : 'Not signed in'}</span>
+              {hosts.map((host) => (
+                <HostState
+                  key={host.host}
+                  profile={profile}
+                  summary={host}
+                  showsName={host.host !== site || hosts.length > 1}
+                />
+              ))}
             </div>
             {signedIn && (
               <button type="button" aria-label={`Sign Out of ${site}`} onClick={() => signOut(site)}>

@@ -129,6 +129,10 @@ export class CredentialHistory {
     return !!write && write.by !== 'agent' && write.at >= since;
   }
 
+  keysWrittenSince(since: number): string[] {
+    return [...this.writes.keys()].filter((key) => this.wasWrittenSince(key, since));
+  }
+
   wasReceivedSince(key: string, since: number): boolean {
     const write = this.writes.get(key);
     return write?.by === 'agent' && write.at > since;

@@ -1,10 +1,12 @@
 import { provenanceAfter, provenanceAfterLogin } from '../../../../shared/merge/provenance.ts';
-import { isCredential } from '../../../../shared/model/credential.ts';
+import { isCredential, provesLogin } from '../../../../shared/model/credential.ts';
 import { expiryOf, type Item, isExpired, isIdentical, sizeOf } from '../../../../shared/model/item.ts';
 import { MAX_ITEM_SIZE } from '../../../../shared/model/limits.ts';
 import { withRoutes } from '../../../../shared/model/renewal-routes.ts';
 import { isInScope, scopeOf } from '../../../../shared/model/scope.ts';
-import type { Burst, Edit, RecentRenewal, Write } from '../evidence/burst.ts';
+import { bareHost } from '../../../../shared/model/sign-in-state.ts';
+import { siteOfHost } from '../../../../shared/model/site.ts';
+import type { Burst, Cause, Edit, RecentRenewal, Write } from '../evidence/burst.ts';
 import { LOGOUT_MS } from '../evidence/credential-history.ts';
 import { buildChanges, type NewChange } from './changes.ts';
 import { confirmWrite, putBack } from './chrome-writes.ts';
@@ -12,6 +14,7 @@ import { type Interpretation, interpret } from './interpret.ts';
 import type { BaseState } from './key-states.ts';
 import { baseOf, baseProvenanceOf } from './key-states.ts';
 import { editsOfLogin, visitorsCookies } from './logins.ts';
+import { addEvidence } from './sign-in-evidence.ts';
 import type { SiteReplica } from './site-replica.ts';
 
 /** A write this soon after one by the agent counts as the page's reaction to it. */
@@ -73,15 +76,28 @@ export function observe(site: SiteReplica, burst: Burst, interrupted: readonly s
     const isSent = (edit: Edit) => !isLocal(edit) || (handsBack && !!meaning.renewal?.gave(edit, cause));
     enqueue(site, edits.filter(isSent), handsBack ? meaning : { undone: [] }, base, now);
   }
+  reportLogin(site, edits, meaning, cause, now);
+}
+
+/** H6: reports a login that no login form is waiting to confirm, such as one by an API call, a token or a tool. */
+function reportLogin(site: SiteReplica, edits: Edit[], meaning: Interpretation, cause: Cause, now: number): void {
+  const isFirstToken = ({ old, item }: Edit) => !!item && !isCredential(old) && isCredential(item) && provesLogin(item);
+  const tokens = edits.filter((edit) => isFirstToken(edit) && !meaning.undone.includes(edit));
+  const hosts = meaning.login ?? scopeOf(tokens);
+  const hasForm = site.loginPages.values().some(({ stage }) => stage === 'filling' || stage === 'submitted');
+  if (cause.by === 'response' && (cause.exchange.isNavigation || hasForm)) return;
+  const saw = cause.by === 'tool' ? 'tool' : 'login';
+  for (const host of new Set(hosts.map(bareHost)))
+    if (siteOfHost(host) === site.site) addEvidence(site, { host, saw, since: now });
 }
 
 /**
  * What a page shows of the requests that led to it (M14): that they only fetched a login `form`, or that they were a
  * `login`. With no secret typed they are a `likely-login`, which counts only if it set a credential.
  */
-export type PageEvidence = 'form' | 'login' | 'likely-login';
+export type LoginEvidence = 'form' | 'login' | 'likely-login';
 
-export function observePage(site: SiteReplica, shows: PageEvidence, hosts: string[], since: number): void {
+export function observePage(site: SiteReplica, shows: LoginEvidence, hosts: string[], since: number): void {
   if (site.deps.readOnly) return;
   const now = site.deps.now();
   if (shows === 'form') {
@@ -234,6 +250,8 @@ function markProvenance(site: SiteReplica, change: NewChange, base: BaseState, n
   if (!loginId) return;
   site.history.noteLogin('here', scope, now);
   const credentials = [...site.keyStates.heldCredentials().keys()].filter((key) => isInScope(scope, key));
+  const setsCredential = operations.some(({ item, role }) => role !== 'carried' && isCredential(item));
+  site.promotedKeys = new Set(setsCredential ? [] : credentials);
   const current = (key: string) => site.keyStates.get(key).provenance ?? {};
   for (const [key, provenance] of provenanceAfterLogin(loginId, operations, credentials, current))
     site.keyStates.update(key, { provenance });

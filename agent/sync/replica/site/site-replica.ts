@@ -4,6 +4,7 @@ import { type Item, isCookieKey, keyOf } from '../../../../shared/model/item.ts'
 import type { NeverSync } from '../../../../shared/model/never-sync.ts';
 import type { RenewalRoute } from '../../../../shared/model/renewal-routes.ts';
 import { hostOfKey, isInScope, overlaps, type Scope, toScope, WHOLE_SITE } from '../../../../shared/model/scope.ts';
+import type { SignInEvidence } from '../../../../shared/model/sign-in-state.ts';
 import { type SignOuts, signOutsOf } from '../../../../shared/model/sign-outs.ts';
 import type { StoredItem } from '../../../../shared/model/site-state.ts';
 import type { Snapshot, Update } from '../../../../shared/protocol/sync.ts';
@@ -76,6 +77,12 @@ export class SiteReplica {
   chromeEpoch: number;
   /** Credentials whose removal by a script may yet be taken back (M15). */
   undecided: string[] = [];
+  /** What pages have shown of sign-ins (H6), each with the change that must be acknowledged first. It is not stored. */
+  unsentEvidence: { evidence: SignInEvidence; after?: Queued }[] = [];
+  lastEvidence?: { text: string; at: number };
+  hasSeenLoginPage = false;
+  /** Cookies that count as a login's only because that login set no credential of its own. */
+  promotedKeys: ReadonlySet<string> = new Set();
   echoedAt = Number.NEGATIVE_INFINITY;
   /** The last logout here, and the credentials that have come from other orbs since. */
   logout?: { at: number; received: Set<string> };
