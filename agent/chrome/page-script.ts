@@ -112,6 +112,8 @@ export function watchPage(): void {
       oldValue === null &&
       !heardRemoved.delete(key) &&
       !heardRemoved.has(null) &&
+      // The event of a store that came before this page's own removal can arrive after it.
+      localStorage.getItem(key) !== null &&
       Date.now() - reportedAt > LOOK_MS
     ) {
       reportedAt = Date.now();

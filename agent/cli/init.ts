@@ -13,8 +13,7 @@ export function init(program: Command): void {
     .option('--from <source>', 'what npm installs in the orbs; by default a copy of this release, put into .agents/')
     .action(async (folder: string, { from }: { from?: string }, command: Command) => {
       const { prepareRepository } = await import('../setup/prepare-repository.ts');
-      const { cdpPort } = (await import('../config/settings.ts')).chromeSettingsFrom(process.env);
-      const changed = prepareRepository(resolve(folder), { from, cdpPort });
+      const changed = prepareRepository(resolve(folder), { from });
       const done = changed.length > 0 ? `Wrote ${changed.join(', ')}.` : 'The repository was ready already.';
       print(command, { changed, note: NEXT_STEPS }, `${done}\n${NEXT_STEPS}`);
     });

@@ -3,6 +3,11 @@ import { shellQuote } from '../util/shell.ts';
 
 const BIN = '$HOME/.local/share/amp-profile/bin';
 
+/** For shells that read no start-up file. agent-browser takes `cdp` from the user's settings, but not from a project's. */
+const ADD_CDP_SETTING = `const [, file, cdp] = process.argv;
+    const settings = fs.existsSync(file) ? JSON.parse(fs.readFileSync(file)) : {};
+    fs.writeFileSync(file, JSON.stringify({ cdp, ...settings }, null, 2))`;
+
 /** It never enrols: its result is a snapshot, which many threads share. `source` is anything that npm installs. */
 export const setupBlock = (source: string) => `(
   set -e
@@ -21,6 +26,8 @@ export const setupBlock = (source: string) => `(
   for file in "$HOME/.profile" "$HOME/.bash_profile" "$HOME/.bashrc"; do
     [ ! -f "$file" ] || grep -qxF "$line" "$file" || printf '\\n%s\\n' "$line" >>"$file"
   done
+  mkdir -p "$HOME/.agent-browser"
+  node -e '${ADD_CDP_SETTING}' "$HOME/.agent-browser/config.json" "\${AMP_PROFILE_CDP_PORT:-9222}"
 )`;
 
 /** A host waits 10 seconds for this hook. An agent that needs longer goes on by itself. */

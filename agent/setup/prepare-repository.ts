@@ -2,23 +2,12 @@ import { execFileSync } from 'node:child_process';
 import { chmodSync, existsSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import * as z from 'zod';
 import { version } from '../../package.json';
 import { Failure } from '../util/failure.ts';
 import { readText } from '../util/files.ts';
 import { AGENTS_LINE, RESUME_BLOCK, setupBlock, withBlock } from './hooks.ts';
 
 const OWN_PACKAGE = `.agents/amp-profile-${version}.tgz`;
-
-/** A file that already names a Chrome keeps it. */
-function withChrome(config: string | undefined, port: number): string {
-  try {
-    const settings = z.looseObject({}).parse(JSON.parse(config ?? '{}'));
-    return config && 'cdp' in settings ? config : `${JSON.stringify({ ...settings, cdp: String(port) }, null, 2)}\n`;
-  } catch {
-    throw new Failure('agent-browser.json is not a JSON object; mend it, and run this again.');
-  }
-}
 
 function withLine(notes = '# Notes for coding agents\n'): string {
   return notes.includes('amp profile use') ? notes : `${notes.replace(/\n?$/, '\n')}\n${AGENTS_LINE}\n`;
@@ -37,12 +26,11 @@ function packOurselves(file: string): void {
 }
 
 /** Returns the files that it changed. Nothing is written unless every file can be. */
-export function prepareRepository(root: string, { from, cdpPort }: { from?: string; cdpPort: number }): string[] {
+export function prepareRepository(root: string, { from }: { from?: string }): string[] {
   if (!existsSync(root)) throw new Failure(`${root} does not exist; name the repository's folder.`);
   const edits: Record<string, (text: string | undefined) => string> = {
     '.agents/setup': (text) => withBlock('.agents/setup', text, setupBlock(from ?? `./${OWN_PACKAGE}`)),
     '.agents/resume': (text) => withBlock('.agents/resume', text, RESUME_BLOCK),
-    'agent-browser.json': (text) => withChrome(text, cdpPort),
     'AGENTS.md': withLine,
   };
   const changes = Object.entries(edits).flatMap(([name, edit]) => {

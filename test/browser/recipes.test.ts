@@ -70,7 +70,9 @@ test('init keeps what the files hold, is safe to repeat, and leaves plain agent-
   mkdirSync(join(repository, '.agents'));
   writeFileSync(join(repository, '.agents/setup'), '#!/bin/sh\nset -e\necho theirs\nexit 0\n');
   writeFileSync(join(repository, 'AGENTS.md'), 'Their notes');
-  writeFileSync(join(repository, 'agent-browser.json'), '{"colorScheme": "dark"}');
+  const browserSettings = join(home, '.agent-browser/config.json');
+  mkdirSync(join(home, '.agent-browser'));
+  writeFileSync(browserSettings, '{"colorScheme": "dark"}');
   chmodSync(COMMAND, statSync(COMMAND).mode | 0o111);
   symlinkSync(COMMAND, join(home, 'amp-profile'));
   const { token } = await tools.client.createToken();
@@ -81,13 +83,16 @@ test('init keeps what the files hold, is safe to repeat, and leaves plain agent-
   expect((await inOrb('amp-profile init')).stdout).toMatch(/multiplayer guard works only if the host calls it/);
   expect(JSON.parse((await inOrb('amp-profile init --json')).stdout).changed).toEqual([]);
   expect(read('AGENTS.md')).toMatch(/^Their notes\n\n.*amp profile use/);
-  expect(JSON.parse(read('agent-browser.json'))).toMatchObject({ colorScheme: 'dark' });
 
   const threads = (await tools.client.listThreads()).length;
   expect(await inOrb('.agents/setup && .agents/setup')).toMatchObject({ status: 0, stdout: 'theirs\ntheirs\n' });
   expect(await tools.client.listThreads()).toHaveLength(threads);
+  expect(JSON.parse(readFileSync(browserSettings, 'utf8'))).toEqual({
+    colorScheme: 'dark',
+    cdp: env.AMP_PROFILE_CDP_PORT,
+  });
   await inOrb('.agents/resume && .agents/resume');
   await expect.poll(() => tools.client.listThreads()).toHaveLength(threads + 1);
   const browse = `(. ~/.profile; amp profile use Work) && agent-browser open '${await tools.signIn()}' && agent-browser get title`;
-  expect((await inOrb(browse)).stdout).toMatch(/^Signed in as Ada$/m);
+  expect(await inOrb(browse)).toMatchObject({ status: 0, stdout: expect.stringMatching(/^Signed in as Ada$/m) });
 });

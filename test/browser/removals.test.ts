@@ -167,6 +167,14 @@ describe('a page that hides its token while it is open', () => {
     expect(await logOf(fleet, host)).not.toContain('signed-out');
   });
 
+  test('M15: signs nobody out when it stores and removes the token in one moment, as it loads', async () => {
+    const { host, b, app } = await hiding();
+    const again = `() => { localStorage.token = '${ONE.token}'; (${hider})(); localStorage.done = 'yes'; }`;
+    await openTab(fleet.a, pageWith(host, again));
+    await expect.poll(() => storageOf(b)).toHaveProperty('done');
+    expect([await storageOf(b), await storageOf(app)]).toEqual([{ ...ONE, done: 'yes' }, { done: 'yes' }]);
+  });
+
   test('M15: signs every orb out with its logout', async () => {
     const { host, a, b, app } = await hiding();
     await app.evaluate(() => logOut());

@@ -30,7 +30,7 @@ test('H2 U1: Settings imports a file, names what it skips or refuses, and export
 
   const line = 'a.test\tFALSE\t/\tFALSE\t0\tsid\t1\n';
   await press(page, 'Import');
-  await dialog.getByLabel('Only these sites').fill('www.a.test');
+  await dialog.getByLabel('Only these sites').fill('a.test');
   await choose(line + line.replace('a.test', 'c.test'));
   await sees(dialog, 'Imported 1 cookie');
   await press(dialog, 'Done');

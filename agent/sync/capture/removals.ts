@@ -53,7 +53,7 @@ export class Removals {
   ) {}
 
   /**
-   * Judges the first `count` of a site's sightings, which are one task's, while later ones go on arriving. It marks
+   * Judges the first `count` of a site's writes, which belong to one script task, while later ones go on arriving. It marks
    * those removals that are no sign-out. False if there was none to wait for.
    */
   async await(site: string, observedWrites: ObservedWrite[], count: number): Promise<boolean> {
@@ -107,7 +107,9 @@ export class Removals {
     const added = byScript.filter(({ key, item }) => isCredential(item) && !this.replica.recorded(site, key));
     return byScript.flatMap((observed) => {
       const { key, item } = observed;
-      const old = this.replica.recorded(site, key);
+      // On a reload, a page that hides its token stores it and removes it again, and both can arrive together.
+      const isStoredFirst = task.some((earlier) => earlier.key === key && isCredential(earlier.item));
+      const old = this.replica.recorded(site, key, { orHidden: isStoredFirst });
       const isRemoval = old && isCredential(old) && !isCredential(item);
       return isRemoval && !added.some((next) => succeeds(next, { key, old })) ? { observed, old } : [];
     });

@@ -167,10 +167,10 @@ export class Replica {
     return this.sites.get(site).keyStates.isEcho(write);
   }
 
-  /** What Chrome is believed to hold under a key. */
-  recorded(site: string, key: string): Item | null {
+  /** What Chrome is believed to hold under a key. `orHidden` includes a value that is absent but not signed out. */
+  recorded(site: string, key: string, { orHidden = false } = {}): Item | null {
     const keyState = this.sites.all.get(site)?.keyStates.get(key);
-    return keyState && !keyState.missing ? keyState.chrome : null;
+    return keyState && (orHidden || !keyState.missing) ? keyState.chrome : null;
   }
 
   /** The IndexedDB records and marks that Chrome or the server has under a storage key. */

@@ -15,7 +15,8 @@ const REFRESH_NAME = /refresh|(?:^|[^a-z])rt(?:$|[^a-z])/i;
 const ABOUT_A_TOKEN = /type|expir|time|[a-z]At$|_at$|ur[il]$|endpoint|csrf|xsrf/i;
 const RANDOM = /^(?=.*\d)(?=.*[a-z])[\w.~+/=-]{16,}$/i;
 const NAMES_A_TOKEN = /(?:token|jwt|secret|session|credentials?|authorization)$/i;
-const LITERAL = /^(?:true|false|null|undefined|\d{1,15}(?:\.\d+)?|\d{4}-\d\d-\d\d(?:T[\d:.+Z-]+)?)$/i;
+const KEYWORD = /^(?:true|false|null|undefined|[01])$/i;
+const NUMBER_OR_DATE = /^(?:\d{1,15}(?:\.\d+)?|\d{4}-\d\d-\d\d(?:T[\d:.+Z-]+)?)$/i;
 const WORD = /^(?:.{1,7}|[A-Za-z][a-z_-]{1,18}|[A-Z_]{1,19})$/;
 
 export const isRefreshName = (name: string) => REFRESH_NAME.test(name) && !ABOUT_A_TOKEN.test(name);
@@ -24,8 +25,10 @@ export const isTokenName = (name: string) =>
 
 /** A setting such as `autoRefresh` has a name like a token's, so the value counts too. */
 export function isTokenField({ name, value }: Field): boolean {
-  if (/\s/.test(value) || LITERAL.test(value)) return false;
-  return RANDOM.test(value) || (isTokenName(name) && (NAMES_A_TOKEN.test(name) || !WORD.test(value)));
+  if (/\s/.test(value) || KEYWORD.test(value)) return false;
+  // A short hexadecimal token can have only digits by chance.
+  if (isTokenName(name) && NAMES_A_TOKEN.test(name)) return true;
+  return !NUMBER_OR_DATE.test(value) && (RANDOM.test(value) || (isTokenName(name) && !WORD.test(value)));
 }
 
 /** Sites wrap their JSON in JSON, in percent-encoding and in Base64. Undefined for any other text. */
