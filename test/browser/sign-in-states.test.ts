@@ -115,7 +115,7 @@ describe('H6: a login', () => {
     });
     const site = serve({
       '/': () =>
-        `<button onclick="open('${provider.url()}')">Go</button><script>onmessage = () => fetch('/trade', { method: 'POST' })</script>`,
+        `<button onclick="window.open('${provider.url()}')">Go</button><script>onmessage = () => fetch('/trade', { method: 'POST' })</script>`,
       '/trade': ({ logIn }) => ({ set: logIn() }),
     });
     await inTab(site, async (page) => {

@@ -18,8 +18,9 @@ export interface Attempt {
   hosts: string[];
   since: number;
   hasFailed: boolean;
-  /** The address of the form. */
+  /** The address of the form, and that of the last page to which it led. */
   formUrl?: string;
+  endUrl?: string;
 }
 
 interface Flow extends LoginPage {
@@ -59,6 +60,7 @@ export class LoginTracker {
       evidence: earlier?.evidence ?? evidence,
       since: earlier?.since ?? startedAt,
       formUrl: earlier?.formUrl ?? formUrl,
+      endUrl: report.isNavigation ? url : earlier?.endUrl,
       hosts: withHosts(earlier?.hosts ?? [], evidence === 'login' ? formUrl : undefined, url),
       hasFailed: !exchange.succeeded || exchange.afterLogout,
     });

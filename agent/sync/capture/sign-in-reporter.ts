@@ -22,8 +22,12 @@ export class SignInReporter {
     if (evidence) await this.report({ ...evidence, since, cookies });
   }
 
-  onLoginOutcome(saw: 'login' | 'failed-login', { evidence, hosts, since, formUrl }: Attempt): void {
-    const form = formUrl ? { host: new URL(formUrl).hostname, page: pageOf(formUrl) } : undefined;
+  onLoginOutcome(saw: 'login' | 'failed-login', { evidence, hosts, since, formUrl, endUrl }: Attempt): void {
+    // An address that shows both the form and the signed-in page is no login page.
+    const form =
+      formUrl && endUrl && pageOf(formUrl) !== pageOf(endUrl)
+        ? { host: new URL(formUrl).hostname, page: pageOf(formUrl) }
+        : undefined;
     // With no secret typed, only a new credential shows that a host has logged in.
     const isCertain = (host: string) => evidence === 'login' || this.replica.hasCredentialSince(host, since);
     for (const host of hosts.filter(isCertain)) void this.report({ host, saw, since, form });
