@@ -47,9 +47,7 @@ export function watchPage(loginFormOf: () => LoginForm): void {
   let shown: LoginForm | undefined;
   let hasTabToken = false;
   function lookAtTopFrame(): void {
-    // Finding the form takes a layout, which most pages are spared.
-    const form =
-      shown === undefined || document.querySelector('input') || typedInto || shown !== 'none' ? loginFormOf() : 'none';
+    const form = loginFormOf();
     if (form !== shown) send({ is: 'shows', form, isFirst: shown === undefined });
     shown = form;
     if (!hasTabToken && form === 'none' && holdsTabToken()) send({ is: 'tab-token' });

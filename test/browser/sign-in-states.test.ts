@@ -148,6 +148,139 @@ describe('H6: a sign-in does not expire at', () => {
   });
 });
 
+/** An app that sends its visitors to an identity provider on another site, and takes a code back. */
+function withProvider(providerRoutes) {
+  const provider = serve(providerRoutes((back) => `${back}?code=c0de${crypto.randomUUID()}`));
+  const app = serve({
+    '/': ({ isIn }) => (isIn ? 'Home' : { to: `${provider.url('/start')}?client_id=1&back=${app.url('/retour')}` }),
+    '/retour': ({ logIn }) => ({ to: '/', set: logIn() }),
+  });
+  return { provider, app };
+}
+const plainProvider = (issue) => ({
+  'GET /start': ({ isIn, url }) => (isIn ? { to: issue(url.searchParams.get('back')) } : form('')),
+  'POST /start': ({ logIn, url }) => ({ to: issue(url.searchParams.get('back')), set: logIn() }),
+});
+
+describe('H6: more shapes', () => {
+  const expectToExpire = async (site) => {
+    site.drop();
+    await inTab(site, () => expectState(site, 'expired'));
+  };
+
+  test('an identity provider signs the app in, renews it silently, and expires it only by asking again', async () => {
+    const { provider, app } = withProvider(plainProvider);
+    await logIn(app);
+    await expectState(provider, 'signed_in');
+    app.drop();
+    await inTab(app, () => expectToStay(app, 'signed_in'));
+    provider.drop();
+    await expectToExpire(app);
+  });
+
+  test('a login that asks for the name first, in Russian', async () => {
+    const [name, secret] = ['/вход', '/пароль'].map(encodeURI);
+    const site = serve({
+      '/': ({ isIn }) => (isIn ? 'Главная' : { to: name }),
+      [`GET ${name}`]: () => form(name, '<input name="i" autocomplete="username">'),
+      [`POST ${name}`]: () => ({ to: secret }),
+      [`GET ${secret}`]: () => form(secret, '<input type="password" name="s">'),
+      [`POST ${secret}`]: ({ logIn }) => ({ to: '/', set: logIn() }),
+    });
+    await inTab(site, async (page) => {
+      await submit(page);
+      await page.waitForSelector('[type=password]');
+      await submit(page);
+      await expectState(site, 'signed_in');
+    });
+    await expectToExpire(site);
+  });
+
+  test.each([
+    ['only a password', classic('/acces', { 'GET /acces': () => form('/acces', '<input type="password" name="t">') })],
+    [
+      'a script that redirects',
+      classic('/giris', { '/': ({ isIn }) => (isIn ? 'Home' : '<script>location = "/giris"</script>') }),
+    ],
+    [
+      'a meta refresh',
+      classic('/accedi', { '/': ({ isIn }) => (isIn ? 'Home' : '<meta http-equiv="refresh" content="0; /accedi">') }),
+    ],
+    [
+      'a form with status 401',
+      classic('/logga', { '/': ({ isIn }) => (isIn ? 'Home' : { status: 401, html: form('/logga') }) }),
+    ],
+    [
+      'a form in a shadow tree',
+      classic('/ingresar', {
+        'GET /ingresar': () => `<div><template shadowrootmode="open">${form('/ingresar')}</template></div>`,
+      }),
+    ],
+    [
+      'a cookie that every page rewrites',
+      classic('/zaloguj', {
+        '/': ({ isIn, logIn, newSession }) =>
+          isIn ? { html: 'Home', set: logIn() } : { to: '/zaloguj', set: newSession() },
+      }),
+    ],
+  ])('a site with %s signs in and expires', async (_name, routes) => {
+    const site = serve(routes);
+    await logIn(site);
+    expect(await stateOf(site)).toBe('signed_in');
+    await expectToExpire(site);
+  });
+
+  test('a link from an e-mail counts once check has seen it work', async () => {
+    const site = serve(classic('/login', { '/m/Zk3fQ9aLx7Tq2WcB8nYd': ({ logIn }) => ({ to: '/', set: logIn() }) }));
+    await fleet.a.visit(site.url('/m/Zk3fQ9aLx7Tq2WcB8nYd'));
+    expect(await fleet.a.cli('check', site.url())).toMatchObject({ status: 0 });
+    expect(await stateOf(site)).toBe('signed_in');
+  });
+
+  test.each([
+    ['a newsletter form', '<input type="email" name="e">'],
+    ['a search form', '<input name="q">'],
+  ])('%s that sets a session cookie is no login', async (_name, fields) => {
+    const site = serve({
+      'GET /': () => form('/send', fields),
+      '/send': ({ newSession }) => ({ to: '/thanks', set: newSession() }),
+      '/thanks': () => 'Thanks',
+    });
+    await inTab(site, async (page) => {
+      await submit(page, 'a@b.test');
+      await page.waitForURL('**/thanks');
+      await expectToStay(site, 'signed_out');
+    });
+  });
+
+  test('a wrong password in a single-page app that answers 200 with a cookie is no login', async () => {
+    const script = `<script>onsubmit = (event) => { event.preventDefault(); fetch('/api/login', { method: 'POST', body: 'password=x' }); }</script>`;
+    const site = serve({
+      '/': () => form('') + script,
+      '/api/login': ({ newSession }) => ({ json: { ok: false }, set: newSession() }),
+    });
+    await inTab(site, async (page) => {
+      await submit(page, 'wrong');
+      await expect.poll(() => fleet.values(site.host)).toHaveProperty('sid');
+      await expectState(site, 'signed_out');
+    });
+  });
+
+  test("a link through one site to another's login page expires neither, and a public page revives nothing", async () => {
+    const other = serve(classic('/login'));
+    const site = serve(classic('/login', { '/out': () => ({ to: other.url() }) }));
+    await logIn(site);
+    await inTab(site, (page) => page.goto(site.url('/out')).then(() => expectToStay(site, 'signed_in')));
+    await expectToExpire(site);
+    await inTab(site, async (page) => {
+      await page.goto(site.url('/about'));
+      // A page counts as an ordinary one only after a while.
+      await page.waitForFunction(() => performance.now() > 2000);
+      await expectToStay(site, 'expired');
+    });
+  });
+});
+
 test('H6: sibling hosts have states of their own, which --require-site follows', async () => {
   const logout = { '/logout': () => ({ to: '/about', set: 'sid=; Max-Age=0; Path=/' }) };
   const [git, nb] = ['git', 'nb'].map((name) => serve(classic('/login', logout), {}, `${name}.corp.test`));

@@ -26,6 +26,8 @@ export function testJourneys(fleet, start) {
     }
     await arrive('a', 'b');
     expect(await isCounted()).toBe(user !== '');
+    const { state } = (await fleet.client.listSites('Work')).find((row) => row.site === site.host) ?? {};
+    expect(state ?? 'signed_out').toMatch(user ? 'signed_in' : /signed_out|expired/);
   }
 
   beforeAll(async () => {

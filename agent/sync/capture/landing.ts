@@ -17,7 +17,7 @@ export interface Landing {
 
 export type PageEvidence = Omit<SignInEvidence, 'epoch' | 'loginIds' | 'keys'>;
 
-export const pageOf = (url: string) => fingerprint(new URL(url).pathname.replace(/\/$/, '')).slice(0, 12);
+export const pageOf = (url: string) => fingerprint(new URL(url).pathname.replace(/\/?$/, '/')).slice(0, 12);
 
 export const asksToLogIn = ({ form, status, urls }: Landing) =>
   form === 'login' || form === 'password' || (form === 'code' && urls.length > 1) || status === 401;

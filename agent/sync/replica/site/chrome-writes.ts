@@ -122,9 +122,11 @@ function acceptServerValue(
     if (missedSignOut(site.signOuts, site.chromeEpoch, scope)) site.chromeEpoch = Math.max(site.chromeEpoch, epoch);
   }
   if (chrome?.value !== item?.value) history.noteWritten(key, at, 'agent');
+  // A login is often recognised just after its value, while that is being written.
+  const latest = server && server.item.value === item?.value ? provenanceOf(server) : provenance;
   site.keyStates.update(key, {
     chrome: item,
-    provenance,
+    provenance: latest,
     intent: undefined,
     missing: (missing && !!item) || undefined,
   });
