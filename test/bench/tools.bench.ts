@@ -31,6 +31,7 @@ await withCleanUp(async (closing) => {
       bare: () => node(['-e', '']),
       '--help': () => node([COMMAND, '--help']),
       status: () => node([COMMAND, 'status']),
+      sites: () => node([COMMAND, 'sites']),
     },
     21,
     3,
@@ -41,6 +42,10 @@ await withCleanUp(async (closing) => {
       atMost: 2,
     });
   }
+  report('sites in an orb', median(starts.sites), 'ms', {
+    against: { what: 'status', value: median(starts.status) },
+    atMost: 2,
+  });
   await orb.run('stop');
 
   const runs = await sampleInTurns(

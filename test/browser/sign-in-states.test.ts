@@ -302,7 +302,8 @@ test('H6: sibling hosts have states of their own, which --require-site follows',
     status: 1,
     stderr: expect.stringContaining('corp.test (expired)'),
   });
-  expect((await fleet.a.cli('list')).stdout).toMatch(/expired: .*git\.corp\.test/);
+  expect((await fleet.a.cli('list')).stdout).toContain('; expired: ');
+  expect((await fleet.a.run('list')).profiles[0].expiredHosts).toContain(git.host);
 });
 
 test('H6: check records the state, opens no tab, and fails on a login page', async () => {

@@ -61,6 +61,8 @@ test('H6 H4: an imported password is shown with its host, and logged', async () 
     url: 'https://id.shop.test/',
     username: 'ada',
     password: 'x',
+    note: '',
+    scheme: 0,
   };
   await client.importBatch('Work', { items: [], passwords: [password] });
   expect(await client.listSites('Work')).toMatchObject([
