@@ -68,7 +68,7 @@ test('H6 H4: an imported password is shown with its host, and logged', async () 
   expect(await client.listSites('Work')).toMatchObject([
     { site: 'shop.test', state: 'signed_out', passwords: 1, hosts: [{ host: 'id.shop.test', passwords: 1 }] },
   ]);
-  expect(await client.log('Work')).toMatchObject([{ kind: 'imported', site: 'shop.test' }]);
+  expect(await client.activityLog('Work')).toMatchObject([{ kind: 'imported', site: 'shop.test' }]);
 });
 
 test('H6 P8: evidence about an older login, or from a read-only orb, changes nothing', async () => {

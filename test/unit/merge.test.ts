@@ -81,7 +81,7 @@ test("H1: a visitor's cookie is no sign-in until a login promotes it, and a logo
     write([visitor], [session('sid', 'rotated')]),
     { ...write([session('sid', 'rotated')], []), kind: 'sign-out', action: 'logout' },
   ];
-  expect(steps.map((change) => run(state, change) && state.isSignedIn(NOW))).toEqual([false, true, true, false]);
+  expect(steps.map((change) => run(state, change) && state.hasLogin(NOW))).toEqual([false, true, true, false]);
 });
 
 test("H1 H2: the owner's sign-out takes only credentials, and an import replaces them whole", () => {
