@@ -70,9 +70,9 @@ export class Browser {
     ];
   }
 
-  /** Removals that are not in the queue yet, since they may turn out to be no sign-out. */
+  /** Changes that are not in the queue yet: removals that may be no sign-out, and renewals under way. */
   get undecided(): number {
-    return this.sync?.capture.collector.undecided ?? 0;
+    return this.sync?.capture.undecided ?? 0;
   }
 
   /** Returns once the replica has everything that Chrome has done so far. */

@@ -154,3 +154,16 @@ test.each([
   await settle(orb);
   expect(await fleet.values(host)).toEqual(before);
 });
+
+test('M17 D8: an orb that stops right after a renewal which its page did not store still sends the new token', async () => {
+  const site = await startStrictSite({ host: 'stopping.test' });
+  const orb = await fleet.startOrb();
+  const page = await orb.open(site.url());
+  await site.login(page);
+  expect(await site.renew(page)).toBe('renewed');
+  await page.evaluate(async () => {
+    await fetch('/auth/refresh', { method: 'POST', body: JSON.stringify({ refreshToken: read().refresh_token }) });
+  });
+  await orb.run('stop');
+  expect((await fleet.values(site.host)).auth).toContain(site.state.current);
+});

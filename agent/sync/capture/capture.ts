@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { type Item, isCookieKey, keyOf } from '../../../shared/model/item.ts';
 import { siteOfHost } from '../../../shared/model/site.ts';
 import type { Chrome } from '../../chrome/chrome.ts';
@@ -27,6 +28,7 @@ const READ_TIMEOUT_MS = 1000;
 
 /** How long a held request waits for the agent to read what its page has just stored. */
 const CAPTURE_MS = 200;
+const [RENEWAL_MS, POLL_MS] = [3000, 20];
 
 /** Combines everything that observes one Chrome. The replica gets nothing before `goLive`. */
 export class Capture {
@@ -95,6 +97,10 @@ export class Capture {
     return this.whenOpen.records;
   }
 
+  get undecided(): number {
+    return this.collector.undecided + this.replica.renewals.unfinished;
+  }
+
   async openWatcher(extensionId: string): Promise<void> {
     const watcher = await Watcher.open(this.chrome.cdp, extensionId, (report) => {
       if (this.phase.is === 'scanning') this.phase.reports.push(report);
@@ -134,6 +140,9 @@ export class Capture {
 
   /** Returns once the replica has every write that Chrome has reported or flushed. */
   async settle(): Promise<void> {
+    // The site may have used up the old token already, and the new one is in the answer alone.
+    const deadline = Date.now() + RENEWAL_MS;
+    while (this.replica.renewals.unfinished > 0 && Date.now() < deadline) await sleep(POLL_MS);
     await Promise.all([this.watcher.catchUp(), within(READ_TIMEOUT_MS, this.storage.resolveMismatches())]);
     await within(READ_TIMEOUT_MS, this.records.settled());
     await this.collector.drained();

@@ -87,6 +87,11 @@ export class Renewals {
     return this.waiting.size + this.outbox.size > 0 || [...this.sent.values()].some(({ lease }) => lease);
   }
 
+  /** How many renewals have gone out whose new token may not be in the queue yet. */
+  get unfinished(): number {
+    return [...this.sent.values()].filter(({ isEnded, renewal }) => !isEnded && isGuarded(renewal.plan)).length;
+  }
+
   /** If this returns true, the request waits for `markCaptured`. */
   hold(request: HeldRequest): boolean {
     const plan = this.planFor(request);
@@ -124,10 +129,13 @@ export class Renewals {
     if (plan) this.send(waiting.request, plan, undefined);
   }
 
-  /** Chrome has ended. */
+  /** Chrome has ended, so no page will store a token any more. Those that have arrived are stored now. */
   abandon(): void {
     for (const id of [...this.waiting.keys(), ...this.sent.keys()]) this.answered(id, undefined);
-    for (const { renewal } of this.sent.values()) renewal.markCookiesSeen();
+    for (const [id, sent] of this.sent) {
+      sent.renewal.markPageGone();
+      this.follow(id, sent, this.deps.now());
+    }
   }
 
   receive(id: string, answer: LeaseAnswer): void {

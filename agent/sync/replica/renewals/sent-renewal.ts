@@ -22,6 +22,7 @@ export class SentRenewal implements RecentRenewal {
   private answer?: { at: number; status?: number; tokens: string[]; successor?: string; isRead: boolean };
   private hasCookies = false;
   private isStored = false;
+  private isPageGone = false;
 
   constructor(
     readonly plan: RenewalPlan,
@@ -47,6 +48,11 @@ export class SentRenewal implements RecentRenewal {
   /** The replica has been told of every cookie that the answer set. */
   markCookiesSeen(): void {
     this.hasCookies = true;
+  }
+
+  markPageGone(): void {
+    this.hasCookies = true;
+    this.isPageGone = true;
   }
 
   get answeredAt(): number | undefined {
@@ -104,7 +110,7 @@ export class SentRenewal implements RecentRenewal {
     if (!this.succeeded) return 'kept';
     const mayRotate = answer.successor ? !this.canStoreSuccessor : plan.isSingleUse;
     const patience = mayRotate ? LONG_STORE_MS : answer.tokens.length > 0 || !answer.isRead ? STORE_MS : 0;
-    if (!this.hasCookies || now - answer.at < patience) return undefined;
+    if (!this.hasCookies || (now - answer.at < patience && !this.isPageGone)) return undefined;
     return answer.successor ? 'spent' : 'kept';
   }
 
