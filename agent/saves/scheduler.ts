@@ -29,7 +29,6 @@ export interface SaveSource {
 export class SaveScheduler {
   /** Commands that want to hear how far a long save or restore has come. */
   readonly listeners = new Set<(text: string) => void>();
-  isRestoring = false;
   private readonly worker: WorkerProcess;
   private readonly runner: SaveRunner;
   private readonly timer: NodeJS.Timeout;
@@ -80,10 +79,7 @@ export class SaveScheduler {
 
   async restore(): Promise<void> {
     const began = performance.now();
-    this.isRestoring = true;
-    await this.runner.restore().finally(() => {
-      this.isRestoring = false;
-    });
+    await this.runner.restore();
     log(`Site data was ready in ${Math.round(performance.now() - began)} ms.`);
   }
 

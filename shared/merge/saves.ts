@@ -62,7 +62,8 @@ export function mergeSave(
     const current = put.get(key) ?? context.current.get(key);
     const stays = (verdict: SaveVerdict) => ({ verdict, version: current?.version ?? '' });
     if (!isValid(change, context.neverSync)) return stays('invalid');
-    if (current && (current.version === version || agree(current, change))) return stays('accepted');
+    if (current && (current.version === version || agree(current, change) || isRetry(current, change)))
+      return stays('accepted');
     // There is nothing to delete. Store no tombstone either, since the key could name a never-sync host.
     if (!current && !content) return stays('accepted');
     const totalsAfter = totalsAfterReplacing(kindTotals, current?.content, content);
@@ -93,6 +94,16 @@ function isValid({ key, content }: Unit, neverSync: NeverSync): boolean {
   if (key.length > MAX_KEY_LENGTH || key !== unitKey(content) || (content.kind === 'data' && !isValidManifest(content)))
     return false;
   return fingerprintOfContent(syncablePart(content, neverSync)) === fingerprintOfContent(content);
+}
+
+/** The orb got no answer to this content and sends it again. A new version would make other orbs' later changes lose. */
+function isRetry(current: Unit, { bases, content }: UnitChange): boolean {
+  if (!bases.slice(1).includes(current.version)) return false;
+  const stored = new Set(chunksOf(current.content));
+  return (
+    fingerprintOfContent(current.content) === fingerprintOfContent(content) &&
+    chunksOf(content).every((id) => stored.has(id))
+  );
 }
 
 /** Two orbs that saved the same content, or deleted the same unit, do not conflict. Site data always conflicts. */

@@ -4,6 +4,8 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { randomRun } from './saves/random-run.ts';
 
+// The reader of stores sets this too, but here the fake Chrome opens a database before that is imported.
+vi.hoisted(() => Object.assign(process.env, { SQLITE_USE_URI: '1' }));
 vi.mock('node:fs', async (original) => (await import('./saves/disk.ts')).faultyFs(await original()));
 // Work on other threads would end in an order that the seed does not decide.
 vi.mock('snappy', async (original) => {
@@ -12,8 +14,12 @@ vi.mock('snappy', async (original) => {
 });
 
 const { SEED, SEEDS = 1200 } = process.env;
+/** Each of these has shown a fault. */
+const FOUND_FAULTS = [85, 184, 251, 1148];
 // These runs use real files, so they are fewer than those of live sync.
-const seeds = SEED ? [Number(SEED)] : Array.from({ length: Math.ceil(SEEDS / 12) }, (_, index) => index + 1);
+const seeds = SEED
+  ? [Number(SEED)]
+  : [...FOUND_FAULTS, ...Array.from({ length: Math.ceil(SEEDS / 12) }, (_, index) => index + 1)];
 const EVENTS = ['saved change', 'saved deletion', 'crash', 'full disk', 'server away', 'lost answer'];
 const PROBLEMS = ['lost', 'replaced', 'save_failed', 'restore_failed'];
 

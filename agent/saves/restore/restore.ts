@@ -1,4 +1,5 @@
 import { describeKey, syncablePart } from '../../../shared/merge/units.ts';
+import { isLoopback } from '../../../shared/model/never-sync.ts';
 import { ServiceError } from '../../../shared/protocol/errors.ts';
 import type { Unit } from '../../../shared/protocol/saves.ts';
 import { COLLECTIONS } from '../save/collections.ts';
@@ -28,11 +29,13 @@ export async function restore(context: SaveContext, { chrome, isServerAway }: Re
 }
 
 /** The server's units, without those that this orb excludes. */
-async function listAllowedUnits({ api, state, neverSync }: SaveContext): Promise<Unit[] | undefined> {
+async function listAllowedUnits({ api, state, setup, neverSync }: SaveContext): Promise<Unit[] | undefined> {
   try {
     return (await api.units()).units.flatMap((unit) => {
       const content = syncablePart(unit.content, neverSync);
-      return unit.content && !content ? [] : { ...unit, content };
+      // This orb keeps its own loopback data, so it must not record that it has applied a deletion of the profile's.
+      const isOwn = !unit.content && setup.neverSync.loopback && isLoopback(describeKey(unit.key).site ?? '');
+      return (unit.content && !content) || isOwn ? [] : { ...unit, content };
     });
   } catch (error) {
     // A Chrome that has run before starts without a failing server, as it does without one that is away (D2).

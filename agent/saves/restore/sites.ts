@@ -32,8 +32,10 @@ export async function restoreSites(context: SaveContext, units: Unit[], chrome: 
   for (const { key, version, content } of outdated) {
     const data = content?.kind === 'data' ? content : null;
     const writer = data && incompatibleWriter(data, chrome);
+    // Without a list of buckets, a site's files that were never saved cannot be found. They go at the next restore.
+    const isUnfindable = !local && !data && !ledger.get(key).data && isBlockedUntilRestore(ledger.get(key).state);
     if (writer) ledger.heldBack(key, writer);
-    else readable.push({ key, version, content: data, oldBuckets: local?.get(key) ?? [] });
+    else if (!isUnfindable) readable.push({ key, version, content: data, oldBuckets: local?.get(key) ?? [] });
   }
   const sites = await stageSites(context, readable);
   if (sites.length === 0) return;
@@ -44,6 +46,11 @@ export async function restoreSites(context: SaveContext, units: Unit[], chrome: 
       site.overwrites = tag === 'damaged' ? 'damage' : 'change';
   }
 
+  // If Chrome's list of buckets was lost, a site's old folders are still there, and Chrome would find them again.
+  for (const site of sites.filter(({ oldBuckets }) => oldBuckets.length === 0)) {
+    const { data } = ledger.get(site.key);
+    if (data) site.oldBuckets = await registerBuckets(profile, data.buckets);
+  }
   for (const { key } of sites) ledger.installStarted(key);
   state.persist();
   const oldBuckets = sites.flatMap((site) => site.oldBuckets);

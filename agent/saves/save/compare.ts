@@ -19,8 +19,11 @@ const namedBuckets = (buckets: Bucket[] = []) =>
 /** Whether the stamps alone show that the site has nothing to save. */
 export function isUntouched(entry: LedgerEntry, buckets: LocalBucket[], listing = listBucketFiles(buckets)): boolean {
   const { data, stamps = {}, unanswered } = entry;
+  // A version whose commit got no answer has no stamps, which must not match a site that has no files any more.
+  const lacksStamps = !entry.stamps && entry.fingerprint !== '';
   return (
     !unanswered &&
+    !lacksStamps &&
     namedBuckets(buckets.map(({ bucket }) => bucket)) === namedBuckets(data?.buckets) &&
     listing.size === Object.keys(stamps).length &&
     [...listing].every(([name, { stamp }]) => stamps[name] === stamp)

@@ -26,6 +26,7 @@ export class SavingOrb {
   isAtRest = false;
   excludesLoopback = false;
   #boots = 0;
+  #hasDamage = false;
   /** The units whose changes may be given up, because of damage, an exclusion, or a restore that failed. */
   #atRisk = new Set();
 
@@ -71,7 +72,11 @@ export class SavingOrb {
 
   async save(fault, options) {
     const isSaved = (await this.#attempt(fault, () => this.runner.save(options))) && !this.status.failed;
-    assert(isSaved || fault, 'a save failed with no fault');
+    // A damaged file of bookmarks fails each save, until the next start replaces it.
+    assert(
+      isSaved || fault || this.#hasDamage,
+      `a save failed with no fault: ${this.status.problems.map(({ message }) => message)}`,
+    );
     for (const key of isSaved ? KEYS : []) {
       if (this.#isSavable(key))
         assert.equal(this.profile.edits.get(key).value, this.edits.get(key).value, `a save left out ${key}`);
@@ -90,6 +95,7 @@ export class SavingOrb {
     const mayStart = await this.#attempt(fault, () => this.runner.restore());
     this.chrome.touch(this.chrome.bucketList);
     for (const key of KEYS) this.#observe(key, !fault);
+    if (mayStart && !fault) this.#hasDamage = false;
     if (mayStart) await this.chrome.start();
     this.isRunning = mayStart;
   }
@@ -112,6 +118,7 @@ export class SavingOrb {
   damage(path, contents) {
     if (!existsSync(path)) return;
     for (const key of KEYS) if ([this.chrome.fileOf(key), this.chrome.bucketList].includes(path)) this.#atRisk.add(key);
+    this.#hasDamage = true;
     contents === undefined ? removeAll(path) : writeFileSync(path, contents);
     this.chrome.touch(path);
   }

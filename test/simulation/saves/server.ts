@@ -1,6 +1,6 @@
 import { unpackChunk } from '../../../agent/saves/transfer/chunk.ts';
 import { noKindTotals } from '../../../shared/merge/save-limits.ts';
-import { admit, mergeSave } from '../../../shared/merge/saves.ts';
+import { admitUnit, mergeSave } from '../../../shared/merge/saves.ts';
 import { NeverSync } from '../../../shared/model/never-sync.ts';
 import { ServiceError } from '../../../shared/protocol/errors.ts';
 import { editIn } from './chrome.ts';
@@ -20,7 +20,7 @@ export class FakeServer {
     const routes = {
       head: () => ({ revision: this.#revision }),
       units: () => ({ units: [...this.units.values()] }),
-      check: (intents) => intents.map((intent) => admit(intent, this.units.get(intent.key), unlimited())),
+      check: (intents) => intents.map((intent) => admitUnit(intent, this.units.get(intent.key), unlimited())),
       putChunk: (id, packed) => void this.#chunks.set(id, packed),
       getChunks: async (wanted, onChunk) => {
         for (const chunk of wanted) await onChunk(chunk, this.#chunks.get(chunk.id));
@@ -43,7 +43,7 @@ export class FakeServer {
   async #commit(changes, onAccepted) {
     const { put, outcomes } = mergeSave(changes, {
       current: this.units,
-      room: unlimited(),
+      quota: unlimited(),
       kindTotals: noKindTotals(),
       neverSync: new NeverSync(),
       hasChunk: (id) => this.#chunks.has(id),
