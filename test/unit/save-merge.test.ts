@@ -35,7 +35,8 @@ test('D1 a retry is applied once, and a save whose answer was lost is a base for
   const save = profile();
   save(change(siteData('a.test'), 'A'));
   expect(save(change(siteData('a.test'), 'A'))).toEqual(['accepted A']);
-  expect(save(change(siteData('a.test'), 'B', ['', 'A']))).toEqual(['accepted B']);
+  expect(save(change(siteData('a.test'), 'A2', ['', 'A']))).toEqual(['accepted A']);
+  expect(save(change(siteData('a.test', { chunk: 'b'.repeat(64) }), 'B', ['', 'A']))).toEqual(['accepted B']);
 });
 
 test('S5 a deleted password stays deleted, until an orb that knows so saves it again', () => {
