@@ -6,6 +6,7 @@ import { Enrolment } from './accounts/enrolment.ts';
 import { Oidc } from './accounts/oidc.ts';
 import { Orbs } from './accounts/orbs.ts';
 import { Profiles } from './accounts/profiles.ts';
+import { Requests } from './accounts/requests.ts';
 import { Sites } from './accounts/sites.ts';
 import { Suggestions } from './accounts/suggestions.ts';
 import { Threads } from './accounts/threads.ts';
@@ -23,6 +24,7 @@ import { Keyring } from './store/tables/keyring.ts';
 import { SyncRooms } from './sync/rooms.ts';
 import { createLog, toServiceError } from './util/errors.ts';
 import { endOfTurn } from './util/event-loop.ts';
+import { Webhook } from './webhook/webhook.ts';
 
 export type Services = Awaited<ReturnType<typeof openServices>>;
 
@@ -54,12 +56,15 @@ export async function openServices(config: Config, log: Logger = createLog(confi
     now: Date.now,
     newId: randomName,
     afterPendingInput: endOfTurn,
-    onSignIn: (event) => sites.announce(event),
+    onSignIn: (event) => void requests.onSignIn(event).catch(reportError),
   });
   const saves = new Saves(store, new Chunks(storage.chunks));
   const sites = new Sites(store, rooms, saves);
   const profiles = new Profiles(store, sites, saves);
   const threads = new Threads(store);
+  const orbs = new Orbs(store);
+  const webhook = new Webhook(config.webhook, log);
+  const requests: Requests = new Requests(store, orbs, sites, webhook);
   return {
     config,
     log,
@@ -72,10 +77,12 @@ export async function openServices(config: Config, log: Logger = createLog(confi
     profiles,
     saves,
     transfers: new Transfers(store, rooms, sites, saves),
-    suggestions: new Suggestions(store, profiles),
+    suggestions: new Suggestions(store, profiles, webhook),
+    requests,
+    webhook,
     threads,
     enrolment: new Enrolment(store, new Oidc(config.oidc)),
-    orbs: new Orbs(store),
+    orbs,
     users: new Users(store, profiles),
     tokens: new Tokens(store),
   };

@@ -2,6 +2,7 @@
 import { Command, CommanderError } from 'commander';
 import { describeError } from '../util/failure.ts';
 import { agent } from './agent.ts';
+import { ask } from './ask.ts';
 import { check } from './check.ts';
 import { create } from './create.ts';
 import { remove } from './delete.ts';
@@ -15,6 +16,7 @@ import { init } from './init.ts';
 import { list } from './list.ts';
 import { activity } from './log.ts';
 import { login } from './login.ts';
+import { mcp } from './mcp.ts';
 import { none } from './none.ts';
 import { open } from './open.ts';
 import { printError } from './output.ts';
@@ -28,13 +30,14 @@ import { sites } from './sites.ts';
 import { status } from './status.ts';
 import { stop } from './stop.ts';
 import { suggest } from './suggest.ts';
+import { threads } from './threads.ts';
 import { token } from './token.ts';
 import { use } from './use.ts';
 
 /** Each of these files imports its heavy modules only when it runs, so that every other command starts fast. */
 const GROUPS = {
-  'In an orb:': [use, none, list, status, check, save, suggest, agent, stop, env, shim, doctor],
-  'With a user token:': [login, create, rename, set, remove, fork, sites, signOut, forget, activity, token],
+  'In an orb:': [use, none, list, status, check, ask, save, suggest, mcp, agent, stop, env, shim, doctor],
+  'With a user token:': [login, create, rename, set, remove, fork, sites, signOut, forget, activity, threads, token],
   'With your tools:': [open, importFile, exportFile, run, init],
 };
 

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
+import { asTitle, placeName } from '../config/title.ts';
 import { print } from './output.ts';
 import { owner } from './owner.ts';
 
@@ -43,22 +44,26 @@ export function open(program: Command): void {
     .action(async (profile: string, url: string | undefined, _options: unknown, command: Command) => {
       const address = url && addressOf(url, command);
       const [client, { withOrb }] = await Promise.all([owner(), import('./with-orb.ts')]);
-      process.exitCode = await withOrb(client, { profile, title: 'amp-profile open' }, async ({ status, onSignal }) => {
-        const { cdpUrl, threadId = '' } = status;
-        const finished = new AbortController();
-        onSignal(() => finished.abort());
-        if (address) await showOnly(cdpUrl, address);
-        const hasWindow = !!(process.env.DISPLAY || process.env.WAYLAND_DISPLAY);
-        const desktopUrl = hasWindow ? null : (await client.desktopLink(threadId)).url;
-        const tabs = await tabsOf(cdpUrl);
-        const where = desktopUrl ? `Sign in at ${desktopUrl}` : 'Sign in in the window that has opened.';
-        print(
-          command,
-          { threadId, cdpUrl, desktopUrl },
-          `${where}\nClose its last tab or press Ctrl-C to save and finish.`,
-        );
-        await untilClosed(cdpUrl, tabs, finished.signal);
-        return 0;
-      });
+      process.exitCode = await withOrb(
+        client,
+        { profile, title: asTitle(`${placeName()}: amp-profile open`) },
+        async ({ status, onSignal }) => {
+          const { cdpUrl, threadId = '' } = status;
+          const finished = new AbortController();
+          onSignal(() => finished.abort());
+          if (address) await showOnly(cdpUrl, address);
+          const hasWindow = !!(process.env.DISPLAY || process.env.WAYLAND_DISPLAY);
+          const desktopUrl = hasWindow ? null : (await client.desktopLink(threadId)).url;
+          const tabs = await tabsOf(cdpUrl);
+          const where = desktopUrl ? `Sign in at ${desktopUrl}` : 'Sign in in the window that has opened.';
+          print(
+            command,
+            { threadId, cdpUrl, desktopUrl },
+            `${where}\nClose its last tab or press Ctrl-C to save and finish.`,
+          );
+          await untilClosed(cdpUrl, tabs, finished.signal);
+          return 0;
+        },
+      );
     });
 }

@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { basename } from 'node:path';
 import type { Command } from 'commander';
 import type { Client } from '../../shared/client/client.ts';
+import { asTitle, placeName } from '../config/title.ts';
 import { Failure, messageOf } from '../util/failure.ts';
 import { toolVariables } from './env.ts';
 import { sitesOption } from './import.ts';
@@ -14,6 +15,7 @@ interface Options {
   readOnly?: boolean;
   renew?: boolean;
   requireSite?: string[];
+  title?: string;
 }
 
 const [CANNOT_RUN, NOT_FOUND] = [126, 127];
@@ -37,11 +39,12 @@ async function assertSignedIn(client: Client, wanted: string, sites: string[]): 
 
 async function runWithOrb(
   [program = '', ...args]: string[],
-  { profile, readOnly, renew, requireSite }: Options,
+  { profile, readOnly, renew, requireSite, title: given }: Options,
 ): Promise<number> {
   const [client, { statusOfSignal, tell, withOrb }] = await Promise.all([owner(), import('./with-orb.ts')]);
   if (requireSite) await assertSignedIn(client, profile, requireSite);
-  return withOrb(client, { profile, readOnly, renew, title: 'amp-profile run' }, ({ orb, status, onSignal }) => {
+  const title = asTitle(given ?? '') || asTitle(`${placeName()}: ${basename(program)}`);
+  return withOrb(client, { profile, readOnly, renew, title }, ({ orb, status, onSignal }) => {
     const env = {
       ...orb.env,
       ...toolVariables(status.cdpUrl),
@@ -69,6 +72,7 @@ export function run(program: Command): void {
     .usage('--profile <name> [options] -- <command...>')
     .argument('<command...>')
     .requiredOption('--profile <name>', "a profile's name or ID")
+    .option('--title <text>', "the thread's title; the default names the repository or the machine, and the program")
     .option('--read-only', READ_ONLY_HELP)
     .option('--renew', RENEW_HELP)
     .option('--require-site <site>', 'fail at once unless it is signed in there; repeat it for more', sitesOption)

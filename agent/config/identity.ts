@@ -8,6 +8,7 @@ import { Failure } from '../util/failure.ts';
 import { readJsonFile, writeJsonFile } from '../util/json-file.ts';
 import type { Home } from './home.ts';
 import { allowsPlainHttp, serviceFrom } from './service.ts';
+import { placeName } from './title.ts';
 
 const ID_TOKEN_MS = 30_000;
 
@@ -53,8 +54,15 @@ function idTokenFrom({ AMP_PROFILE_ID_TOKEN_COMMAND: command }: NodeJS.ProcessEn
 }
 
 async function orbTokenFor(url: string, token: string): Promise<string> {
-  if (kindOfToken(token) === 'enrol') return (await clientOf({ url, token }).createThread({})).orbToken;
-  return token.startsWith('eyJ') ? (await clientOf({ url }).enrol(token)).orbToken : token;
+  if (kindOfToken(token) === 'enrol')
+    return (await clientOf({ url, token }).createThread({ title: placeName() })).orbToken;
+  if (!token.startsWith('eyJ')) return token;
+  const { orbToken } = await clientOf({ url }).enrol(token);
+  // The ID token is used up, so a missing title must not cost the orb its new token.
+  await clientOf({ url, token: orbToken })
+    .setOrbTitle({ title: placeName(), isDefault: true })
+    .catch(() => {});
+  return orbToken;
 }
 
 /** Whether a command brings a token that is to replace the orb's. A user's token is meant for other commands. */

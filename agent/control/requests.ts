@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { SiteSummary } from '../../shared/protocol/profiles.ts';
+import type { AskedSignIn } from '../../shared/protocol/requests.ts';
 import type { Status } from './status.ts';
 
 /** The server and token in the environment of a command. A new token attaches the agent to that token's thread. */
@@ -10,7 +11,7 @@ export type Service = z.infer<typeof Service>;
 export const Request = z.discriminatedUnion('command', [
   z.object({ command: z.literal('status') }),
   /** Answers once Chrome runs with the chosen profile. */
-  z.object({ command: z.literal('ready'), service: Service.optional() }),
+  z.object({ command: z.literal('ready'), service: Service.optional(), title: z.string().optional() }),
   z.object({
     command: z.literal('choose'),
     profile: z.string().nullable(),
@@ -23,6 +24,8 @@ export const Request = z.discriminatedUnion('command', [
   z.object({ command: z.literal('stop') }),
   z.object({ command: z.literal('sites') }),
   z.object({ command: z.literal('check'), url: z.string() }),
+  z.object({ command: z.literal('ask'), url: z.string(), reason: z.string().optional() }),
+  z.object({ command: z.literal('await-answer'), id: z.string(), url: z.string() }),
 ]);
 export type Request = z.infer<typeof Request>;
 
@@ -38,7 +41,7 @@ export interface CheckResult {
   status: number;
 }
 
-type Answers = { sites: OrbSites; check: CheckResult };
+type Answers = { sites: OrbSites; check: CheckResult; ask: AskedSignIn; 'await-answer': AskedSignIn };
 /** Every other command answers with the orb's status. */
 export type AnswerTo<R extends Request> = R['command'] extends infer Name
   ? Name extends keyof Answers

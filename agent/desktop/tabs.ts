@@ -63,7 +63,8 @@ export class Tabs {
     const openTab = async () => this.select((await cdp.send('Target.createTarget', { url: BLANK })).targetId);
     switch (command.type) {
       case 'open-tab':
-        return openTab();
+        await openTab();
+        return command.url && this.perform({ type: 'navigate', url: command.url });
       case 'select-tab':
         return all.has(command.id) && this.select(command.id);
       case 'close-tab':

@@ -7,6 +7,7 @@ import { Failure } from '../util/failure.ts';
 import { writeJsonFile } from '../util/json-file.ts';
 import { log } from '../util/log.ts';
 import { within } from '../util/waiting.ts';
+import { ask, awaitAnswer } from './ask.ts';
 import { choose } from './choose.ts';
 import { flushAndSave } from './flush.ts';
 import { liveStatus } from './live-status.ts';
@@ -50,6 +51,12 @@ export class Commands {
     this.orb.lifeCycle.converge().catch(() => {});
   }
 
+  /** A title is not worth failing for, so an absent server is only logged. */
+  async setTitle(title: string | undefined): Promise<void> {
+    if (title)
+      await this.orb.uplink.client.setOrbTitle({ title }).catch((error) => log('Could not set the title.', error));
+  }
+
   stop(error?: unknown): void {
     if (this.isEnding) return;
     this.phase = error ? 'failed' : 'stopping';
@@ -59,6 +66,7 @@ export class Commands {
   async handle(request: Request, onProgress: (text: string) => void): Promise<AnswerTo<Request>> {
     const before = this.orb;
     if (request.command === 'ready' || request.command === 'choose') await this.takeNewToken(request);
+    if (request.command === 'ready') await this.setTitle(request.title);
     const { listeners } = this.orb.saves;
     listeners.add(onProgress);
     return this.answer(request).finally(() => {
@@ -96,6 +104,10 @@ export class Commands {
         return listSites(this.orb);
       case 'check':
         return check(this.orb, request.url);
+      case 'ask':
+        return ask(this.orb, request.url, request.reason);
+      case 'await-answer':
+        return awaitAnswer(this.orb, request.id, request.url);
       case 'save':
         await flushAndSave(this.orb, browser);
         return this.status;

@@ -27,9 +27,14 @@ function lock(home: Home): Database.Database {
   }
 }
 
+interface DaemonOptions {
+  awaitsCommand: boolean;
+  title: string;
+}
+
 const greet = (greeting: Greeting) => process.connected && process.send?.(greeting);
 
-async function serve(awaitsCommand: boolean): Promise<void> {
+async function serve({ awaitsCommand, title }: DaemonOptions): Promise<void> {
   process.umask(0o077);
   const settings = settingsFrom(process.env);
   const held = lock(settings.home);
@@ -44,6 +49,7 @@ async function serve(awaitsCommand: boolean): Promise<void> {
     }),
   );
   greet({ listening: true });
+  void commands.setTitle(title);
   // The command that started this agent may choose another profile, so Chrome waits for it.
   if (awaitsCommand && process.connected) process.once('disconnect', () => commands.start());
   else commands.start();
@@ -62,13 +68,13 @@ async function serve(awaitsCommand: boolean): Promise<void> {
 }
 
 /** Runs the agent until it is told to stop. */
-export async function runDaemon({ awaitsCommand }: { awaitsCommand: boolean }): Promise<void> {
+export async function runDaemon(options: DaemonOptions): Promise<void> {
   // Node would print the error whole, and its message can quote a site or a value. The next agent adopts Chrome.
   process.on('uncaughtException', (error) => {
     log('The agent failed.', error);
     process.exit(1);
   });
-  await serve(awaitsCommand).catch((error) => {
+  await serve(options).catch((error) => {
     greet({ error: describeError(error) });
     throw error;
   });

@@ -1,5 +1,6 @@
 import { hostOfUrl } from '../../shared/model/site.ts';
 import type { SiteSummary } from '../../shared/protocol/profiles.ts';
+import { ADDRESS_RULE } from '../../shared/protocol/requests.ts';
 import type { CheckResult } from '../control/requests.ts';
 import { Failure } from '../util/failure.ts';
 import { flush } from './flush.ts';
@@ -17,8 +18,7 @@ export async function listSites({ uplink }: Orb): Promise<{ profile: string; sit
 export async function check(orb: Orb, url: string): Promise<CheckResult> {
   const { lifeCycle, profiles, conditions } = orb;
   const host = /^https?:\/\//i.test(url) && hostOfUrl(url);
-  if (!host)
-    throw new Failure('That is not an http or https address; give a whole one, such as https://example.com/account.');
+  if (!host) throw new Failure(ADDRESS_RULE);
   await lifeCycle.converge();
   const { current } = profiles;
   const { browser } = lifeCycle;

@@ -35,7 +35,7 @@ export const RESUME_BLOCK = `PATH="${BIN}:$PATH" timeout 8 amp-profile agent --d
   echo 'amp-profile: the browser is not ready yet; "amp-profile doctor" says why.' >&2`;
 
 export const AGENTS_LINE =
-  '- To browse signed in, run `amp profile list`, then `amp profile use <name>`; `agent-browser` and the Chrome at `amp profile env` then have that profile. Never print or copy its cookies.';
+  '- To browse signed in, run `amp profile list`, then `amp profile use <name>`; `agent-browser` and the Chrome at `amp profile env` then have that profile. At a login page, run `amp profile ask <url>`. Never print or copy its cookies.';
 
 const [BEGIN, END] = ['# >>> amp-profile init >>>', '# <<< amp-profile init <<<'];
 const BLOCK = new RegExp(`^${BEGIN}$.*?^${END}$`, 'ms');

@@ -6,6 +6,7 @@ import { version } from '../../package.json';
 import { Failure } from '../util/failure.ts';
 import { readText } from '../util/files.ts';
 import { AGENTS_LINE, RESUME_BLOCK, setupBlock, withBlock } from './hooks.ts';
+import { SKILL, SKILL_PATH } from './skill.ts';
 
 const OWN_PACKAGE = `.agents/amp-profile-${version}.tgz`;
 
@@ -32,6 +33,7 @@ export function prepareRepository(root: string, { from }: { from?: string }): st
     '.agents/setup': (text) => withBlock('.agents/setup', text, setupBlock(from ?? `./${OWN_PACKAGE}`)),
     '.agents/resume': (text) => withBlock('.agents/resume', text, RESUME_BLOCK),
     'AGENTS.md': withLine,
+    [SKILL_PATH]: (text) => text ?? SKILL,
   };
   const changes = Object.entries(edits).flatMap(([name, edit]) => {
     const before = readText(join(root, name));
@@ -39,7 +41,7 @@ export function prepareRepository(root: string, { from }: { from?: string }): st
     return after === before ? [] : { name, after };
   });
 
-  mkdirSync(join(root, '.agents'), { recursive: true });
+  mkdirSync(dirname(join(root, SKILL_PATH)), { recursive: true });
   const needsPackage = !from && !existsSync(join(root, OWN_PACKAGE));
   if (needsPackage) packOurselves(join(root, OWN_PACKAGE));
   for (const { name, after } of changes) writeFileSync(join(root, name), after);

@@ -3,7 +3,7 @@ import { NeverSync } from '../../shared/model/never-sync.ts';
 import { changeWriteAccess, isSameWriteAccess, sendsNothing, WRITABLE } from '../../shared/model/write-access.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import type { Assignment } from '../../shared/protocol/sync.ts';
-import type { OrbChoice } from '../../shared/protocol/threads.ts';
+import type { OrbChoice, OrbTitle } from '../../shared/protocol/threads.ts';
 import type { Store, Tables } from '../store/store.ts';
 import type { ThreadRecord } from '../store/tables/threads.ts';
 import type { OrbAccess, OrbState } from '../sync/interfaces.ts';
@@ -34,6 +34,10 @@ export class Orbs {
 
   async currentAccess(orb: OrbCaller): Promise<OrbAccess> {
     return this.describe(await this.updateThread(orb, (thread) => guard.advanceFinalUploads(thread, Date.now())));
+  }
+
+  async setTitle(orb: OrbCaller, { title, isDefault }: OrbTitle): Promise<void> {
+    await this.updateThread(orb, (thread) => (isDefault && thread.title ? thread : { ...thread, title }));
   }
 
   async recordMayHold(orb: OrbCaller, profileId: string): Promise<OrbAccess> {

@@ -21,10 +21,12 @@ function hostsOf(head: SiteHead, passwords: ReadonlyMap<string, number>, now: nu
     if (!overlaps([entry], recorded)) hosts.set(host, { host, state: 'signed_in', workedAt: null });
   }
   for (const record of signIns) {
-    const { host, workedAt } = record;
+    const { host, workedAt, endpoint: { protocol, port } = { protocol: 'https:', port: '' } } = record;
+ const state = stateOf(record, now);
     hosts.set(host, {
       host,
-      state: stateOf(record, now),
+      state,
+ url: state === 'expired' ? URL.parse(`${protocol}//${host}:${port}/`)?.href : undefined,
       workedAt: workedAt ? new Date(workedAt).toISOString() : null,
     });
   }

@@ -12,7 +12,7 @@ import { DamagedDataError } from '../crypto/secret-key.ts';
 import type { Saves } from '../saves/saves.ts';
 import type { Store } from '../store/store.ts';
 import type { ProfileRecord } from '../store/tables/profiles.ts';
-import { NO_STATE, type SignInEvent, type SiteHead, type StoredSite } from '../sync/interfaces.ts';
+import { NO_STATE, type SiteHead, type StoredSite } from '../sync/interfaces.ts';
 import type { SyncRooms } from '../sync/rooms.ts';
 import { batchSitesBySize } from '../sync/snapshots.ts';
 import { endOfTurn } from '../util/event-loop.ts';
@@ -32,7 +32,6 @@ export class Sites {
   readonly neverSyncHash: string;
   /** A cache by profile. The web app asks for sign-ins often, so only the sites that have changed are read again. */
   private readonly signIns = new Map<string, SignIns>();
-  private readonly signInListeners: ((event: SignInEvent) => void)[] = [];
 
   constructor(
     private readonly store: Store,
@@ -41,15 +40,6 @@ export class Sites {
   ) {
     this.neverSyncHash = store.keyring.service.lookupHash([...store.neverSync].sort().join());
     store.bus.on('erased', ({ profileId }) => this.signIns.delete(profileId));
-  }
-
-  /** The listener must not throw. */
-  onSignIn(listener: (event: SignInEvent) => void): void {
-    this.signInListeners.push(listener);
-  }
-
-  announce(event: SignInEvent): void {
-    for (const listener of this.signInListeners) listener(event);
   }
 
   async list(profileId: string): Promise<SiteSummary[]> {
@@ -139,6 +129,7 @@ export class Sites {
           error instanceof DamagedDataError && named.isWholeSite ? discardUnread() : Promise.reject(error),
         ));
     await this.saves.forgetHost(profileId, named);
+    await this.deleteRequests(profileId, (host) => named.includesUrl(`https://${host}`));
     return shared;
   }
 
@@ -164,6 +155,7 @@ export class Sites {
       );
     }
     await this.saves.purgeExcluded(profileId, neverSync);
+    await this.deleteRequests(profileId, (host) => neverSync.excludesHost(host));
     await this.store.tables.profiles.markPurged(profileId, this.neverSyncHash);
   }
 
@@ -193,6 +185,13 @@ export class Sites {
     };
     await this.rooms.applyOwnerChange(profileId, named.site, recordingDomains, loggedAs);
     return shared;
+  }
+
+  /** Requests to sign in name their host too. The user's lock tells the waiting orbs and the web app. */
+  private async deleteRequests(profileId: string, isRemoved: (host: string) => boolean): Promise<void> {
+    const affected = (await this.store.tables.requests.where({ profileId })).find(({ host }) => isRemoved(host));
+    if (affected)
+      await this.store.withUserLock(affected.ownerId, ({ requests }) => requests.deleteOfHosts(profileId, isRemoved));
   }
 
   private async heads(profileId: string): Promise<SiteHead[]> {

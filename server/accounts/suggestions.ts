@@ -3,14 +3,13 @@ import type { Suggestion, SuggestionAnswer } from '../../shared/protocol/suggest
 import { newId } from '../crypto/ids.ts';
 import type { SuggestionRow } from '../store/schema/schema.ts';
 import type { Store, Tables } from '../store/store.ts';
+import type { Webhook } from '../webhook/webhook.ts';
 import type { OrbCaller } from './callers.ts';
+import { longPoll } from './long-poll.ts';
 import { activeThreadOf } from './orbs.ts';
 import type { Profiles } from './profiles.ts';
 import { applyThreadUpdate, findThread } from './threads.ts';
 import { checkProfileLimit } from './user-limits.ts';
-
-/** Shorter than the idle time-out of any usual proxy. */
-const WAIT_MS = 20_000;
 
 async function findSuggestion(tables: Tables, match: { ownerId: string; id: string } & Partial<SuggestionRow>) {
   const [suggestion] = await tables.suggestions.where(match);
@@ -23,51 +22,42 @@ export class Suggestions {
   constructor(
     private readonly store: Store,
     private readonly profiles: Profiles,
+    private readonly webhook: Webhook,
   ) {}
 
-  suggest(orb: OrbCaller, name: string): Promise<Suggestion> {
+  async suggest(orb: OrbCaller, name: string): Promise<Suggestion> {
     const { userId: ownerId, threadId } = orb;
-    return this.store.withUserLock(ownerId, async (tables) => {
+    const { suggestion, event } = await this.store.withUserLock(ownerId, async (tables) => {
+      const thread = await activeThreadOf(tables, orb);
       // A dry run, which throws now if the thread could not use the profile after its approval.
-      await applyThreadUpdate(tables, await activeThreadOf(tables, orb), { profileId: newId('prf') });
+      await applyThreadUpdate(tables, thread, { profileId: newId('prf') });
       await checkProfileLimit(tables, ownerId);
       const [same] = await tables.suggestions.where({ ownerId, threadId, name, state: 'pending' });
       const suggestion = same ?? { id: newId('sug'), ownerId, threadId, name, state: 'pending', createdAt: Date.now() };
       await tables.suggestions.replace(suggestion);
-      return suggestion;
+      const event = { id: suggestion.id, owner: tables.user.name, profile: name, threadId, thread: thread.title };
+      return { suggestion, event: same ? undefined : event };
     });
+    if (event) this.webhook.send({ type: 'profile.suggested', ...event });
+    return suggestion;
   }
 
-  pending(ownerId: string): Promise<Suggestion[]> {
-    return this.store.tables.suggestions.where({ ownerId, state: 'pending' });
+  /** An archived thread cannot take an answer, so its suggestion is not shown. */
+  async pending(ownerId: string): Promise<Suggestion[]> {
+    const { suggestions, threads } = this.store.tables;
+    const pending = await suggestions.where({ ownerId, state: 'pending' });
+    const asking = await Promise.all(pending.map(({ threadId }) => threads.find(ownerId, threadId)));
+    return pending.filter((_, at) => !asking[at]?.archived);
   }
 
   /** Given a signal, long-polls: waits for the owner's answer, the time-out or the signal. */
   async get(orb: OrbCaller, id: string, wait?: AbortSignal): Promise<Suggestion> {
     const { tables, bus } = this.store;
-    let [isOver, wake] = [!wait, () => {}];
-    const giveUp = () => {
-      isOver = true;
-      wake();
+    const read = async () => {
+      await activeThreadOf(tables, orb);
+      return findSuggestion(tables, { ownerId: orb.userId, threadId: orb.threadId, id });
     };
-    const timer = setTimeout(giveUp, WAIT_MS);
-    wait?.addEventListener('abort', giveUp);
-    const stopListening = bus.on('owner', ({ userId }) => userId === orb.userId && wake());
-    try {
-      for (;;) {
-        const woken = new Promise<void>((resolve) => {
-          wake = resolve;
-        });
-        await activeThreadOf(tables, orb);
-        const suggestion = await findSuggestion(tables, { ownerId: orb.userId, threadId: orb.threadId, id });
-        if (isOver || suggestion.state !== 'pending') return suggestion;
-        await woken;
-      }
-    } finally {
-      clearTimeout(timer);
-      stopListening();
-      wait?.removeEventListener('abort', giveUp);
-    }
+    return longPoll(bus, orb.userId, wait, read, ({ state }) => state !== 'pending');
   }
 
   async answer(ownerId: string, id: string, answer: SuggestionAnswer): Promise<Suggestion> {

@@ -54,6 +54,12 @@ const Environment = z.object({
     .pipe(z.array(z.union([z.ipv4(), z.ipv6(), z.cidrv4(), z.cidrv6()])))
     .default([])
     .describe('IP addresses or ranges with commas between them'),
+  AMP_PROFILE_WEBHOOK_URL: z
+    .url({ protocol: /^https?$/, abort: true })
+    .refine((url) => !new URL(url).username)
+    .optional()
+    .describe('an http or https address with no user name in it'),
+  AMP_PROFILE_WEBHOOK_SECRET: z.string().trim().optional(),
   AMP_PROFILE_MAX_SOCKETS: count(20_000),
   AMP_PROFILE_REQUESTS_PER_MINUTE: count(30_000),
   LOG_LEVEL: z
@@ -89,6 +95,9 @@ export function readConfig(variables: NodeJS.ProcessEnv = process.env) {
     neverSync: env.AMP_PROFILE_NEVER_SYNC,
     oidc: oidcFrom(env),
     s3: bucket ? { bucket, endpoint: env.AMP_PROFILE_S3_ENDPOINT, region: env.AWS_REGION } : undefined,
+    webhook: env.AMP_PROFILE_WEBHOOK_URL
+      ? { url: env.AMP_PROFILE_WEBHOOK_URL, secret: env.AMP_PROFILE_WEBHOOK_SECRET }
+      : undefined,
     trustedProxies: env.AMP_PROFILE_TRUST_PROXY,
     maxSockets: env.AMP_PROFILE_MAX_SOCKETS,
     requestsPerMinute: env.AMP_PROFILE_REQUESTS_PER_MINUTE,

@@ -7,7 +7,7 @@ export function randomName(): string {
 }
 
 /** A profile name cannot contain an underscore, so an ID is never mistaken for a name. */
-export function newId(prefix: 'usr' | 'prf' | 'thr' | 'tok' | 'sug'): string {
+export function newId(prefix: 'usr' | 'prf' | 'thr' | 'tok' | 'sug' | 'req' | 'msg'): string {
   return `${prefix}_${randomHex(10)}`;
 }
 

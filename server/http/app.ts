@@ -22,6 +22,7 @@ import { orbRoutes } from './orb.ts';
 import { OrbRegistry } from './orb-registry.ts';
 import { pageRoutes } from './pages.ts';
 import { profileRoutes } from './profiles.ts';
+import { requestRoutes } from './requests.ts';
 import { saveRoutes } from './saves.ts';
 import { sessionRoutes } from './sessions.ts';
 import { closeSocket, Sockets } from './sockets.ts';
@@ -81,6 +82,7 @@ export async function buildApp(services: Services): Promise<App> {
     threadRoutes,
     orbRoutes,
     suggestionRoutes,
+    requestRoutes,
     saveRoutes,
     chunkRoutes,
     transferRoutes,

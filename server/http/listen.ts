@@ -40,6 +40,7 @@ export async function listen(services: Services): Promise<Listening> {
   const close = async () => {
     clearInterval(timer);
     stopping.abort();
+    services.webhook.stop();
     setTimeout(() => app.server.closeAllConnections(), SHUTDOWN_MS).unref();
     await Promise.all([app.close(), serially(() => {}), sweeping]);
   };
@@ -51,5 +52,7 @@ export async function listen(services: Services): Promise<Listening> {
       throw new Error(`Port ${port} is taken; stop what uses it, or set PORT to another.`);
     throw new Error(`The server cannot listen on ${host} port ${port} (${codeOf(error)}); check HOST and PORT.`);
   }
-  return { origin: originOf(config, (app.server.address() as AddressInfo).port), close };
+  const origin = originOf(config, (app.server.address() as AddressInfo).port);
+  services.webhook.start(origin);
+  return { origin, close };
 }

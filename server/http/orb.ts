@@ -1,7 +1,7 @@
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import { SiteList } from '../../shared/protocol/profiles.ts';
 import { Assignment } from '../../shared/protocol/sync.ts';
-import { OrbChoice } from '../../shared/protocol/threads.ts';
+import { OrbChoice, OrbTitle } from '../../shared/protocol/threads.ts';
 import type { Services } from '../services.ts';
 import { type App, NO_CONTENT } from './app-type.ts';
 import { allow, callerOf } from './authentication.ts';
@@ -27,6 +27,14 @@ export function orbRoutes(app: App, { orbs, sites }: Services): void {
     '/v1/orb/profile',
     { config, schema: { summary: "Choose this orb's profile", body: OrbChoice, response: { 200: Assignment } } },
     (request) => orbs.choose(callerOf(request, 'orb'), request.body),
+  );
+  app.put(
+    '/v1/orb/title',
+    { config, schema: { summary: "Set the title of this orb's thread", body: OrbTitle, response: NO_CONTENT } },
+    async (request, reply) => {
+      await orbs.setTitle(callerOf(request, 'orb'), request.body);
+      return reply.status(204).send();
+    },
   );
   app.delete(
     '/v1/orb',

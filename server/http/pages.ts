@@ -4,7 +4,7 @@ import * as z from 'zod';
 import type { App } from './app-type.ts';
 import { ANYONE } from './authentication.ts';
 
-const ACCOUNT_PAGES = ['/', '/threads/*', '/settings', '/settings/*'];
+const ACCOUNT_PAGES = ['/', '/threads/*', '/requests/*', '/sign-in-again/*', '/settings', '/settings/*'];
 /** The profile list is the pages' slowest request, so it starts while the browser loads the script. */
 const PRELOAD = '</v1/profiles>; rel=preload; as=fetch; crossorigin';
 

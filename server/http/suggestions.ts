@@ -1,14 +1,11 @@
-import { setMaxListeners } from 'node:events';
-import * as z from 'zod';
 import { NewSuggestion, Suggestion, SuggestionAnswer, SuggestionList } from '../../shared/protocol/suggestions.ts';
 import type { Services } from '../services.ts';
 import { type App, idParams as params } from './app-type.ts';
 import { allow, callerOf, ownerOf } from './authentication.ts';
+import { closingSignalOf, WaitQuery } from './closing.ts';
 
 export function suggestionRoutes(app: App, { suggestions }: Services): void {
-  const closing = new AbortController();
-  setMaxListeners(0, closing.signal);
-  app.addHook('preClose', async () => closing.abort());
+  const closing = closingSignalOf(app);
 
   app.post(
     '/v1/orb/suggestions',
@@ -26,12 +23,11 @@ export function suggestionRoutes(app: App, { suggestions }: Services): void {
       schema: {
         summary: 'Show a suggestion, or wait a while for its answer',
         params,
-        querystring: z.object({ wait: z.stringbool().optional() }),
+        querystring: WaitQuery,
         response: { 200: Suggestion },
       },
     },
-    (request) =>
-      suggestions.get(callerOf(request, 'orb'), request.params.id, request.query.wait ? closing.signal : undefined),
+    (request) => suggestions.get(callerOf(request, 'orb'), request.params.id, request.query.wait ? closing : undefined),
   );
   app.get(
     '/v1/suggestions',

@@ -14,6 +14,7 @@ export async function runHousekeeping({ store, profiles, sites, threads, reportE
   await profiles.erase(keyed.filter((id) => !wanted.has(id)));
   for (const id of await tables.profiles.notPurgedFor(sites.neverSyncHash)) await sites.purge(id).catch(reportError);
   await tables.tokens.deleteExpiredLinks(Date.now());
+  await tables.requests.deleteLapsed();
   await presence.forgetDeadNodes();
   await threads.expire(Date.now());
 }

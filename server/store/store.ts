@@ -9,6 +9,7 @@ import type { Db, UserRow } from './schema/schema.ts';
 import { activityRow, appendActivity, readActivity } from './tables/activity.ts';
 import type { Keyring } from './tables/keyring.ts';
 import { type ProfileRecord, ProfileTable } from './tables/profiles.ts';
+import { RequestTable } from './tables/requests.ts';
 import { SqlSiteStore } from './tables/sites.ts';
 import { SuggestionTable } from './tables/suggestions.ts';
 import { ThreadTable } from './tables/threads.ts';
@@ -22,6 +23,7 @@ function createTables(db: Db, keyring: Keyring) {
     profiles: new ProfileTable(db, keyring),
     threads: new ThreadTable(db),
     suggestions: new SuggestionTable(db),
+    requests: new RequestTable(db, keyring),
     activity: {
       read: async (profileId: string) => readActivity(db, await keyring.of(profileId), profileId),
       append: async (profileId: string, entry: Activity) =>

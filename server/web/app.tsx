@@ -14,6 +14,8 @@ import {
 import { useObservable } from './lib/observable.ts';
 import { currentPath, Link } from './lib/router.tsx';
 import { SuggestionDialog } from './profiles/suggestion-dialog.tsx';
+import { RequestNotices } from './requests/request-notices.tsx';
+import { RequestPage, SignInAgainPage } from './requests/sign-in-pages.tsx';
 import { SettingsPage } from './settings/settings-page.tsx';
 import { SignedOut, SignIn } from './sign-in.tsx';
 import { ThreadPage } from './threads/thread-page.tsx';
@@ -76,15 +78,20 @@ function SignedIn({ path }: { path: string }) {
       </header>
       <main>
         <Notices error={error} />
+        <RequestNotices exceptId={section === 'requests' ? rest[0] : undefined} />
+        {suggestion && <SuggestionDialog key={suggestion.id} suggestion={suggestion} />}
         {section === 'settings' ? (
           <SettingsPage route={rest} />
         ) : section === 'threads' ? (
           <ThreadPage key={rest[0]} route={rest} />
+        ) : section === 'requests' ? (
+          <RequestPage key={rest[0]} id={rest[0] ?? ''} />
+        ) : section === 'sign-in-again' ? (
+          <SignInAgainPage key={path} route={rest} />
         ) : (
           <ThreadsPage />
         )}
       </main>
-      {suggestion && <SuggestionDialog key={suggestion.id} suggestion={suggestion} />}
       <DialogHost />
     </AccountContext.Provider>
   );

@@ -11,6 +11,13 @@ import {
   SiteList,
   type SiteSummary,
 } from '../protocol/profiles.ts';
+import {
+  AskedSignIn,
+  type NewSignInRequest,
+  type RequestAnswer,
+  type SignInRequest,
+  SignInRequestList,
+} from '../protocol/requests.ts';
 import { Suggestion, type SuggestionAnswer, SuggestionList } from '../protocol/suggestions.ts';
 import { Assignment } from '../protocol/sync.ts';
 import {
@@ -18,6 +25,7 @@ import {
   Link,
   type NewThread,
   type OrbChoice,
+  type OrbTitle,
   OrbToken,
   Thread,
   type ThreadEnding,
@@ -28,6 +36,11 @@ import { type ImportBatch, ImportReport, ItemList } from '../protocol/transfers.
 import { path, Requester } from './requester.ts';
 
 const sharedDomainsOf = ({ headers }: Response) => headers.get(SHARED_DOMAINS_HEADER)?.match(/[^, ]+/g) ?? [];
+const withBody = (method: string, body: unknown) => ({
+  method,
+  body: JSON.stringify(body),
+  headers: { 'content-type': 'application/json' },
+});
 const queryOf = (ending?: ThreadEnding) => (ending?.discard ? '?discard=true' : '');
 
 /** The HTTP API. Wherever a profile is named, its ID works too. Every failure is a ServiceError. */
@@ -118,6 +131,12 @@ export class Client extends Requester {
   answerSuggestion(id: string, answer: SuggestionAnswer): Promise<Suggestion> {
     return this.json(Suggestion, 'POST', path`/v1/suggestions/${id}/answer`, answer);
   }
+  async listRequests(): Promise<SignInRequest[]> {
+    return (await this.json(SignInRequestList, 'GET', '/v1/requests')).requests;
+  }
+  async answerRequest(id: string, answer: RequestAnswer): Promise<void> {
+    await this.send(path`/v1/requests/${id}/answer`, withBody('POST', answer));
+  }
   /** A one-time link that signs this user in to the web app. */
   signInLink(): Promise<Link> {
     return this.json(Link, 'POST', '/v1/sign-in-links');
@@ -147,6 +166,16 @@ export class Client extends Requester {
   /** Deletes the orb's own thread, if it is temporary or an enrol token made it. */
   async leave(): Promise<void> {
     await this.send('/v1/orb', { method: 'DELETE' });
+  }
+  async setOrbTitle(title: OrbTitle): Promise<void> {
+    await this.send('/v1/orb/title', withBody('PUT', title));
+  }
+  askToSignIn(request: NewSignInRequest): Promise<AskedSignIn> {
+    return this.json(AskedSignIn, 'POST', '/v1/orb/requests', request);
+  }
+  /** Returns when the request has ended, or after some seconds with it still open. */
+  awaitSignIn(id: string): Promise<AskedSignIn> {
+    return this.json(AskedSignIn, 'GET', path`/v1/orb/requests/${id}?wait=true`);
   }
   suggestProfile(name: string): Promise<Suggestion> {
     return this.json(Suggestion, 'POST', '/v1/orb/suggestions', { name });

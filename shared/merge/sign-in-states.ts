@@ -72,9 +72,9 @@ function working({ host, loginPage }: HostSignIn, keys: string[] | undefined, no
 }
 
 function notWorking(site: SiteState, record: HostSignIn, state: HostSignIn['state'], now: number): HostSignIn {
-  const { host, workedAt, loginPage, refusedPage } = record;
+  const { host, workedAt, loginPage, refusedPage, endpoint } = record;
   const deadLoginIds = loginIdsOn(site, host).slice(-MAX_EVIDENCE_KEYS);
-  return { host, state, at: now, workedAt, loginPage, refusedPage, deadLoginIds };
+  return { host, state, at: now, workedAt, loginPage, refusedPage, endpoint, deadLoginIds };
 }
 
 /** The records of other hosts whose whole sign-in this host sees too, as with a cookie of their common domain. */
@@ -154,7 +154,8 @@ function afterOrdinaryPage(state: SiteState, record: HostSignIn, { page, isCheck
     : [];
 }
 
-function afterLoginPage(state: SiteState, record: HostSignIn, { page, form, isCheck }: SignInEvidence, now: number) {
+function afterLoginPage(state: SiteState, record: HostSignIn, evidence: SignInEvidence, now: number) {
+  const { page, form, isCheck, endpoint } = evidence;
   const { host, loginPage, workedAt } = record;
   const sharers = sharersOf(state, host, now);
   if (!countsAsSignedIn(record.state) && !sharers.some((other) => other.state === 'unknown')) return [];
@@ -168,7 +169,7 @@ function afterLoginPage(state: SiteState, record: HostSignIn, { page, form, isCh
   const own = sharers.every(endsToo) ? 'expired' : 'signed_out';
   return [
     ...sharers.filter(endsToo).map((other) => notWorking(state, other, 'expired', now)),
-    { ...notWorking(state, record, own, now), refusedPage: page },
+    { ...notWorking(state, record, own, now), refusedPage: page, endpoint },
   ];
 }
 

@@ -9,6 +9,8 @@ export const MAX_EVIDENCE_KEYS = 8;
 
 const Host = z.string().regex(/^[^\s*/]{1,253}$/);
 const Id = z.string().max(64);
+/** The parts of an origin other than its host, as `URL` gives them. */
+const Endpoint = z.object({ protocol: z.string().regex(/^https?:$/), port: z.string().regex(/^\d{0,5}$/) });
 
 /** What an orb saw a page of one host do. It changes that host's state, and never an item. */
 export const SignInEvidence = z.object({
@@ -27,6 +29,8 @@ export const SignInEvidence = z.object({
   keys: z.array(z.string().max(512)).max(MAX_EVIDENCE_KEYS).optional(),
   /** The fingerprint of the path that was visited. */
   page: Id.optional(),
+  /** How the host was reached by a visit that it turned away. */
+  endpoint: Endpoint.optional(),
   /** Where the login form was. */
   form: z.object({ host: Host, page: Id, isPasswordOnly: z.boolean().optional() }).optional(),
   /** The visit was made by `amp-profile check`. */
@@ -50,6 +54,7 @@ export interface HostSignIn {
   /** Fingerprints of the path of the host's login form, and of the path that was last turned away. */
   loginPage?: string;
   refusedPage?: string;
+  endpoint?: z.infer<typeof Endpoint>;
 }
 
 /** A tab rarely lives longer, and its sessionStorage ends with it. */

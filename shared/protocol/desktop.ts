@@ -13,6 +13,8 @@ const modifiers = z.int().min(0).max(15);
 /** From 0 to 1 across the frame, so that a viewer may show it at any size. */
 const point = { x: z.number().min(0).max(1), y: z.number().min(0).max(1) };
 const Name = z.string().max(64);
+/** A `file:` or `chrome:` page would show the orb's token and the saved passwords. */
+const WebAddress = z.url({ protocol: /^https?$/ }).max(MAX_PASTE_LENGTH);
 
 export const ViewerMessage = z.discriminatedUnion('type', [
   /** Flow control: the viewer has drawn a frame, so the orb may send the next. */
@@ -35,10 +37,9 @@ export const ViewerMessage = z.discriminatedUnion('type', [
     modifiers,
   }),
   z.object({ type: z.literal('text'), text: z.string().max(MAX_PASTE_LENGTH) }),
-  /** Web addresses only: a `file:` or `chrome:` page would show the orb's token and the saved passwords. */
-  z.object({ type: z.literal('navigate'), url: z.url({ protocol: /^https?$/ }).max(MAX_PASTE_LENGTH) }),
+  z.object({ type: z.literal('navigate'), url: WebAddress }),
   z.object({ type: z.literal('go'), to: z.enum(['back', 'forward', 'reload']) }),
-  z.object({ type: z.literal('open-tab') }),
+  z.object({ type: z.literal('open-tab'), url: WebAddress.optional() }),
   z.object({ type: z.literal('select-tab'), id: Name }),
   z.object({ type: z.literal('close-tab'), id: Name }),
   z.object({ type: z.literal('answer'), accept: z.boolean(), text: z.string().max(MAX_PASTE_LENGTH) }),

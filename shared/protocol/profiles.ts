@@ -42,6 +42,8 @@ export const HostSummary = z.object({
   state: SignInState,
   /** When a page last showed that the sign-in works. */
   workedAt: z.iso.datetime().nullable(),
+  /** Where to sign in again, for a host that has expired. */
+  url: z.string().optional(),
   passwords: z.int(),
 });
 export type HostSummary = z.infer<typeof HostSummary>;

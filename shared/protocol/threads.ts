@@ -36,6 +36,10 @@ export const OrbChoice = z.strictObject({
 });
 export type OrbChoice = z.infer<typeof OrbChoice>;
 
+/** With `isDefault`, a title that the thread already has stays. */
+export const OrbTitle = z.strictObject({ title: Line.min(1), isDefault: z.boolean().optional() });
+export type OrbTitle = z.infer<typeof OrbTitle>;
+
 export const Thread = z.object({
   id: z.string(),
   title: z.string().nullable(),

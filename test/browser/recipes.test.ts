@@ -84,6 +84,8 @@ test('init keeps what the files hold, is safe to repeat, and leaves plain agent-
   expect(JSON.parse((await inOrb('amp-profile init --json')).stdout).changed).toEqual([]);
   expect(read('AGENTS.md')).toMatch(/^Their notes\n\n.*amp profile use/);
 
+  expect(read('.agents/skills/amp-profile/SKILL.md')).toMatch(/^---\nname: amp-profile\n.*amp-profile ask /s);
+
   const threads = (await tools.client.listThreads()).length;
   expect(await inOrb('.agents/setup && .agents/setup')).toMatchObject({ status: 0, stdout: 'theirs\ntheirs\n' });
   expect(await tools.client.listThreads()).toHaveLength(threads);

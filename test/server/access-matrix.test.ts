@@ -27,14 +27,14 @@ const POLICY = {
     'GET /v1/threads',
     'GET PATCH DELETE /v1/threads/{id}',
     'POST /v1/threads/{id}/reset /v1/threads/{id}/desktop-link',
-    'GET /v1/suggestions',
-    'POST /v1/suggestions/{id}/answer',
+    'GET /v1/suggestions /v1/requests',
+    'POST /v1/suggestions/{id}/answer /v1/requests/{id}/answer',
   ],
   orb: [
-    'GET /v1/sync /v1/orb/desktop/{session} /v1/orb/suggestions/{id} /v1/orb/sites',
+    'GET /v1/sync /v1/orb/desktop/{session} /v1/orb/suggestions/{id} /v1/orb/sites /v1/orb/requests/{id}',
     'GET DELETE /v1/orb',
-    'PUT /v1/orb/profile',
-    'POST /v1/orb/suggestions',
+    'PUT /v1/orb/profile /v1/orb/title',
+    'POST /v1/orb/suggestions /v1/orb/requests',
     'GET POST /v1/saves/{profileId}',
     'GET /v1/saves/{profileId}/head',
     'POST /v1/saves/{profileId}/check /v1/saves/{profileId}/chunks/{id}/keep',
@@ -69,6 +69,7 @@ async function world() {
   await orb.signIn('shop.test');
   await orb.close();
   const suggestion = await server.client(orb.token).suggestProfile('Idea');
+  const request = await server.client(orb.token).askToSignIn({ url: 'https://bank.test/' });
   const secretOf = ({ url }) => new URL(url).hash.slice(1);
   const headers = { origin: server.url, 'content-type': 'application/json' };
   const signIn = await fetch(`${server.url}/v1/session`, {
@@ -94,6 +95,7 @@ async function world() {
     threads: orb.id,
     tokens: enrol.id,
     suggestions: suggestion.id,
+    requests: request.id,
     chunks: 'a'.repeat(64),
     profiles: profile.id,
     saves: profile.id,

@@ -187,3 +187,11 @@ test('P9: a deletion on one node waits for an orb on the other to hand in its ch
   expect(await orb.next('error')).toMatchObject({ code: 'token_revoked' });
   expect((await orbOn(one, 'Work')).values('late.test')).toEqual({ sid: 'late' });
 });
+
+test('P12: a sign-in on one node ends the wait of an orb on the other', async () => {
+  const asker = nodes[0].client((await one.createThread({ profile: 'Work' })).orbToken);
+  const waiting = asker.awaitSignIn((await asker.askToSignIn({ url: 'https://shop.test/' })).id);
+  expect(await two.listRequests()).toMatchObject([{ host: 'shop.test', profile: 'Work' }]);
+  await closing(await orbOn(two, 'Work')).signIn('shop.test');
+  expect((await waiting).state).toBe('signed_in');
+});

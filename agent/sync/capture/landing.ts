@@ -50,5 +50,7 @@ export function evidenceOf(landing: Landing): PageEvidence | undefined {
   const isPasswordOnly = form !== 'login';
   if (!isCheck && isPasswordOnly && last === subject && !(form === 'password' && (wasRefused || status === 401)))
     return undefined;
-  return { ...visit, saw: 'login-page', form: { host: new URL(last).hostname, page: pageOf(last), isPasswordOnly } };
+  const { protocol, port } = new URL(subject);
+  const formAt = { host: new URL(last).hostname, page: pageOf(last), isPasswordOnly };
+  return { ...visit, saw: 'login-page', form: formAt, endpoint: { protocol, port } };
 }

@@ -116,7 +116,7 @@ export const MIGRATIONS: ((schema: SchemaEditor) => Promise<void>)[] = [
     });
     await table('chunkUses', ['profileId', 'keyHash', 'chunkHash'], { ...chunk, keyHash: 'text' });
   },
-  async ({ addFlag, addColumn, repair, dropIndex, index }) => {
+  async ({ table, addFlag, addColumn, repair, dropIndex, index }) => {
     await addFlag('tokens', 'renew');
     await addFlag('threads', 'renew');
     await addFlag('threads', 'orbRenew');
@@ -128,6 +128,19 @@ export const MIGRATIONS: ((schema: SchemaEditor) => Promise<void>)[] = [
     await repair(separateDuplicateThreads);
     await dropIndex('threads', ['ownerId', 'externalId']);
     await index('threads', ['ownerId', 'externalId'], { unique: true });
+    await table('requests', ['id'], {
+      id: 'text',
+      ownerId: 'users',
+      profileId: 'profiles',
+      threadId: 'text',
+      hostHash: 'text',
+      state: 'text',
+      sealed: 'bytes',
+      createdAt: 'bigint',
+      endedAt: 'bigint?',
+    });
+    await index('requests', ['ownerId', 'state']);
+    await index('requests', ['profileId', 'state']);
   },
 ];
 

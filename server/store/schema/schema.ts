@@ -1,4 +1,5 @@
 import type { Kysely } from 'kysely';
+import type { RequestState } from '../../../shared/protocol/requests.ts';
 import type { TokenKind } from '../../../shared/protocol/token-kinds.ts';
 import type { ThreadState } from './thread-state.ts';
 
@@ -78,12 +79,26 @@ export interface SuggestionRow {
   createdAt: number;
 }
 
+export interface RequestRow {
+  id: string;
+  ownerId: string;
+  profileId: string;
+  /** The thread that asked first. It may have been deleted since. */
+  threadId: string;
+  hostHash: string;
+  state: RequestState;
+  sealed: Buffer;
+  createdAt: number;
+  endedAt: number | null;
+}
+
 export interface Schema {
   users: UserRow;
   tokens: TokenRow;
   profiles: ProfileRow;
   threads: ThreadRow;
   suggestions: SuggestionRow;
+  requests: RequestRow;
   presence: { threadId: string; node: string; readyGeneration: number | null };
   /** `sweepAt` is when the sweeper next has something to remove from the site (D7). */
   sites: { profileId: string; siteHash: string; seq: number; sweepAt: number | null; sealed: Buffer };

@@ -22,6 +22,12 @@ export class ProfileTable {
     private readonly keyring: Keyring,
   ) {}
 
+  async namesOf(id: string): Promise<{ profile: string; owner: string }> {
+    const joined = this.db.selectFrom('profiles').innerJoin('users', 'users.id', 'profiles.ownerId');
+    const query = joined.select(['profiles.name as profile', 'users.name as owner']).where('profiles.id', '=', id);
+    return (await query.executeTakeFirst()) ?? { profile: '', owner: '' };
+  }
+
   async ofOwner(ownerId: string): Promise<ProfileRecord[]> {
     const rows = await this.all.where('ownerId', '=', ownerId).orderBy('lowerName').execute();
     return Promise.all(rows.map((row) => this.open(row)));

@@ -14,13 +14,15 @@ interface DesktopProps {
   waitingFor: string;
   /** At the left of the toolbar. */
   menu?: ComponentChildren;
+  /** The tab to show first. If it is gone, the address is opened in a new one. */
+  startAt?: { url: string; tabId?: string };
 }
 
 const nameOf = ({ title, url }: { title: string; url: string }) =>
   url === 'about:blank' ? 'New tab' : title || url || 'Loading…';
 
 /** Shows and drives an orb's Chrome (U4). */
-export function Desktop({ threadId, linkToken, waitingFor, menu }: DesktopProps) {
+export function Desktop({ threadId, linkToken, waitingFor, menu, startAt }: DesktopProps) {
   const session = useMemo(() => new DesktopSession(threadId, linkToken), [threadId, linkToken]);
   useEffect(() => session.start(), [session]);
   const state = useObservable(session.state);
@@ -29,6 +31,13 @@ export function Desktop({ threadId, linkToken, waitingFor, menu }: DesktopProps)
   const { send } = session;
   const view = state.is === 'live' ? state.view : undefined;
   const active = view?.tabs.find(({ id }) => id === view.activeId);
+  const hasStarted = useRef(false);
+  useEffect(() => {
+    if (!view || !startAt || hasStarted.current) return;
+    hasStarted.current = true;
+    const tab = view.tabs.find(({ id }) => id === startAt.tabId);
+    send(tab ? { type: 'select-tab', id: tab.id } : { type: 'open-tab', url: startAt.url });
+  }, [!!view]);
   const focusPage = () => root.current?.querySelector('textarea')?.focus({ preventScroll: true });
   const openTab = () => {
     send({ type: 'open-tab' });

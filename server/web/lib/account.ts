@@ -1,6 +1,6 @@
 import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
-import type { Profile, Settings, Suggestion, Thread } from '../../../shared/client/index.ts';
+import type { Profile, Settings, SignInRequest, Suggestion, Thread } from '../../../shared/client/index.ts';
 import { api } from './api.ts';
 
 /** The user's data that nearly every page needs. */
@@ -10,17 +10,19 @@ export interface Account {
   profiles: Profile[];
   threads: Thread[];
   suggestions: Suggestion[];
+  requests: SignInRequest[];
 }
 
 export async function fetchAccount(): Promise<Account> {
-  const [me, profiles, threads, suggestions] = await Promise.all([
+  const [me, profiles, threads, suggestions, requests] = await Promise.all([
     api.me(),
     api.listProfiles(),
     api.listThreads(),
     api.listSuggestions(),
+    api.listRequests(),
   ]);
   if (me.kind !== 'user') throw new Error('These pages are for users; sign in with a link.');
-  return { userName: me.user.name, settings: me.settings, profiles, threads, suggestions };
+  return { userName: me.user.name, settings: me.settings, profiles, threads, suggestions, requests };
 }
 
 export const AccountContext = createContext<Account | null>(null);

@@ -13,7 +13,6 @@ export function SuggestionDialog({ suggestion }: { suggestion: Suggestion }) {
       initial={suggestion.name}
       action="Approve"
       cancel="Decline"
-      // The dialog can open while the user is typing, and a stray Enter must not approve it.
       isUnasked
       onSubmit={(name) => api.answerSuggestion(suggestion.id, { approve: true, name })}
       onCancel={() => attempt(() => api.answerSuggestion(suggestion.id, { approve: false }))}

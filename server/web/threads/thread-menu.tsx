@@ -1,10 +1,11 @@
+import { useState } from 'preact/hooks';
 import { ServiceError, type Thread } from '../../../shared/client/index.ts';
 import { useAccount } from '../lib/account.ts';
 import { api, attempt } from '../lib/api.ts';
 import { choiceOf, titleOf } from '../lib/labels.ts';
 import { navigate } from '../lib/router.tsx';
 import { threadProfileChoices } from '../profiles/profile-actions.tsx';
-import { confirmThen } from '../ui/dialog.tsx';
+import { confirmThen, Dialog, openDialog } from '../ui/dialog.tsx';
 import { Icon } from '../ui/icon.tsx';
 import { Menu, type MenuEntry } from '../ui/menu.tsx';
 import { rememberOrbToken } from './orb-tokens.ts';
@@ -49,6 +50,22 @@ function askToDelete(thread: Thread): void {
   });
 }
 
+function RenameDialog({ thread }: { thread: Thread }) {
+  const [title, setTitle] = useState(thread.title ?? '');
+  return (
+    <Dialog
+      title="Rename this thread"
+      action="Rename"
+      onSubmit={() => api.updateThread(thread.id, { title: title.trim() })}
+    >
+      <label class="field">
+        Title
+        <input value={title} maxLength={200} onInput={(event) => setTitle(event.currentTarget.value)} />
+      </label>
+    </Dialog>
+  );
+}
+
 export function ThreadMenu({ thread }: { thread: Thread }) {
   const { profiles, settings } = useAccount();
   const { id, readOnly, renew, archived } = thread;
@@ -75,6 +92,7 @@ export function ThreadMenu({ thread }: { thread: Thread }) {
   ];
   const items: MenuEntry[] = [
     { label: 'Orb', items: orbItems },
+    { label: 'Rename', onSelect: () => openDialog(<RenameDialog thread={thread} />) },
     {
       label: archived ? 'Unarchive' : 'Archive',
       onSelect: () => attempt(() => api.updateThread(id, { archived: !archived })),

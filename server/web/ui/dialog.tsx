@@ -23,7 +23,7 @@ export interface DialogProps {
   /** The label of the cancel button. Null for a dialog that only informs. */
   cancel?: string | null;
   isDangerous?: boolean;
-  /** The dialog opens by itself. It focuses itself instead of a control, and only its buttons close it. */
+  /** The dialog opens by itself. It lies in the page without blocking it or taking the focus, and only its buttons close it. */
   isUnasked?: boolean;
   /** The dialog closes when this succeeds, and shows the error when it fails. */
   onSubmit?(): Promise<unknown>;
@@ -52,9 +52,9 @@ export function Dialog({ title, action, cancel = 'Cancel', onCancel = closeDialo
   }, []);
   useLayoutEffect(() => {
     const dialog = element.current;
+    if (props.isUnasked) return undefined;
     dialog?.showModal();
-    if (props.isUnasked) dialog?.focus();
-    else dialog?.querySelector('input')?.select();
+    dialog?.querySelector('input')?.select();
     // Closing gives the focus back to where it came from.
     return () => dialog?.close();
   }, []);
@@ -83,6 +83,8 @@ export function Dialog({ title, action, cancel = 'Cancel', onCancel = closeDialo
       ref={element}
       aria-labelledby={id}
       tabIndex={-1}
+      open={props.isUnasked}
+      class={props.isUnasked ? 'inline' : undefined}
       onKeyDown={(event) => event.key === 'Escape' && dismiss(event)}
       onCancel={dismiss}
     >
