@@ -22,11 +22,11 @@ function hostsOf(head: SiteHead, passwords: ReadonlyMap<string, number>, now: nu
   }
   for (const record of signIns) {
     const { host, workedAt, endpoint: { protocol, port } = { protocol: 'https:', port: '' } } = record;
- const state = stateOf(record, now);
+    const state = stateOf(record, now);
     hosts.set(host, {
       host,
       state,
- url: state === 'expired' ? URL.parse(`${protocol}//${host}:${port}/`)?.href : undefined,
+      url: state === 'expired' ? URL.parse(`${protocol}//${host}:${port}/`)?.href : undefined,
       workedAt: workedAt ? new Date(workedAt).toISOString() : null,
     });
   }

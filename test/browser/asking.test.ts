@@ -26,7 +26,7 @@ test('P12: an MCP client chooses a profile, meets a login page, asks, and goes o
   expect(await call('ask_to_sign_in', { url })).toMatch(/has no profile/);
   expect(await call('use_profile', { name: 'Play' })).toMatch(/Play/);
   expect(await call('use_profile', { name: 'Work' })).toMatchObject({ profile: 'Work', cdpUrl: orb.cdpUrl });
-  expect(await call('check_sign_in', { url })).toMatchObject({ signedIn: false });
+  expect(await call('check_sign_in', { url })).toMatchObject({ isLoginPage: true });
   expect(await call('ask_to_sign_in', { url, timeoutSeconds: 0 })).toMatchObject({
     outcome: 'timeout',
     link: expect.stringContaining('/requests/'),
@@ -37,7 +37,7 @@ test('P12: an MCP client chooses a profile, meets a login page, asks, and goes o
   await page.fill('[name=p]', 'right');
   await page.click('button');
   expect(await asking).toMatchObject({ outcome: 'signed_in' });
-  expect(await call('check_sign_in', { url })).toMatchObject({ signedIn: true });
+  expect(await call('check_sign_in', { url })).toMatchObject({ isLoginPage: false });
   expect(await call('list_sites')).toMatchObject({ sites: [{ site: 'shop.test', state: 'signed_in' }] });
   const { sid } = await fleet.values('shop.test');
   for (const secret of [sid, orb.thread.orbToken]) expect(JSON.stringify(results)).not.toContain(secret);

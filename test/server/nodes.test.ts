@@ -192,6 +192,8 @@ test('P12: a sign-in on one node ends the wait of an orb on the other', async ()
   const asker = nodes[0].client((await one.createThread({ profile: 'Work' })).orbToken);
   const waiting = asker.awaitSignIn((await asker.askToSignIn({ url: 'https://shop.test/' })).id);
   expect(await two.listRequests()).toMatchObject([{ host: 'shop.test', profile: 'Work' }]);
-  await closing(await orbOn(two, 'Work')).signIn('shop.test');
+  const other = closing(await orbOn(two, 'Work'));
+  await other.signIn('shop.test');
+  await other.show('shop.test', 'login');
   expect((await waiting).state).toBe('signed_in');
 });

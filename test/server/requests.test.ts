@@ -22,7 +22,8 @@ async function newThread(fields = {}) {
 async function signIn(host, value = 'secret') {
   const orb = await orbOn(client, 'Work');
   onTestFinished(() => orb.close());
-  await orb.submit(orb.change([cookie(host, 'sid', value, { httpOnly: true })], { action: 'login' }));
+  await orb.signIn(host, value);
+  await orb.show(host, 'login');
 }
 
 test('P12: requests for one host are one, which survives a restart and ends for all with the sign-in', async () => {
@@ -44,7 +45,10 @@ test('P12: requests for one host are one, which survives a restart and ends for 
   expect(await Promise.all(waiting)).toMatchObject([{ state: 'signed_in' }, { state: 'signed_in' }]);
   expect(await client.listRequests()).toMatchObject([{ id: sibling.id }]);
   // This orb saw the login page just before the sign-in, and must not wait for a second one.
-  expect(await (await newThread()).askToSignIn({ url: 'https://git.corp.test/' })).toMatchObject({ id, state: 'signed_in' });
+  expect(await (await newThread()).askToSignIn({ url: 'https://git.corp.test/' })).toMatchObject({
+    id,
+    state: 'signed_in',
+  });
 });
 
 test('P12: a host that still counts as signed in can be asked for, and a new login or an import ends that', async () => {

@@ -24,14 +24,7 @@ const passes = async (host) => new NamedHost(host).isSignedIn(await client.getPr
 async function connect(fields = {}) {
   const orb = await orbOn(client, 'Work', fields);
   onTestFinished(() => orb.close());
-  const report = (host, saw, more = {}) => {
-    const site = orb.sites.get(new NamedHost(host).site);
-    const loginIds = [...(site?.credentials.values() ?? [])].flatMap(({ loginId }) => loginId ?? []);
-    const evidence = { host, saw, epoch: site?.epoch ?? 0, loginIds, ...more };
-    orb.send({ type: 'evidence', profileId: orb.assignment.profile.id, evidence });
-    return orb.next('recorded');
-  };
-  return Object.assign(orb, { show: report });
+  return orb;
 }
 
 test('H6: imported cookies are unknown whatever their names, until a page of any host that gets them decides', async () => {

@@ -45,11 +45,9 @@ test('P12: each event is posted once and signed, with no secret', async () => {
   await messages(1);
   const other = await orbOn(client, 'Work');
   await other.signIn('shop.test', 'hush');
+  await other.show('shop.test', 'login');
   await messages(2);
-  const { epoch, credentials } = other.sites.get('shop.test');
-  const loginIds = [...credentials.values()].map(({ loginId }) => loginId);
-  const evidence = { host: 'shop.test', saw: 'login-page', epoch, loginIds };
-  other.send({ type: 'evidence', profileId: other.assignment.profile.id, evidence });
+  await other.show('shop.test', 'login-page');
   await messages(3);
   await other.close();
   await orb.suggestProfile('Bank');

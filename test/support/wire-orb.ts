@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { WebSocket } from 'ws';
 import { observedValue } from '../../shared/model/change.ts';
 import { keyOf, siteOf } from '../../shared/model/item.ts';
+import { siteOfHost } from '../../shared/model/site.ts';
 import { SiteState } from '../../shared/model/site-state.ts';
 import { PROTOCOL_VERSION, ServerMessage } from '../../shared/protocol/sync.ts';
 
@@ -161,6 +162,15 @@ export class WireOrb extends Peer {
 
   signIn(site, value = 'secret') {
     return this.submit(this.change([cookie(site, 'sid', value, { httpOnly: true })], { action: 'login' }));
+  }
+
+  /** Reports what a page of this host showed, about the sign-in that the mirror has now. */
+  show(host, saw, more = {}) {
+    const site = this.sites.get(siteOfHost(host));
+    const loginIds = [...(site?.credentials.values() ?? [])].flatMap(({ loginId }) => loginId ?? []);
+    const evidence = { host, saw, epoch: site?.epoch ?? 0, loginIds, ...more };
+    this.send({ type: 'evidence', profileId: this.assignment.profile.id, evidence });
+    return this.next('recorded');
   }
 
   /** A site's items by name. */

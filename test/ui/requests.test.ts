@@ -14,7 +14,7 @@ afterAll(() => browser.close());
 
 const BLUE = [214, 228, 250];
 const LOGIN_PAGE = `<body style="margin:0; background:rgb(${BLUE})"><form method="post" action="/login">
-  <input name="u" hidden><input name="p" type="password" style="width:100%; height:300px"></form>`;
+  <input name="p" type="password" style="width:100%; height:300px"><input name="u"><button>OK</button></form>`;
 const serve = (host) => serveFlow(tools.site, host, classic('/login', { 'GET /login': () => LOGIN_PAGE }));
 const stateOf = async (host) => (await tools.client.listSites('Work')).find(({ site }) => site === host)?.state;
 

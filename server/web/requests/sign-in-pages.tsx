@@ -35,7 +35,8 @@ function SignInDesktop({ url, profile, profileId, threadIds = [], tabs = {}, chi
       <div class="sign-in-head">
         <h1>Sign in to {hostname}</h1>
         <p class="address">
-          {`${protocol}//`}<strong>{host}</strong>
+          {`${protocol}//`}
+          <strong>{host}</strong>
           <span class="clip">{pathname + search + hash}</span>
         </p>
         {children}
