@@ -35,6 +35,7 @@ export async function awaitAnswer(orb: Orb, id: string, url: string): Promise<As
   if (replica.clearedSites.includes(siteOfHost(hostOfUrl(url) ?? ''))) replica.rejoin();
   orb.uplink.retry();
   current.step();
-  await orb.conditions.until(() => replica.server.isSynced && !replica.isWriting, CATCH_UP_MS);
-  return asked;
+  const hasArrived = await orb.conditions.until(() => replica.server.isSynced && !replica.isWriting, CATCH_UP_MS);
+  // For this orb the request is not over yet, so the command goes on waiting.
+  return hasArrived ? asked : { ...asked, state: 'open' };
 }

@@ -119,10 +119,13 @@ export class Requests {
   get(orb: OrbCaller, id: string, wait?: AbortSignal): Promise<Asked> {
     const { tables, bus } = this.store;
     const read = async (): Promise<Asked> => {
-      await activeThreadOf(tables, orb);
+      const { assignedId } = await activeThreadOf(tables, orb);
       const [request] = await tables.requests.where({ ownerId: orb.userId, id });
-      if (request?.askers.some(({ threadId }) => threadId === orb.threadId)) return askedOf(request, orb);
-      throw new ServiceError('not_found', 'That request has lapsed, or its host or profile was removed; ask again.');
+      if (!request?.askers.some(({ threadId }) => threadId === orb.threadId))
+        throw new ServiceError('not_found', 'That request has lapsed, or its host or profile was removed; ask again.');
+      if (request.profileId !== assignedId)
+        throw new ServiceError('not_found', 'This orb has left the profile that it asked about; ask again.');
+      return askedOf(request, orb);
     };
     return longPoll(bus, orb.userId, wait, read, ({ state }) => state !== 'open');
   }

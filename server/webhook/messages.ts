@@ -63,7 +63,11 @@ function describe(event: WebhookEvent): { text: string; path: string } {
 
 export const requestPath = (id: string) => `/requests/${id}`;
 
-export function payloadOf(event: WebhookEvent, origin: string) {
+/** A coding agent may paste the address that it is stuck at, and all of that but the origin can hold a token. */
+const withOriginsOnly = (text: string) => text.replace(/https?:\/\/\S+/gi, (url) => URL.parse(url)?.origin ?? '…');
+
+export function payloadOf(given: WebhookEvent, origin: string) {
+  const event = 'reason' in given ? { ...given, reason: withOriginsOnly(given.reason) } : given;
   const { text, path } = describe(event);
   const link = origin + path;
   return { ...event, timestamp: new Date().toISOString(), link, text: `${text}\n${link}` };

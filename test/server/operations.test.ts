@@ -281,6 +281,7 @@ test.each(MIGRATIONS.map((_, index) => index + 1))('D6: a data folder of format 
     { name: 'Work', neverSync: ['bank.test'], signedInSites: ['hidden-site.test'] },
   ]);
   expect(await client.listThreads()).toMatchObject([{ profile: 'Work', readOnly: false, renew: false }]);
+  expect(await client.listRequests()).toEqual([]);
   expect(await client.activityLog('Work')).toMatchObject([{ kind: 'signed-in' }, { kind: 'used' }]);
   const orb = Object.assign(await WireOrb.connect(server.url, orbToken), { token: orbToken });
   expect(orb.values('hidden-site.test')).toEqual({ sid: 'hidden-value' });

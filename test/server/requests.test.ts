@@ -129,3 +129,16 @@ test("an orb's default title never replaces the owner's", async () => {
   await orb.setOrbTitle({ title: 'shop', isDefault: true });
   expect(await title()).toBe('Fix the cart');
 });
+
+test('P12: an orb that has left the profile is not told that it is signed in', async () => {
+  const { client } = await server.addUser();
+  await client.createProfile({ name: 'Work' });
+  const thread = await client.createThread({ profile: 'Work' });
+  const asker = server.client(thread.orbToken);
+  const { id } = await asker.askToSignIn({ url: 'https://shop.test/' });
+  await client.updateThread(thread.id, { profile: null });
+  const other = await orbOn(client, 'Work');
+  await other.signIn('shop.test');
+  await other.close();
+  await expect(asker.awaitSignIn(id)).rejects.toThrow(/has left the profile/);
+});

@@ -65,9 +65,16 @@ test('P12: in the text for a chat service, a reason makes no link, mention or ma
   const reason = '` <!channel> @here <https://evil.test|bank> [bank](https://evil.test) www.evil.test';
   const { link } = await orb.askToSignIn({ url: 'https://shop.test/', reason });
   const [message] = await messages(1);
-  expect(message.reason).toBe(reason);
+  expect(message.reason).toContain('<!channel> @here');
   expect(message.text.replace(link, '')).not.toMatch(/[<>@[\]]|:\/\/|evil\.test/);
   expect(message.text.match(/`/g)).toHaveLength(4);
+});
+
+test('P12: an address within a reason loses what could be a token', async () => {
+  const reason = 'Stuck at https://ada:hush@shop.test/reset/hush?token=hush#hush since noon';
+  await orb.askToSignIn({ url: 'https://shop.test/', reason });
+  expect(await messages(1)).toMatchObject([{ reason: 'Stuck at https://shop.test since noon' }]);
+  expect(posts[0].body).not.toContain('hush');
 });
 
 test('P12: a failed post is repeated under its ID, and a refused one is logged without its address', async () => {
