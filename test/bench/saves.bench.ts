@@ -111,7 +111,8 @@ for (const { name, sites, add, records, isLarge } of PROFILES) {
       });
     };
     const saving = await sampleInTurns({ tar: pack, small: saveSmallChange, none: () => time(save) }, 9, 2);
-    const atMost = isLarge ? 1 / 2 : undefined;
+    const targetIfLarge = (share) => (isLarge ? share : undefined);
+    const atMost = targetIfLarge(1 / 5);
     const tar = { what: 'tar with zstd', value: median(saving.tar) };
     report(`${name}: save with no change`, median(saving.none), 'ms', { against: tar });
     report(`${name}: chunks that it sends`, (await save()).at === last.at ? 0 : (await save()).sentChunks, 'chunks', {
@@ -181,8 +182,11 @@ for (const { name, sites, add, records, isLarge } of PROFILES) {
     const restoring = await sampleInTurns({ full: use('Full'), empty: use('Empty'), unpack }, isLarge ? 5 : 11, 0);
     const against = { what: 'unpacking', value: median(restoring.unpack) };
     const added = (span) => median(restoring.full.map((full, round) => full[span] - restoring.empty[round][span]));
-    report(`${name}: what a restore adds until Chrome is started`, added('untilStart'), 'ms', { against });
-    report(`${name}: what it adds to all of use`, added('whole'), 'ms', { against });
+    report(`${name}: what a restore adds until Chrome is started`, added('untilStart'), 'ms', {
+      against,
+      atMost: targetIfLarge(1),
+    });
+    report(`${name}: what it adds to all of use`, added('whole'), 'ms', { against, atMost: targetIfLarge(1) });
     const peaks = {
       'saving worker': savePeak,
       'worker between saves': resting,
