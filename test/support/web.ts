@@ -8,8 +8,8 @@ export function launchViewer() {
 }
 
 /** A page of a new browser context, signed in as the client's user. */
-export async function signedInPage(browser, client, path = '/') {
-  const page = await browser.newPage({ viewport: { width: 1280, height: 860 } });
+export async function signedInPage(browser, client, path = '/', options = {}) {
+  const page = await browser.newPage({ viewport: { width: 1280, height: 860 }, ...options });
   page.setDefaultTimeout(20_000);
   await page.goto((await client.signInLink()).url);
   await page.getByRole('heading', { name: 'Threads', exact: true }).waitFor();

@@ -12,21 +12,22 @@ beforeAll(async () => {
 });
 afterAll(() => browser.close());
 
+const PHONE = { viewport: { width: 390, height: 800 }, hasTouch: true, isMobile: true };
 const BLUE = [214, 228, 250];
 const LOGIN_PAGE = `<body style="margin:0; background:rgb(${BLUE})"><form method="post" action="/login">
   <input name="p" type="password" style="width:100%; height:300px"><input name="u"><button>OK</button></form>`;
 const serve = (host) => serveFlow(tools.site, host, classic('/login', { 'GET /login': () => LOGIN_PAGE }));
 const stateOf = async (host) => (await tools.client.listSites('Work')).find(({ site }) => site === host)?.state;
 
-async function openApp(path) {
-  const page = await signedInPage(browser, tools.client, path);
+async function openApp(path?, options?) {
+  const page = await signedInPage(browser, tools.client, path, options);
   onTestFinished(() => page.close());
   return page;
 }
 
-async function typePassword(page) {
+async function typePassword(page, pointAt = (x, y) => page.mouse.click(x, y)) {
   await desktopShows(page, BLUE);
-  await page.mouse.click(...(await onDesktop(page, 200, 100)));
+  await pointAt(...(await onDesktop(page, 200, 100)));
   await page.keyboard.type('right');
   await page.keyboard.press('Enter');
 }
@@ -46,8 +47,7 @@ test('P12: a session is dropped, three jobs ask, the owner signs in once on a ph
   const first = await tools.startOrb();
   await signInAndDrop(site, first);
   await first.run('stop');
-  const page = await openApp('/settings/profiles');
-  await page.setViewportSize({ width: 390, height: 800 });
+  const page = await openApp('/settings/profiles', PHONE);
 
   const cli = `"${process.execPath}" "${COMMAND}"`;
   const script = `${cli} check "$0" && exit 9; ${cli} ask "$0" --reason "To merge" && ${cli} check "$0"`;
@@ -60,9 +60,9 @@ test('P12: a session is dropped, three jobs ask, the owner signs in once on a ph
   expect(stdout).toMatch(/Nightly +Work +ready/);
   expect(stdout.match(/\S: sh +Work +ready/g)).toHaveLength(2);
 
-  await press(page, 'Sign In to git.test');
+  await page.getByRole('button', { name: 'Sign In to git.test' }).tap();
   await sees(page, 'The coding agent says: To merge');
-  await typePassword(page);
+  await typePassword(page, (x, y) => page.touchscreen.tap(x, y));
   expect(await Promise.all(jobs)).toMatchObject([{ status: 0 }, { status: 0 }, { status: 0 }]);
   await sees(page, 'This request has ended');
 });
@@ -77,6 +77,9 @@ test('P12 X7: a request blocks no page, notifies, keeps its reason as text, and 
       static permission = 'granted';
       constructor(title) {
         window.notified.push(title);
+      }
+      close() {
+        window.notified.pop();
       }
     };
   });
@@ -101,6 +104,7 @@ test('P12 X7: a request blocks no page, notifies, keeps its reason as text, and 
 
   await press(page, 'Decline');
   expect(await asking).toMatchObject({ status: 1, json: { outcome: 'declined' } });
+  await expect.poll(() => page.evaluate(() => window.notified)).toEqual([]);
 });
 
 test('H6: Sign in again opens an expired host on the Desktop of an online orb', async () => {

@@ -5,14 +5,15 @@ import { navigate } from '../lib/router.tsx';
 
 const NOTICES_SHOWN = 3;
 const permission = () => (typeof Notification === 'undefined' ? 'denied' : Notification.permission);
-const announced = new Set<string>();
+const announced = new Map<string, Notification>();
 
 function notify(id: string, title: string, body: string, path: string): void {
   if (announced.has(id) || permission() !== 'granted') return;
-  announced.add(id);
   try {
     // With the same tag, several open tabs show one notification.
-    new Notification(title, { body, tag: id }).onclick = () => {
+    const notification = new Notification(title, { body, tag: id });
+    announced.set(id, notification);
+    notification.onclick = () => {
       focus();
       navigate(path);
     };
@@ -31,6 +32,11 @@ export function RequestNotices({ exceptId }: { exceptId?: string }) {
       notify(id, `Sign in to ${host}`, `A coding agent is waiting, with the profile ${profile}.`, `/requests/${id}`);
     for (const { id, name, threadId } of suggestions)
       notify(id, `New profile ${name}?`, 'A coding agent is waiting for your approval.', `/threads/${threadId}`);
+    for (const [id, notification] of announced) {
+      if ([...requests, ...suggestions].some((open) => open.id === id)) continue;
+      notification.close();
+      announced.delete(id);
+    }
   }, [requests, suggestions]);
 
   const others = requests.filter(({ id }) => id !== exceptId);
