@@ -125,7 +125,7 @@ export class Commands {
     const { orb } = this;
     const { browser } = orb.lifeCycle;
     await choose(orb, orb.lifeCycle, request);
-    // A Chrome that has just been started with another profile has nothing to bring back.
+    // `use` also restores the cookies that a tool has cleared (M16). A newly started Chrome has them all.
     const isSameChrome = browser && browser === orb.lifeCycle.browser;
     if (isSameChrome || orb.profiles.current?.replica.clearedSites.length) await orb.rejoin();
   }

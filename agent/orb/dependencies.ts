@@ -35,7 +35,10 @@ export interface OrbDependencies<Browser extends BrowserHandle = BrowserHandle> 
     | 'wipe'
     | 'emptyTrash'
   >;
-  saves: Pick<SaveScheduler, 'expect' | 'restore' | 'save' | 'saveAll' | 'saveLast' | 'interrupt' | 'stop'>;
+  saves: Pick<
+    SaveScheduler,
+    'expect' | 'restore' | 'save' | 'saveAll' | 'saveAtStop' | 'unsavedUnit' | 'interrupt' | 'stop'
+  >;
   launcher: BrowserLauncher<Browser>;
   /** Must be told of every change to the uplink or the profiles. */
   conditions: Conditions;

@@ -85,7 +85,7 @@ export class LifeCycle<Browser extends BrowserHandle = BrowserHandle> {
     const done = this.serially(async () => {
       await this.detachBrowser({ is: 'leaving' })?.close();
       await flush(this.deps, undefined).catch(() => log('Stopping with the server out of reach.'));
-      await saves.saveLast().catch((error) => log('Stopping with site data unsaved.', error));
+      await saves.saveAtStop().catch((error) => log('Stopping with site data unsaved.', error));
       await saves.interrupt();
       this.report();
     });
@@ -116,24 +116,30 @@ export class LifeCycle<Browser extends BrowserHandle = BrowserHandle> {
   /** Uploads the last changes of a profile that is no longer assigned, and deletes it. */
   private async leave(): Promise<void> {
     const { profiles, saves, conditions } = this.deps;
-    await this.detachBrowser({ is: 'leaving' })?.[profiles.mayUpload ? 'close' : 'kill']();
+    const mustSave = profiles.mayUpload;
+    await this.detachBrowser({ is: 'leaving' })?.[mustSave ? 'close' : 'kill']();
     const deadline = Date.now() + FINAL_UPLOAD_MS;
     const isQueueDone = () => profiles.pending === 0 || !profiles.mayUpload;
     const isCancelled = () => profiles.hasAssigned || this.isStopping;
-    const trySave = () =>
+    const trySave = async () =>
+      profiles.mayUpload &&
       saves.save().then(
         () => true,
-        () => !profiles.mayUpload,
+        () => false,
       );
 
     await conditions.until(() => isQueueDone() || isCancelled(), FINAL_UPLOAD_MS);
     let isSaved = !profiles.hasAssigned && (await trySave());
-    while (!isSaved && Date.now() < deadline && !(await conditions.until(isCancelled, SAVE_RETRY_MS)))
+    const isSaveDone = () => isSaved || !profiles.mayUpload;
+    while (!isSaveDone() && Date.now() < deadline && !(await conditions.until(isCancelled, SAVE_RETRY_MS)))
       isSaved = await trySave();
 
     // An orb that stops keeps what it could not upload, and tries again at its next start.
-    if (profiles.hasAssigned || (this.isStopping && !(isQueueDone() && isSaved))) return;
-    if ((profiles.pending > 0 && !profiles.isDiscarded) || !isSaved) this.losses++;
+    if (profiles.hasAssigned || (this.isStopping && !(isQueueDone() && isSaveDone()))) return;
+    // Changes are lost if some are still queued, if no save finished, or if the save had to leave a unit out.
+    const losesQueue = profiles.pending > 0 && !profiles.isDiscarded;
+    const losesSiteData = (mustSave || profiles.mayUpload) && (!isSaved || !!saves.unsavedUnit);
+    if (losesQueue || losesSiteData) this.losses++;
     await this.wipe();
   }
 
@@ -179,9 +185,15 @@ export class LifeCycle<Browser extends BrowserHandle = BrowserHandle> {
 
   private async wipe(): Promise<void> {
     const { profiles, saves, launcher } = this.deps;
-    profiles.discard();
-    await Promise.all([launcher.killOrphan(), saves.interrupt()]);
-    await profiles.wipe();
+    const undoDiscard = profiles.discard();
+    try {
+      await Promise.all([launcher.killOrphan(), saves.interrupt()]);
+      await profiles.wipe();
+    } catch (error) {
+      // The folder is still there, and must be saved again if the thread returns to its profile.
+      undoDiscard();
+      throw error;
+    }
     // The thread may have returned to the same profile meanwhile, which must then be downloaded again.
     profiles.applyAssignment();
   }

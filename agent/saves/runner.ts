@@ -33,16 +33,17 @@ export class SaveRunner {
 
   constructor(private readonly deps: RunnerDependencies) {}
 
-  /** Returns when the server has all that it will accept; the status names the rest. False if no file had been touched. */
-  async save({ isLast = false } = {}): Promise<boolean> {
+  /** Uploads all that the server will accept, and the status names the rest. Returns whether the worker ran. */
+  async save({ isAtStop = false } = {}): Promise<boolean> {
     // A folder that was never restored is not saved (L5). Checking here too avoids waiting for its first restore.
     if (new SaveState(this.deps.setup().stateFolder).isNew) return false;
     return this.enqueue(async (setup, state, runJob) => {
       if (setup.readOnly || state.isNew) return false;
       const digest = await folderDigest(setup);
-      // The last save always runs: it sets the integrity mark, and the digest does not cover Chrome's list of buckets.
-      if (state.isFolderSaved(digest) && !(isLast && state.lastChrome)) return false;
-      await runJob({ type: 'save', setup, chromePid: this.deps.chromePid(), digest, isLast });
+      // At a stop, a folder with saved data is looked at even if its digest is unchanged: the digest does not cover
+      // Chrome's list of buckets, and the next start checks for damage only what this save has marked.
+      if (state.isFolderSaved(digest) && !(isAtStop && state.lastChrome)) return false;
+      await runJob({ type: 'save', setup, chromePid: this.deps.chromePid(), digest, isAtStop });
       return true;
     });
   }

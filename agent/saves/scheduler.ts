@@ -6,7 +6,7 @@ import { log } from '../util/log.ts';
 import { SaveRunner } from './runner.ts';
 import type { Progress } from './save/context.ts';
 import { SaveState } from './state/save-state.ts';
-import { isSaveFailure, type SaveStatus } from './state/status.ts';
+import { isSaveFailure, type SaveProblem, type SaveStatus } from './state/status.ts';
 import { SaveApi } from './transfer/save-api.ts';
 import { WorkerProcess } from './worker/process.ts';
 
@@ -63,6 +63,11 @@ export class SaveScheduler {
     };
   }
 
+  /** The problem of a unit that the last save had to leave out, if there is one. */
+  get unsavedUnit(): SaveProblem | undefined {
+    return this.orb.profile()?.readOnly ? undefined : this.status.saves.problems.find(isSaveFailure);
+  }
+
   /** The storage keys of the site data that came with the profile. */
   get savedStorageKeys(): string[] {
     const { sites } = new SaveState(this.settings.home.saves).ledger;
@@ -84,7 +89,7 @@ export class SaveScheduler {
   }
 
   /** Throws only if the save as a whole failed. A site that failed is in the status. */
-  async save(options?: { isLast: boolean }): Promise<void> {
+  async save(options?: { isAtStop: boolean }): Promise<void> {
     if (!this.orb.mayUpload()) return;
     try {
       if (await this.runner.save(options)) this.wasBusy = true;
@@ -95,17 +100,16 @@ export class SaveScheduler {
     }
   }
 
-  /** Call when Chrome has ended for good. */
-  async saveLast(): Promise<void> {
+  /** Call when the agent stops, after Chrome has ended. */
+  async saveAtStop(): Promise<void> {
     await this.runner.flushRestoredFiles();
-    await this.save({ isLast: true });
+    await this.save({ isAtStop: true });
   }
 
   /** Like `save`, but it also throws if a unit is left that a later save could still send. */
   async saveAll(): Promise<void> {
     await this.save();
-    const isWriting = this.orb.mayUpload() && !this.orb.profile()?.readOnly;
-    const unsaved = isWriting && this.status.saves.problems.find(isSaveFailure);
+    const unsaved = this.orb.mayUpload() && this.unsavedUnit;
     if (unsaved) throw new Failure(unsaved.message);
   }
 

@@ -19,7 +19,7 @@ export class Browser {
     try {
       browser.sync = localProfile && new LiveSync(chrome, localProfile, home);
       if (!seed) chrome.confirmRestored();
-      await chrome.showTabs(await (seed && browser.sync ? browser.sync.restore(seed) : chrome.openWindow()));
+      await chrome.showTabs(await (seed && browser.sync ? browser.sync.seedChrome(seed) : chrome.openWindow()));
       return browser;
     } catch (error) {
       await browser.kill();

@@ -23,7 +23,7 @@ export interface Seed {
   recordStorageKeys: string[];
 }
 
-/** The part of a restore that is done before Chrome starts. */
+/** Writes local storage into the folder, before Chrome starts. */
 export async function seedFolder(home: Home, { replica }: LocalProfile): Promise<Seed> {
   // Read first: `restart` forgets the IndexedDB records that were removed since Chrome last ran.
   const { recordStorageKeys } = replica;
@@ -32,7 +32,7 @@ export async function seedFolder(home: Home, { replica }: LocalProfile): Promise
   return { items, recordStorageKeys };
 }
 
-/** Connects one Chrome to the orb's profile: it restores a new Chrome or adopts a running one, and then syncs live. */
+/** Connects one Chrome to the orb's profile: it seeds a new Chrome or adopts a running one, and then syncs live. */
 export class LiveSync {
   readonly capture: Capture;
   private readonly applier: Applier;
@@ -46,8 +46,8 @@ export class LiveSync {
     this.applier = new Applier(chrome, this.capture, localProfile.replica, localProfile.step);
   }
 
-  /** Writes the cookies into a Chrome that has no window yet, and verifies the restore (P2). Returns its blank tab. */
-  async restore({ items, recordStorageKeys }: Seed): Promise<string> {
+  /** Writes the cookies into a Chrome that has no window yet, and verifies the whole seed (P2). Returns its blank tab. */
+  async seedChrome({ items, recordStorageKeys }: Seed): Promise<string> {
     const { chrome, capture, localProfile } = this;
     rmSync(this.home.ownLoopback, { force: true });
     this.markOwnLoopback();

@@ -92,7 +92,7 @@ export class LocalProfiles {
     for (const localProfile of this.both) localProfile.disconnect();
   }
 
-  /** Stops uploading the current profile's changes. Returns a function that undoes this. */
+  /** Stops saving the current profile and waiting for its queue, which live sync may still send. Returns the undo. */
   discard(): () => void {
     const { current } = this;
     if (current) this.discarded.add(current);

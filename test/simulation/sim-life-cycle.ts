@@ -74,7 +74,7 @@ export class SimAgent {
     this.launcher = this.makeLauncher();
     this.lifeCycle = new LifeCycle(this, ({ is }) => {
       if (is === 'failed') machine.counts.failures++;
-      if (is === 'leaving') this.leavingSince = Date.now();
+      if (is === 'leaving') this.leaving = { since: Date.now(), mayUpload: this.profiles.mayUpload };
     });
     this.ticker = setInterval(() => this.exchange(), 150);
     this.adopted = this.lifeCycle.adopt();
@@ -219,16 +219,19 @@ export class SimAgent {
   }
 
   /** Called when the life cycle decides to delete a folder. */
-  checkLoss({ queue, unsaved }, mayUpload) {
+  checkLoss({ queue, unsaved, hasFailedUnit }, mayUpload) {
     const { machine, lifeCycle } = this;
     const isCounted = lifeCycle.losses > this.lossesSeen;
     this.lossesSeen = lifeCycle.losses;
-    const isLost = queue.length > 0 || (mayUpload && unsaved.length + (machine.chrome?.unheard.length ?? 0) > 0);
+    const hadToSave = mayUpload || this.leaving?.mayUpload;
+    const isLost = queue.length > 0 || (hadToSave && unsaved.length + (machine.chrome?.unheard.length ?? 0) > 0);
     machine.check(!isLost || isCounted, 'D8: changes were deleted, and the loss was not counted');
     if (!isLost) return;
     machine.counts.losses++;
-    const hasWaitedOut = Date.now() - this.leavingSince >= 10 * 60_000;
-    machine.check(!mayUpload || hasWaitedOut, 'D2: changes were deleted while the server would still take them');
+    const hasWaitedOut = Date.now() - this.leaving?.since >= 10 * 60_000;
+    // A switch does not wait for room on the disk.
+    const isGivenUp = hasWaitedOut || (hasFailedUnit && queue.length === 0);
+    machine.check(!mayUpload || isGivenUp, 'D2: changes were deleted while the server would still take them');
   }
 
   makeSaves() {
@@ -241,18 +244,24 @@ export class SimAgent {
     };
     const save = async () => {
       if (!this.profiles.mayUpload) return;
-      const { unsaved, id } = machine.folder;
+      const { folder } = machine;
+      const { unsaved, id } = folder;
       const count = unsaved.length;
       await work();
       if (machine.faults.losesAnswers || !machine.accepts(id)) throw away();
-      unsaved.splice(0, count);
+      folder.hasFailedUnit = count > 0 && machine.faults.isDiskFull;
+      if (!folder.hasFailedUnit) unsaved.splice(0, count);
     };
     return {
       expect() {},
       stop() {},
       save,
-      saveAll: save,
-      saveLast: save,
+      get unsavedUnit() {
+        return machine.folder?.hasFailedUnit;
+      },
+      saveAll: () =>
+        save().then(() => this.profiles.mayUpload && this.saves.unsavedUnit && Promise.reject(new Error('ENOSPC'))),
+      saveAtStop: save,
       interrupt: async () => void this.interrupts++,
       restore: async () => {
         const { folder } = machine;

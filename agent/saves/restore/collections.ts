@@ -19,7 +19,7 @@ export function restoreCollection(context: SaveContext, collection: Collection, 
       if (fingerprintOfContent(localContent(key)) !== fingerprintOfContent(content) || (!content && isWithdrawn(key)))
         changes.set(key, content);
     }
-    if (changes.size > 0) collection.write(context.profile, changes);
+    if (changes.size > 0) collection.write(context.defaultFolder, changes);
 
     for (const unit of outdated) {
       const { key } = unit;

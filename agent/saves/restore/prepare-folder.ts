@@ -33,7 +33,7 @@ function isMissingOrCorrupt(context: SaveContext, collection: Collection): boole
   } catch (error) {
     const isCorrupt =
       error instanceof SyntaxError || /^SQLITE_(?:CORRUPT|NOTADB)/.test(String((error as { code?: string }).code));
-    if (isCorrupt) removeAll(join(context.profile, collection.file));
+    if (isCorrupt) removeAll(join(context.defaultFolder, collection.file));
     // A file of an unknown shape may be a newer Chrome's, or one that Chrome will empty.
     return isCorrupt || error instanceof ZodError;
   }
@@ -54,5 +54,5 @@ async function saveAndRemoveSiteData(context: SaveContext): Promise<void> {
   }
   for (const key of ledger.keysOfKind('data')) ledger.untrack(key);
   state.persist();
-  removeBuckets(context.profile, [...(bucketsUnlessCorrupt(context)?.values() ?? [])].flat());
+  removeBuckets(context.defaultFolder, [...(bucketsUnlessCorrupt(context)?.values() ?? [])].flat());
 }

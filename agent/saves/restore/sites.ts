@@ -21,7 +21,7 @@ interface IncomingSite extends Unit {
 
 /** Downloads and verifies every outdated site, and only then replaces what Chrome has. */
 export async function restoreSites(context: SaveContext, units: Unit[], chrome: ChromeCapabilities): Promise<void> {
-  const { state, ledger, profile } = context;
+  const { state, ledger, defaultFolder } = context;
   const outdated = units.filter(
     ({ key, version }) => ledger.get(key).version !== version || isBlockedUntilRestore(ledger.get(key).state),
   );
@@ -43,20 +43,20 @@ export async function restoreSites(context: SaveContext, units: Unit[], chrome: 
   for (const site of sites) {
     const { tag } = ledger.get(site.key).state;
     if (local && tag !== 'evicted' && (await compareSite(context, site.key, site.oldBuckets)) === 'changed')
-      site.overwrites = tag === 'damaged' ? 'damage' : 'change';
+      site.overwrites = tag === 'needs_restore' ? 'damage' : 'change';
   }
 
   // If Chrome's list of buckets was lost, a site's old folders are still there, and Chrome would find them again.
   for (const site of sites.filter(({ oldBuckets }) => oldBuckets.length === 0)) {
     const { data } = ledger.get(site.key);
-    if (data) site.oldBuckets = await registerBuckets(profile, data.buckets);
+    if (data) site.oldBuckets = await registerBuckets(defaultFolder, data.buckets);
   }
   for (const { key } of sites) ledger.installStarted(key);
   state.persist();
   const oldBuckets = sites.flatMap((site) => site.oldBuckets);
-  removeBuckets(profile, oldBuckets);
+  removeBuckets(defaultFolder, oldBuckets);
   const savedBuckets = sites.flatMap(({ content }) => content?.buckets ?? []);
-  const registered = await registerBuckets(profile, savedBuckets);
+  const registered = await registerBuckets(defaultFolder, savedBuckets);
   for (const site of sites) installSite(context, site, registered.splice(0, site.content?.buckets.length ?? 0));
   state.sitesInstalled(sites.map(({ key }) => key));
 }

@@ -22,14 +22,19 @@ export const COLLECTIONS: Collection[] = [
   {
     kind: 'password',
     file: 'Login Data',
-    read: (context) => readPasswords(context.profile, context.newScratchFolder(), context.pause),
+    read: (context) => readPasswords(context.defaultFolder, context.newScratchFolder(), context.pause),
     write: writePasswords,
   },
-  { kind: 'bookmark', file: 'Bookmarks', read: ({ profile }) => readBookmarks(profile), write: writeBookmarks },
+  {
+    kind: 'bookmark',
+    file: 'Bookmarks',
+    read: ({ defaultFolder }) => readBookmarks(defaultFolder),
+    write: writeBookmarks,
+  },
   {
     kind: 'permissions',
     file: 'Preferences',
-    read: ({ profile }) => readPermissions(profile),
+    read: ({ defaultFolder }) => readPermissions(defaultFolder),
     write: writePermissions,
   },
 ];
@@ -46,7 +51,7 @@ export function readUnits(context: SaveContext, collection: Collection): Map<str
 export function findCollectionChanges(context: SaveContext, collection: Collection): LocalChange[] {
   const { state, ledger } = context;
   try {
-    const files = stampOfAll(databaseFiles(context.profile, collection.file).values());
+    const files = stampOfAll(databaseFiles(context.defaultFolder, collection.file).values());
     const stamp = files && JSON.stringify([files, context.setup.neverSync]);
     if (state.isCollectionSaved(collection.file, stamp)) return [];
     const local = readUnits(context, collection);

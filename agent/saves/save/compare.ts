@@ -82,7 +82,7 @@ export async function markDamagedSites(context: SaveContext): Promise<void> {
   for (const key of ledger.keysOfKind('data')) {
     if (!ledger.mayBeOnServer(key)) continue;
     const comparison = sites ? await compareSite(context, key, sites.get(key) ?? []) : 'corrupt';
-    if (comparison === 'corrupt' || (comparison !== 'same' && marked.has(key))) ledger.found(key, 'damaged');
+    if (comparison === 'corrupt' || (comparison !== 'same' && marked.has(key))) ledger.found(key, 'needs_restore');
   }
 }
 
@@ -92,7 +92,7 @@ export function bucketsUnlessCorrupt(context: SaveContext): Map<string, LocalBuc
     return context.bucketsByKey();
   } catch (error) {
     if (!isCorruption(error)) throw error;
-    for (const name of ['WebStorage', 'File System']) removeAll(join(context.profile, name));
+    for (const name of ['WebStorage', 'File System']) removeAll(join(context.defaultFolder, name));
     return undefined;
   }
 }

@@ -29,8 +29,7 @@ export interface SaveCallbacks {
 
 /** What one save or restore works with. */
 export class SaveContext {
-  /** Chrome's `Default` folder. */
-  readonly profile: string;
+  readonly defaultFolder: string;
   readonly ledger: Ledger;
   readonly neverSync: NeverSync;
   readonly pause: Pause;
@@ -44,7 +43,7 @@ export class SaveContext {
     /** Undefined while Chrome is not running. */
     readonly chromePid: number | undefined,
   ) {
-    this.profile = join(setup.chromeFolder, 'Default');
+    this.defaultFolder = join(setup.chromeFolder, 'Default');
     this.ledger = state.ledger;
     this.neverSync = new NeverSync(setup.neverSync.hosts, setup.neverSync);
     this.pause = new Pause(chromePid);
@@ -73,7 +72,7 @@ export class SaveContext {
 
   /** The buckets that are not excluded, by the key of their site's unit. Undefined if Chrome has no list of buckets. */
   bucketsByKey(): Map<string, LocalBucket[]> | undefined {
-    const buckets = readBuckets(this.profile, () => this.newScratchFolder(), this.pause);
+    const buckets = readBuckets(this.defaultFolder, () => this.newScratchFolder(), this.pause);
     const keyOf = ({ bucket: { storageKey } }: LocalBucket) => {
       const site = siteOfStorageKey(storageKey);
       return site && !this.neverSync.excludesStorageKey(storageKey) ? dataKey(site) : undefined;

@@ -10,18 +10,18 @@ import { type SentTotals, uploadChangedSites } from './sites.ts';
 export interface SaveOptions {
   /** The digest of Chrome's folder, taken before the save. */
   digest: string;
-  /** Chrome will not start again after this save. */
-  isLast: boolean;
+  /** The agent is stopping and the folder stays, so the next start can check the saved sites for damage. */
+  isAtStop: boolean;
 }
 
 /** One save, from start to end. Chrome may be running. */
-export async function save(context: SaveContext, { digest, isLast }: SaveOptions): Promise<void> {
+export async function save(context: SaveContext, { digest, isAtStop }: SaveOptions): Promise<void> {
   const { state, setup, chromePid } = context;
   if (!chromePid && state.integrityMarkedKeys(setup.neverSync).size > 0) await markDamagedSites(context);
   await sendChanges(context);
   if (state.status.saves.failed) return;
   state.folderSaved(digest);
-  if (isLast && !chromePid) state.chromeStoppedSaved(setup.neverSync);
+  if (isAtStop && !chromePid) state.chromeStoppedSaved(setup.neverSync);
 }
 
 /** Sends every unit that differs from the ledger. A unit that fails gets its state, and does not stop the others. */

@@ -101,7 +101,7 @@ async function uploadSite(
     const verdict = capture.data ? await awaitVerdict() : 'accepted';
     if (verdict !== 'accepted') return void ledger.saveRefused(key, verdict);
     // Without this flush, a power cut could set the files back behind the ledger, and that would be saved as a change.
-    const flushed = flushFiles([...copies.taken.values(), ...bucketListFiles(context.profile).values()]);
+    const flushed = flushFiles([...copies.taken.values(), ...bucketListFiles(context.defaultFolder).values()]);
     const content = capture.data && (await upload(context.api, capture.data, capture, onChunk));
     await flushed;
     return { key, content, stamps: capture.stamps };

@@ -112,7 +112,7 @@ export class Ledger {
   }
 
   /** The unit cannot be saved or restored as it is. */
-  found(key: string, tag: 'evicted' | 'corrupt' | 'damaged'): void {
+  found(key: string, tag: 'evicted' | 'corrupt' | 'needs_restore'): void {
     this.update(key, { state: { tag } });
   }
 

@@ -11,7 +11,7 @@ export type UnitState =
   | { tag: 'lost' }
   | { tag: 'evicted' }
   | { tag: 'held_back'; writer: string }
-  | { tag: 'damaged' }
+  | { tag: 'needs_restore' }
   | { tag: 'restoring' }
   | { tag: 'restore_failed'; cause: string };
 
@@ -26,7 +26,7 @@ export interface Problem {
 /** The ledger file tells these states apart only by `detail`, so these texts are part of its format. */
 const FIXED_PROBLEMS = {
   corrupt: { reason: 'save_failed', detail: 'one of its stores is damaged' },
-  damaged: { reason: 'restore_failed', detail: 'its files here are damaged or gone' },
+  needs_restore: { reason: 'restore_failed', detail: 'its files here are damaged or gone' },
   restoring: { reason: 'restore_failed', detail: 'the restore was interrupted' },
 } satisfies Record<string, Problem>;
 
@@ -35,7 +35,7 @@ export function toProblem(state: UnitState): Problem | undefined {
     case 'tracked':
       return undefined;
     case 'corrupt':
-    case 'damaged':
+    case 'needs_restore':
     case 'restoring':
       return FIXED_PROBLEMS[state.tag];
     case 'replaced':
@@ -53,7 +53,7 @@ export function toProblem(state: UnitState): Problem | undefined {
 export function fromProblem(problem: Problem | undefined): UnitState {
   if (!problem) return TRACKED;
   const { reason, detail = '' } = problem;
-  for (const tag of ['corrupt', 'damaged', 'restoring'] as const)
+  for (const tag of ['corrupt', 'needs_restore', 'restoring'] as const)
     if (FIXED_PROBLEMS[tag].reason === reason && FIXED_PROBLEMS[tag].detail === detail) return { tag };
   if (reason === 'replaced') return { tag: reason, wasDamaged: detail !== '' };
   if (reason === 'held_back') return { tag: reason, writer: detail };
@@ -64,7 +64,7 @@ export const isUnsaved = ({ tag }: UnitState) => tag === 'too_large' || tag === 
 
 /** Whether the unit's files are not what its last restore or save left there. */
 export const isIncomplete = ({ tag }: UnitState) =>
-  tag === 'damaged' || tag === 'restoring' || tag === 'restore_failed';
+  tag === 'needs_restore' || tag === 'restoring' || tag === 'restore_failed';
 
 export const isBlockedUntilRestore = (state: UnitState) =>
   state.tag === 'lost' || state.tag === 'evicted' || state.tag === 'held_back' || isIncomplete(state);

@@ -87,7 +87,7 @@ export class SavingOrb {
   async stop(fault) {
     this.isRunning = false;
     await this.flush();
-    this.isAtRest = await this.save(fault, { isLast: true });
+    this.isAtRest = await this.save(fault, { isAtStop: true });
   }
 
   async start(fault) {
