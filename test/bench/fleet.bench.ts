@@ -5,7 +5,7 @@ import { cpuMilliseconds, report, residentMegabytes, time, withCleanUp } from '.
 import { makeProfile, makeSites } from './profiles.ts';
 import { swarm } from './swarm.ts';
 
-const [PROFILES, ORBS_EACH, SITES] = [1000, 5, 20];
+const [USERS, PROFILES, ORBS_EACH, SITES] = [4, 1000, 5, 20];
 const IDLE_MS = 20_000;
 
 /** As the agent does it: doubling from 100 ms to 5 seconds, with jitter. */
@@ -18,12 +18,14 @@ async function reconnect(orb) {
 
 await withCleanUp(async (closing) => {
   const server = closing(await startServer());
-  const { client } = await server.addUser();
-  const { id } = await makeProfile(client, 'Original', makeSites(SITES));
-  const fork = async (_, index) => (await client.forkProfile(id, { name: `Copy-${index}` })).id;
-  const orbs = closing(
-    await swarm(client, await pMap(Array.from({ length: PROFILES }), fork, { concurrency: 4 }), ORBS_EACH),
-  );
+  const orbs = [];
+  for (let user = 0; user < USERS; user++) {
+    const { client } = await server.addUser();
+    const { id } = await makeProfile(client, 'Original', makeSites(SITES));
+    const fork = async (_, index) => (await client.forkProfile(id, { name: `Copy-${index}` })).id;
+    const copies = await pMap(Array.from({ length: PROFILES / USERS }), fork, { concurrency: 4 });
+    orbs.push(...closing(await swarm(client, copies, ORBS_EACH)));
+  }
   const peak = () => residentMegabytes(server.process.pid, 'VmHWM');
   report(`${orbs.length} orbs fetch ${PROFILES} profiles of ${SITES} sites, peak memory`, peak(), 'MB', {
     atMost: 500,
