@@ -1,7 +1,7 @@
 import type { Connection, Protocol } from 'puppeteer-core';
 import { attach } from '../chrome/cdp.ts';
 import { within } from '../util/waiting.ts';
-import { unawaited } from './tab.ts';
+import { unawaited } from './unawaited.ts';
 
 const PROBE_MS = 2000;
 const LOAD_MS = 5000;

@@ -1,7 +1,8 @@
 import type { Connection, Protocol } from 'puppeteer-core';
-import type { DesktopView, ViewerMessage } from '../../shared/protocol/desktop.ts';
+import type { DesktopMessage, DesktopView, ScreenSize, ViewerMessage } from '../../shared/protocol/desktop.ts';
 import { attach } from '../chrome/cdp.ts';
-import { Tab, unawaited } from './tab.ts';
+import { NO_TAB, Tab } from './tab.ts';
+import { unawaited } from './unawaited.ts';
 
 const BLANK = 'about:blank';
 const PAGES = [{ type: 'page' }];
@@ -10,12 +11,16 @@ const MAX_LABEL_LENGTH = 4096;
 export interface TabsListener {
   onFrame(base64: string): void;
   onView(view: DesktopView): void;
+  onMessage(message: DesktopMessage): void;
 }
 
 /** Chrome's tabs and popups, and the one that a viewer looks at. */
 export class Tabs {
   private readonly all = new Map<string, { info: Protocol.Target.TargetInfo; tab: Promise<Tab> }>();
   private active?: { id: string; tab?: Tab };
+  private screen?: ScreenSize;
+  /** The browser contexts that tools have created. Their cookies and storage are not the profile's. */
+  private otherContexts: string[] = [];
 
   constructor(
     private readonly cdp: Connection,
@@ -49,8 +54,9 @@ export class Tabs {
     this.select(this.likeliest());
   }
 
-  /** Chrome has no event for a new title. */
-  async readTitles(): Promise<void> {
+  /** Chrome has no event for a new title or a new context. */
+  async refresh(): Promise<void> {
+    this.otherContexts = (await this.cdp.send('Target.getBrowserContexts')).browserContextIds;
     for (const { targetId, title } of (await this.cdp.send('Target.getTargets', { filter: PAGES })).targetInfos) {
       const known = this.all.get(targetId);
       if (known) known.info = { ...known.info, title };
@@ -65,6 +71,9 @@ export class Tabs {
       case 'open-tab':
         await openTab();
         return command.url && this.perform({ type: 'navigate', url: command.url });
+      case 'resize':
+        this.screen = command.screen;
+        return this.active?.tab?.resize(this.screen);
       case 'select-tab':
         return all.has(command.id) && this.select(command.id);
       case 'close-tab':
@@ -82,9 +91,11 @@ export class Tabs {
   private add(info: Protocol.Target.TargetInfo): void {
     const tab = attach(this.cdp, info.targetId).then(
       (session) =>
-        new Tab(session, {
+        new Tab(this.cdp, session, info.targetId, {
           onFrame: (from, base64) => from === this.active?.tab && this.listener.onFrame(base64),
-          onDialog: () => this.announce(),
+          onChange: () => this.announce(),
+          onCopied: (text) => this.listener.onMessage({ type: 'copied', text }),
+          onClicked: (takesText) => this.listener.onMessage({ type: 'clicked', takesText }),
         }),
     );
     unawaited(tab);
@@ -99,12 +110,14 @@ export class Tabs {
   private select(id: string | undefined): void {
     if (id && id === this.active?.id) return;
     this.active?.tab?.setShown(false);
+    this.active?.tab?.resize(undefined);
     const active: typeof this.active = id ? { id } : undefined;
     this.active = active;
     this.announce();
     const showing = this.all.get(id ?? '')?.tab.then((tab) => {
       if (!active || this.active !== active) return;
       active.tab = tab;
+      tab.resize(this.screen);
       tab.setShown(true);
       this.announce();
     });
@@ -116,12 +129,13 @@ export class Tabs {
       id,
       title: info.title.slice(0, MAX_LABEL_LENGTH),
       url: info.url.slice(0, MAX_LABEL_LENGTH),
+      isOutsideProfile: this.otherContexts.includes(info.browserContextId ?? ''),
     }));
     this.listener.onView({
       type: 'view',
       tabs,
       activeId: this.active?.id ?? null,
-      dialog: this.active?.tab?.dialog ?? null,
+      ...(this.active?.tab?.state ?? NO_TAB),
     });
   }
 }

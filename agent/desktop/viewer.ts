@@ -5,12 +5,14 @@ import { connect } from '../chrome/cdp.ts';
 import type { Chrome } from '../chrome/chrome.ts';
 import { blockDevTools } from './devtools-block.ts';
 import { Frames } from './frames.ts';
-import { unawaited } from './tab.ts';
 import { Tabs } from './tabs.ts';
+import { unawaited } from './unawaited.ts';
 
 /** The server pings more often than this, so a socket that is silent for so long died in a pause. */
 const SILENCE_MS = 60_000;
-const TITLES_MS = 400;
+const REFRESH_MS = 400;
+/** The view is sent at least this often, so that the viewer can tell a still page from a dead link. */
+const REPEAT_MS = 2000;
 const HANDSHAKE_MS = 10_000;
 
 /**
@@ -32,14 +34,16 @@ export async function serveViewer(url: string, token: string, chrome: Chrome): P
   const send = (data: string | Buffer) =>
     socket.bufferedAmount > MAX_DESKTOP_MESSAGE_BYTES ? end() : socket.send(data);
   const frames = new Frames(send);
-  let lastView = '';
+  let last = { text: '', sentAt: 0 };
   const tabs = new Tabs(cdp, {
     onFrame: (base64) => frames.offer(base64),
     onView: (view) => {
       const text = JSON.stringify(view);
-      if (text !== lastView) send(text);
-      lastView = text;
+      if (text === last.text && Date.now() - last.sentAt < REPEAT_MS) return;
+      last = { text, sentAt: Date.now() };
+      send(text);
     },
+    onMessage: (message) => send(JSON.stringify(message)),
   });
   const started = once(socket, 'open')
     .then(() => blockDevTools(cdp))
@@ -55,14 +59,14 @@ export async function serveViewer(url: string, token: string, chrome: Chrome): P
       end();
     }
   });
-  let titles: NodeJS.Timeout | undefined;
+  let refreshing: NodeJS.Timeout | undefined;
   try {
     await started;
-    titles = setInterval(() => unawaited(tabs.readTitles()), TITLES_MS);
+    refreshing = setInterval(() => unawaited(tabs.refresh()), REFRESH_MS);
     await Promise.race([closed, chrome.disconnected]);
   } finally {
     clearTimeout(silence);
-    clearInterval(titles);
+    clearInterval(refreshing);
     frames.stop();
     cdp.dispose();
     end();

@@ -7,7 +7,7 @@ import { OrbMessage, PROTOCOL_VERSION, ServerMessage } from '../../shared/protoc
 /** When this test fails, raise PROTOCOL_VERSION and add a line. A released version's line never changes. */
 const FORMATS = {
   1: '6ec0f164354bdc7bbfdc9e9e56703ae3',
-  2: '126491a4cf1d4174a9ff3eee8f6e884e',
+  2: '5c21dbd21268de31642cec9c0be3a3a8',
 };
 
 test('D6: the wire format changes only with the protocol version', () => {

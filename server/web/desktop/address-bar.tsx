@@ -24,9 +24,12 @@ export function AddressBar({ url, field, onGo }: AddressBarProps) {
   };
   const submit = (event: Event) => {
     event.preventDefault();
-    const { data } = ViewerMessage.safeParse({ type: 'navigate', url: withScheme((typed ?? url ?? '').trim()) });
-    setWrong(!data);
-    if (!data) return;
+    const address = withScheme((typed ?? url ?? '').trim());
+    const { data } = ViewerMessage.safeParse({ type: 'navigate', url: URL.parse(address)?.href });
+    // Chrome takes words with a space for a host name, and escapes the space. The orb would refuse that.
+    const isValid = !!data && !URL.parse(address)?.host.includes('%');
+    setWrong(!isValid);
+    if (!isValid) return;
     setTyped(undefined);
     onGo(data);
   };
