@@ -23,6 +23,7 @@ export class Tab {
   private loading: string | null = null;
   private hasCrashed = false;
   private isResized = false;
+  private historyStep = Promise.resolve();
   private readonly input: PageInput;
   private readonly screencast: Screencast;
   private readonly auth: HttpAuth;
@@ -100,6 +101,8 @@ export class Tab {
     const { session } = this;
     switch (command.type) {
       case 'navigate':
+        // A step in the history that was asked for earlier must not overtake this.
+        await this.historyStep.catch(() => {});
         return session.send('Page.navigate', { url: command.url, transitionType: 'typed' });
       case 'answer':
         return session.send('Page.handleJavaScriptDialog', { accept: command.accept, promptText: command.text });
@@ -111,12 +114,17 @@ export class Tab {
           this.auth.forget();
           return session.send('Page.stopLoading');
         }
-        const { currentIndex, entries } = await session.send('Page.getNavigationHistory');
-        const entry = entries[currentIndex + (command.to === 'back' ? -1 : 1)];
-        return entry && session.send('Page.navigateToHistoryEntry', { entryId: entry.id });
+        this.historyStep = this.moveInHistory(command.to === 'back' ? -1 : 1);
+        return this.historyStep;
       }
       default:
         return this.input.perform(command);
     }
+  }
+
+  private async moveInHistory(steps: number): Promise<void> {
+    const { currentIndex, entries } = await this.session.send('Page.getNavigationHistory');
+    const entry = entries[currentIndex + steps];
+    if (entry) unawaited(this.session.send('Page.navigateToHistoryEntry', { entryId: entry.id }));
   }
 }
