@@ -5,31 +5,37 @@ const JPEG = { format: 'jpeg', quality: 70 } as const;
 const MAX_SIZE = { maxWidth: 1920, maxHeight: 1200 };
 const STILL_MS = 200;
 
-type OnFrame = (base64: string, pageSize: { width: number; height: number }) => void;
+type PageSize = { width: number; height: number };
 
 /** One tab's video. */
 export class Screencast {
   private lastFrame?: string;
+  private expectsEcho = false;
   private still?: NodeJS.Timeout;
 
   constructor(
     private readonly session: CDPSession,
-    onFrame: OnFrame,
+    private readonly onFrame: (base64: string, pageSize: PageSize) => void,
   ) {
     session.on('Page.screencastFrame', ({ data, metadata, sessionId }) => {
       unawaited(session.send('Page.screencastFrameAck', { sessionId }));
-      if (data === this.lastFrame) return;
-      this.lastFrame = data;
       const pageSize = { width: metadata.deviceWidth, height: metadata.deviceHeight };
-      onFrame(data, pageSize);
-      // Chrome drops frames while it is busy, and the last one may be among them. So a still page gets one more picture.
-      const sendStill = async () => {
-        const screenshot = await session.send('Page.captureScreenshot', JPEG);
-        if (this.lastFrame === data) onFrame(screenshot.data, pageSize);
-      };
+      if (data !== this.lastFrame) onFrame(data, pageSize);
+      // A screenshot itself makes Chrome repeat the frame, which must not lead to another screenshot.
+      const isEcho = data === this.lastFrame && this.expectsEcho;
+      [this.lastFrame, this.expectsEcho] = [data, false];
+      if (isEcho) return;
       clearTimeout(this.still);
-      this.still = setTimeout(() => unawaited(sendStill()), STILL_MS);
+      this.still = setTimeout(() => unawaited(this.sendStill(pageSize)), STILL_MS);
     });
+  }
+
+  /** Chrome drops frames while it is busy, and the last one may be among them. So a still page gets one more picture. */
+  private async sendStill(pageSize: PageSize): Promise<void> {
+    const { still } = this;
+    this.expectsEcho = true;
+    const { data } = await this.session.send('Page.captureScreenshot', JPEG);
+    if (this.still === still) this.onFrame(data, pageSize);
   }
 
   setOn(isOn: boolean): void {
