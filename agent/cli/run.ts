@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { basename } from 'node:path';
 import type { Command } from 'commander';
 import type { Client } from '../../shared/client/client.ts';
+import { isWithin } from '../../shared/model/scope.ts';
 import { asTitle, placeName } from '../config/title.ts';
 import { Failure, messageOf } from '../util/failure.ts';
 import { toolVariables } from './env.ts';
@@ -30,7 +31,7 @@ async function assertSignedIn(client: Client, wanted: string, sites: string[]): 
     .map((site) => new NamedHost(site))
     .flatMap((named) => (profile && !named.isSignedIn(profile) ? named.host : []));
   if (missing.length === 0) return;
-  const hasExpired = (name: string) => profile?.expiredHosts.some((host) => `.${host}`.endsWith(`.${name}`));
+  const hasExpired = (name: string) => profile?.expiredHosts.some((host) => isWithin(host, name));
   const hosts = missing.map((name) => (hasExpired(name) ? `${name} (expired)` : name));
   throw new Failure(
     `${profile?.name} is not signed in to ${hosts.join(', ')}; sign in with "amp-profile open ${profile?.name}".`,

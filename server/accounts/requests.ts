@@ -1,5 +1,6 @@
 import { NamedHost } from '../../shared/model/named-host.ts';
 import { NeverSync } from '../../shared/model/never-sync.ts';
+import { isWithin } from '../../shared/model/scope.ts';
 import { ServiceError } from '../../shared/protocol/errors.ts';
 import {
   ADDRESS_RULE,
@@ -93,16 +94,17 @@ export class Requests {
       const joined = latest?.state === 'open' || isLate ? latest : undefined;
       if (!joined) await checkLimits(tables, orb);
       const request: RequestRecord = joined ?? {
-        ...{
-          id: newId('req'),
-          ownerId,
-          profileId: profile.id,
-          threadId,
-          state: 'open',
-          createdAt: Date.now(),
-          endedAt: null,
-        },
-        ...{ url: url.href, host, reason: asOneLine(reason), askers: [] },
+        id: newId('req'),
+        ownerId,
+        profileId: profile.id,
+        threadId,
+        state: 'open',
+        createdAt: Date.now(),
+        endedAt: null,
+        url: url.href,
+        host,
+        reason: asOneLine(reason),
+        askers: [],
       };
       const known = request.askers.find((asker) => asker.threadId === threadId);
       if (known) known.tabId = tabId ?? known.tabId;
@@ -152,10 +154,10 @@ export class Requests {
     const { requests, profiles } = this.store.tables;
     if (state === 'expired') {
       if (this.webhook.isOn)
-        this.webhook.send({ type: 'sign_in.expired', host, profileId, ...(await this.namesOf(profileId)) });
+        this.webhook.send({ type: 'sign_in.expired', host, profileId, ...(await profiles.namesOf(profileId)) });
       return;
     }
-    const isRelated = (other: string) => `.${other}`.endsWith(`.${host}`) || host.endsWith(`.${other}`);
+    const isRelated = (other: string) => isWithin(other, host) || isWithin(host, other);
     for (const request of await requests.where({ profileId, state: 'open' })) {
       const profile = isRelated(request.host) && (await profiles.find(request.ownerId, profileId));
       if (profile && new NamedHost(request.host).isSignedIn(await this.sites.signedIn(profile)))
@@ -202,11 +204,7 @@ export class Requests {
       reason,
       profileId,
       threadIds: askers.map(({ threadId }) => threadId),
-      ...(await this.namesOf(profileId)),
+      ...(await this.store.tables.profiles.namesOf(profileId)),
     };
-  }
-
-  private namesOf(profileId: string): Promise<{ profile: string; owner: string }> {
-    return this.store.tables.profiles.namesOf(profileId);
   }
 }

@@ -5,7 +5,7 @@ import type { HostSummary, SiteSummary } from '../../shared/protocol/profiles.ts
 import type { SavedSite } from '../saves/saves.ts';
 import type { SiteHead } from '../sync/interfaces.ts';
 
-type SignInsOfHead = Pick<SiteHead, 'site' | 'signedInUntil' | 'signedInHosts' | 'signIns'>;
+export type SignInsOfHead = Pick<SiteHead, 'site' | 'signedInUntil' | 'signedInHosts' | 'signIns'>;
 
 /** A head has no `signedInHosts` if that list is too long, or if a site of format 1 has not been swept yet. */
 export const signedInHostsIn = ({ site, signedInUntil, signedInHosts }: SignInsOfHead, now: number) =>

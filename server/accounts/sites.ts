@@ -17,13 +17,13 @@ import type { SyncRooms } from '../sync/rooms.ts';
 import { batchSitesBySize } from '../sync/snapshots.ts';
 import { endOfTurn } from '../util/event-loop.ts';
 import { slices } from '../util/slices.ts';
-import { signedInHostsIn, summaryOf } from './site-summaries.ts';
+import { type SignInsOfHead, signedInHostsIn, summaryOf } from './site-summaries.ts';
 
 const CACHED_PROFILES = 2000;
 
 interface SignIns {
   seq: number;
-  bySite: Map<string, Pick<SiteHead, 'site' | 'signedInUntil' | 'signedInHosts' | 'signIns'>>;
+  bySite: Map<string, SignInsOfHead>;
 }
 
 /** The owner's operations on a profile's sites: list, sign out, forget and purge. */

@@ -14,8 +14,14 @@ import type { Delta, SiteState } from '../../shared/model/site-state.ts';
 import type { ActivityKind } from '../../shared/protocol/profiles.ts';
 import type { Update } from '../../shared/protocol/sync.ts';
 import { countOverLimit } from './head-lists.ts';
-import type { SignInEvent } from './interfaces.ts';
-import { type Activity, type Commit, EMPTY_SITE_MS, type SiteHead, type SyncDependencies } from './interfaces.ts';
+import {
+  type Activity,
+  type Commit,
+  EMPTY_SITE_MS,
+  type SignInEvent,
+  type SiteHead,
+  type SyncDependencies,
+} from './interfaces.ts';
 import type { LoadedSite, ProfileCache } from './profile-cache.ts';
 import { withReceipt } from './receipts.ts';
 import { eventsOf, withRecords } from './sign-in-records.ts';
@@ -39,7 +45,6 @@ export interface PendingLease {
 
 export interface PendingEvidence {
   site: string;
-  threadId: string;
   evidence: SignInEvidence;
 }
 
@@ -104,12 +109,12 @@ export class CommitBuilder {
   }
 
   /** Returns an update only if this creates the site, as a token in sessionStorage alone does. */
-  addEvidence({ site, threadId, evidence }: PendingEvidence, { state }: LoadedSite): Update | undefined {
+  addEvidence({ site, evidence }: PendingEvidence, { state }: LoadedSite): Update | undefined {
     if (this.cache.neverSync.excludesHost(evidence.host)) return undefined;
     const now = this.deps.now();
     const changed = afterEvidence(state, evidence, now);
     if (changed.length === 0) return undefined;
-    this.setSignIns(state, changed, threadId, evidence.saw === 'login' || evidence.saw === 'tool');
+    this.setSignIns(state, changed, evidence.saw === 'login' || evidence.saw === 'tool');
     const head = this.sites.headOf(site);
     if (!head) return this.apply(site, state, { epoch: 0, put: [], remove: [] }, now);
     this.sites.write(headOf(site, state, head.version, head.updatedAt, this.sites.listLimit));
@@ -176,7 +181,7 @@ export class CommitBuilder {
       const isImport = loggedAs === 'imported';
       const changed = isImport ? afterImport(state, change, now) : afterChange(state, change, plan.delta, now);
       const isWanted = ({ host }: HostSignIn) => siteOfHost(host) === site && !overlaps(forgotten, [host]);
-      this.setSignIns(state, changed.filter(isWanted), threadId, isImport);
+      this.setSignIns(state, changed.filter(isWanted), isImport);
     }
     const isRemoved = ({ host }: HostSignIn) => overlaps(forgotten, [host]) || neverSync.excludesHost(host);
     if (state.signIns.some(isRemoved)) state.signIns = state.signIns.filter((record) => !isRemoved(record));
@@ -191,11 +196,10 @@ export class CommitBuilder {
     return { receipt: plan.receipt, update };
   }
 
-  private setSignIns(state: SiteState, changed: HostSignIn[], threadId: string | null, isNew: boolean): void {
+  private setSignIns(state: SiteState, changed: HostSignIn[], isNew: boolean): void {
     if (changed.length === 0) return;
     const { profileId } = this.cache;
-    for (const event of eventsOf(state.signIns, changed, isNew))
-      this.signInEvents.push({ ...event, profileId, threadId });
+    for (const event of eventsOf(state.signIns, changed, isNew)) this.signInEvents.push({ ...event, profileId });
     state.signIns = withRecords(state.signIns, changed, this.sites.listLimit);
     this.notable = true;
   }

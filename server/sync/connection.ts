@@ -187,12 +187,12 @@ export class OrbConnection {
     finished: () => void,
     failed: (error: unknown) => void,
   ): void {
-    const { threadId, may } = this.permissionFor(profileId);
+    const { may } = this.permissionFor(profileId);
     const done = () => {
       this.send({ type: 'recorded', profileId });
       finished();
     };
-    const pending = { site: siteOfHost(evidence.host), threadId, evidence };
+    const pending = { site: siteOfHost(evidence.host), evidence };
     if (may === 'write' && hostOfUrl(`https://${evidence.host}`) === evidence.host)
       this.rooms.of(profileId).addEvidence({ pending, done, failed });
     else done();

@@ -64,12 +64,11 @@ export interface Activity {
   threadId: string | null;
 }
 
-/** A host has gained a sign-in, or has turned one away. `threadId` is null for what the owner did. */
+/** A host has gained a sign-in, or has turned one away. */
 export interface SignInEvent {
   profileId: string;
   host: string;
   state: 'signed_in' | 'unknown' | 'expired';
-  threadId: string | null;
 }
 
 export interface Commit {

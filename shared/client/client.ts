@@ -33,14 +33,9 @@ import {
   type ThreadPatch,
 } from '../protocol/threads.ts';
 import { type ImportBatch, ImportReport, ItemList } from '../protocol/transfers.ts';
-import { path, Requester } from './requester.ts';
+import { jsonRequest, path, Requester } from './requester.ts';
 
 const sharedDomainsOf = ({ headers }: Response) => headers.get(SHARED_DOMAINS_HEADER)?.match(/[^, ]+/g) ?? [];
-const withBody = (method: string, body: unknown) => ({
-  method,
-  body: JSON.stringify(body),
-  headers: { 'content-type': 'application/json' },
-});
 const queryOf = (ending?: ThreadEnding) => (ending?.discard ? '?discard=true' : '');
 
 /** The HTTP API. Wherever a profile is named, its ID works too. Every failure is a ServiceError. */
@@ -135,7 +130,7 @@ export class Client extends Requester {
     return (await this.json(SignInRequestList, 'GET', '/v1/requests')).requests;
   }
   async answerRequest(id: string, answer: RequestAnswer): Promise<void> {
-    await this.send(path`/v1/requests/${id}/answer`, withBody('POST', answer));
+    await this.send(path`/v1/requests/${id}/answer`, jsonRequest('POST', answer));
   }
   /** A one-time link that signs this user in to the web app. */
   signInLink(): Promise<Link> {
@@ -168,7 +163,7 @@ export class Client extends Requester {
     await this.send('/v1/orb', { method: 'DELETE' });
   }
   async setOrbTitle(title: OrbTitle): Promise<void> {
-    await this.send('/v1/orb/title', withBody('PUT', title));
+    await this.send('/v1/orb/title', jsonRequest('PUT', title));
   }
   askToSignIn(request: NewSignInRequest): Promise<AskedSignIn> {
     return this.json(AskedSignIn, 'POST', '/v1/orb/requests', request);

@@ -14,6 +14,11 @@ export interface ClientOptions {
 
 const DEFAULT_TIMEOUT_MS = 60_000;
 
+export const jsonRequest = (method: string, body?: unknown): RequestInit =>
+  body === undefined
+    ? { method }
+    : { method, body: JSON.stringify(body), headers: { 'content-type': 'application/json' } };
+
 /** Makes requests, and turns every way in which one can fail into a ServiceError. */
 export class Requester {
   readonly url: string;
@@ -48,9 +53,7 @@ export class Requester {
   }
 
   async json<T>(reply: z.ZodType<T>, method: string, path: string, body?: unknown): Promise<T> {
-    const content =
-      body === undefined ? {} : { body: JSON.stringify(body), headers: { 'content-type': 'application/json' } };
-    const response = await this.send(path, { method, ...content });
+    const response = await this.send(path, jsonRequest(method, body));
     const parsed = reply.safeParse(await response.json().catch(() => undefined));
     if (!parsed.success) throw this.strangeAnswer(response);
     return parsed.data;

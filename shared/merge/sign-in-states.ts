@@ -117,8 +117,8 @@ export function afterEvidence(state: SiteState, evidence: SignInEvidence, now: n
 
 function afterOrdinaryPage(state: SiteState, record: HostSignIn, { page, isCheck }: SignInEvidence, now: number) {
   const { host, keys, workedAt = 0, loginPage, refusedPage, deadLoginIds = [] } = record;
+  const sharers = sharersOf(state, host, now);
   if (countsAsSignedIn(record.state)) {
-    const sharers = sharersOf(state, host, now);
     // A public page on a sibling host says nothing about a sign-in that was made elsewhere.
     if (!isCheck && !workedAt && sharers.some((other) => other.state === 'signed_in')) return [];
     const isRecorded = state.signIns.some((each) => each.host === host && each.state === 'signed_in');
@@ -129,10 +129,8 @@ function afterOrdinaryPage(state: SiteState, record: HostSignIn, { page, isCheck
       { ...working(record, keys, now), loginPage: page === loginPage ? undefined : loginPage },
     ];
   }
-  const sharedKeys = sharersOf(state, host, now).flatMap((other) =>
-    other.state === 'unknown' ? (other.keys ?? []) : [],
-  );
-  if (sharedKeys.length > 0) return sharersOf(state, host, now).map((other) => working(other, other.keys, now));
+  const sharedKeys = sharers.flatMap((other) => (other.state === 'unknown' ? (other.keys ?? []) : []));
+  if (sharedKeys.length > 0) return sharers.map((other) => working(other, other.keys, now));
 
   // Public pages load without a sign-in too, so only a check or the page that was turned away can overrule the state.
   const wasTurnedAway = record.state === 'expired';

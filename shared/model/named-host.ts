@@ -1,5 +1,5 @@
 import { type Item, keyOf, siteOf } from './item.ts';
-import { hostOfKey, isInScope, overlaps, type Scope, WHOLE_SITE } from './scope.ts';
+import { hostOfKey, isInScope, isWithin, overlaps, type Scope, WHOLE_SITE } from './scope.ts';
 import { hostOfUrl, siteOfHost } from './site.ts';
 
 /** A host that a user has named in a command. It covers that host and its subdomains (H5). */
@@ -30,7 +30,7 @@ export class NamedHost {
 
   includesUrl(url: string): boolean {
     const host = hostOfUrl(url) ?? '';
-    return siteOfHost(host) === this.site && `.${host}`.endsWith(`.${this.host}`);
+    return siteOfHost(host) === this.site && isWithin(host, this.host);
   }
 
   isSignedIn(profile: Record<'signedInSites' | 'signedInHosts' | 'signedOutHosts', string[]>): boolean {
@@ -38,7 +38,7 @@ export class NamedHost {
     if (this.isWholeSite) return true;
     const isSignedOut = profile.signedOutHosts.includes(this.host);
     return profile.signedInHosts.some((host) =>
-      isSignedOut ? `.${host}`.endsWith(`.${this.host}`) : overlaps(this.scope, [host]),
+      isSignedOut ? isWithin(host, this.host) : overlaps(this.scope, [host]),
     );
   }
 

@@ -17,6 +17,9 @@ export function hostOfKey(key: string): string {
   return cookieDomain ?? storageHost ?? WHOLE_SITE;
 }
 
+/** Whether `host` is `domain` or one of its subdomains. */
+export const isWithin = (host: string, domain: string) => `.${host}`.endsWith(`.${domain}`);
+
 function includes(outer: string, inner: string): boolean {
   return outer === inner || outer === WHOLE_SITE || (outer.startsWith('.') && `.${inner}`.endsWith(outer));
 }
